@@ -1,0 +1,28 @@
+set(kernel_root ${PROJECT_SOURCE_DIR}/kernels)
+file(GLOB_RECURSE kernel_names CONFIGURE_DEPENDS RELATIVE ${kernel_root} ${kernel_root}/*.cl ${kernel_root}/*.h)
+list(TRANSFORM kernel_names PREPEND ${kernel_root}/ OUTPUT_VARIABLE kernel_paths)
+add_custom_command(
+  OUTPUT kernel_sources.inc
+  COMMAND ${CMAKE_COMMAND} -DROOT=${kernel_root} "-DFILES=${kernel_names}" -DOUTPUT=kernel_sources.inc
+          -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+  DEPENDS ${kernel_paths} ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+  VERBATIM)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+add_library(gatefold ${sources} kernel_sources.inc)
+add_library(gatefold::gatefold ALIAS gatefold)
+
+include(GenerateExportHeader)
+generate_export_header(gatefold EXPORT_FILE_NAME include/gatefold/export.h)
+set_target_properties(gatefold PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
+                                          POSITION_INDEPENDENT_CODE ON)
+target_compile_features(gatefold PUBLIC cxx_std_20)
+target_include_directories(
+  gatefold
+  PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}/include>
+  PRIVATE src ${kernel_root} ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(gatefold PUBLIC OpenCL::OpenCL
+                      PRIVATE $<BUILD_INTERFACE:fmt::fmt-header-only> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+
+install(TARGETS gatefold)
+install(DIRECTORY include/ ${CMAKE_CURRENT_BINARY_DIR}/include/ TYPE INCLUDE)

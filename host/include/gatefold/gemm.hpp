@@ -1,0 +1,56 @@
+// Matrix products: plain, in listed groups, or over ragged rows.
+//
+// A and B have one floating type, and C and D another or the same. Sums are kept in f32. Either of the last two axes
+// of A and B has stride one, so `View::transposed` gives the transposed forms. Rows of C and D have unit stride.
+// An absent C is ignored whatever beta is, and C is not read when beta is zero. C may be exactly D; D overlaps no
+// other argument. Sizes are below 2^31 - 2^16 on each axis.
+#pragma once
+
+#include <span>
+
+#include "gatefold/activation.hpp"
+#include "gatefold/call.hpp"
+#include "gatefold/context.hpp"
+
+namespace gatefold {
+
+/// `d = alpha * a b + beta * c`
+struct Gemm {
+  View a{};  ///< [M, K]
+  View b{};  ///< [K, N]
+  View c{};  ///< [M, N], optional
+  View d{};  ///< [M, N]
+  float alpha = 1;
+  float beta = 1;
+};
+
+/// `d = row_scale * activation(alpha * a b[g] + beta * c + bias[g])`, where g is the group of each of M rows.
+///
+/// The host never reads `offsets`, `gather` or `scatter`. Offsets are clamped to [0, M], a bad gather index reads
+/// zeros, and a bad scatter index writes nothing. These three and `row_scale` are dense.
+struct RaggedGemm {
+  View a{};          ///< [M, K], or any number of rows with `gather`
+  View b{};          ///< [G, K, N]
+  View offsets{};    ///< [G] i32, the cumulative end of each group's rows. Optional if G is 1.
+  View c{};          ///< [M, N], optional. Not `d` with `scatter` or swiglu.
+  View d{};          ///< [M, N], or N / 2 columns with swiglu, or any number of rows with `scatter`
+  View bias{};       ///< [G, N] of any floating type, optional
+  View gather{};     ///< [M] i32, optional: row i reads row `gather[i]` of `a`
+  View scatter{};    ///< [M] i32, distinct, optional: row i writes row `scatter[i]` of `d`
+  View row_scale{};  ///< [M] f32, optional
+  float alpha = 1;
+  float beta = 1;
+  Activation activation = Activation::none;  ///< none, relu, gelu, silu or swiglu
+  bool zero_tail = true;                     ///< Whether rows past the last offset are written as zero.
+};
+
+GATEFOLD_EXPORT void gemm(Stream& stream, const Gemm& product, const Call& call = {});
+
+/// Independent products of the same types. Neighbours in the list that use the same buffers and transposes share one
+/// launch. No group's D overlaps another group's arguments.
+GATEFOLD_EXPORT void grouped_gemm(Stream& stream, std::span<const Gemm> groups, const Call& call = {});
+
+/// All groups in one launch.
+GATEFOLD_EXPORT void grouped_gemm(Stream& stream, const RaggedGemm& product, const Call& call = {});
+
+}  // namespace gatefold
