@@ -1,0 +1,48 @@
+#include "reference/arithmetic.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+namespace gatefold::reference {
+
+double activate(Activation function, double x, double slope) {
+  switch (function) {
+    case Activation::none:
+      break;
+    case Activation::relu:
+      return x < 0 ? 0 : x;
+    case Activation::sigmoid:
+      return 1 / (1 + std::exp(-x));
+    case Activation::tanh:
+      return std::tanh(x);
+    case Activation::hard_sigmoid:
+      return std::clamp(slope * x + 0.5, 0.0, 1.0);
+    case Activation::gelu:
+      return 0.5 * x * (1 + std::erf(x / std::numbers::sqrt2));
+    case Activation::silu:
+    case Activation::swiglu:
+      return x / (1 + std::exp(-x));
+  }
+  return x;
+}
+
+Matrix::Matrix(const Tensor& tensor) : columns_(tensor.size(1)) {
+  values_.reserve(tensor.elements());
+  for (std::int64_t k = 0; k < tensor.size(0); ++k) {
+    const std::vector<double> row = tensor.at(k).values();
+    values_.insert(values_.end(), row.begin(), row.end());
+  }
+}
+
+std::vector<double> Matrix::multiply(const std::vector<double>& row) const {
+  std::vector<double> sums(columns_);
+  const float* line = values_.data();
+  for (const double factor : row) {
+    for (std::size_t j = 0; j < sums.size(); ++j) sums[j] += factor * line[j];
+    line += sums.size();
+  }
+  return sums;
+}
+
+}  // namespace gatefold::reference
