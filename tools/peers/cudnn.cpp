@@ -1,0 +1,159 @@
+// cuDNN's GRU in inference mode, with h0 and h_n, under each algorithm, math type and data layout.
+#include <cudnn.h>
+
+#include <cmath>
+#include <stdexcept>
+
+#include "cuda_harness.hpp"
+
+namespace peers {
+namespace {
+
+void check(cudnnStatus_t status, const char* what) {
+  if (status == CUDNN_STATUS_SUCCESS) return;
+  throw std::runtime_error(std::string(what) + ": " + cudnnGetErrorString(status));
+}
+
+template <typename Handle>
+Owned<Handle> create(cudnnStatus_t (*make)(Handle*), cudnnStatus_t (*destroy)(Handle)) {
+  Handle handle;
+  check(make(&handle), "creating a cuDNN object");
+  return {handle, destroy};
+}
+
+cudnnDataType_t cudnn_type(Dtype dtype) {
+  return dtype == Dtype::f32 ? CUDNN_DATA_FLOAT : dtype == Dtype::f16 ? CUDNN_DATA_HALF : CUDNN_DATA_BFLOAT16;
+}
+
+struct Method {
+  std::string name;
+  Dtype dtype;
+  cudnnRNNAlgo_t algorithm;
+  cudnnMathType_t math;
+  bool padded;
+};
+
+// `dtype` is f32, or f16 for both 16-bit types.
+std::vector<Method> list_methods(const Gru& gru, Dtype dtype, const cudaDeviceProp& device) {
+  const bool is_f32 = dtype == Dtype::f32;
+  const cudnnMathType_t plain_math = is_f32 ? CUDNN_FMA_MATH : CUDNN_DEFAULT_MATH;  // FMA_MATH rules out TF32.
+  std::vector<Method> methods;
+  const auto add = [&](const std::string& name, cudnnRNNAlgo_t algorithm, Dtype type) {
+    const std::string prefix = name_of(type) + ", " + name;
+    const cudnnMathType_t math = is_f32 ? plain_math : CUDNN_TENSOR_OP_MATH;
+    methods.push_back({prefix + ", packed", type, algorithm, math, false});
+    methods.push_back({prefix + ", padded", type, algorithm, math, true});
+    if (!is_f32) methods.push_back({prefix + ", packed, default math", type, algorithm, plain_math, false});
+  };
+  for (const Dtype type : is_f32 ? std::vector{Dtype::f32} : std::vector{Dtype::f16, Dtype::bf16}) {
+    add("standard", CUDNN_RNN_ALGO_STANDARD, type);
+    add("persist_static", CUDNN_RNN_ALGO_PERSIST_STATIC, type);
+    add("persist_static_small_h", CUDNN_RNN_ALGO_PERSIST_STATIC_SMALL_H, type);
+  }
+
+  // This one costs a run-time compilation. It has no bf16 form, and needs the recurrent weights to fit on the chip.
+  const size_t weight_bytes = size_t{3} * gru.hidden * gru.hidden * size_of(dtype);
+  const size_t register_bytes = size_t{4} * device.regsPerMultiprocessor * device.multiProcessorCount;
+  if (weight_bytes <= register_bytes) {
+    methods.push_back(
+        {name_of(dtype) + ", persist_dynamic, packed", dtype, CUDNN_RNN_ALGO_PERSIST_DYNAMIC, plain_math, false});
+  }
+  return methods;
+}
+
+class Cudnn final : public CudaPeer {
+ public:
+  explicit Cudnn(const std::string& device) : CudaPeer(device) {
+    check(cudnnSetStream(handle_.get(), stream()), "cudnnSetStream");
+    check(cudnnSetDropoutDescriptor(no_dropout_.get(), handle_.get(), 0, nullptr, 0, 0), "cudnnSetDropoutDescriptor");
+  }
+
+  void run(const Problem& problem, Dtype dtype, Contest& contest) override {
+    const Gru& gru = std::get<Gru>(problem);
+    for (const Method& method : list_methods(gru, dtype, properties())) {
+      contest.attempt(method.name, [&] { time_method(gru, method, contest); });
+    }
+  }
+
+ private:
+  Owned<cudnnRNNDescriptor_t> describe_network(const Gru& gru, const Method& method) const {
+    auto rnn = create(cudnnCreateRNNDescriptor, cudnnDestroyRNNDescriptor);
+    check(cudnnSetRNNDescriptor_v8(rnn.get(), method.algorithm, CUDNN_GRU, CUDNN_RNN_DOUBLE_BIAS,
+                                   gru.directions == 2 ? CUDNN_BIDIRECTIONAL : CUDNN_UNIDIRECTIONAL, CUDNN_LINEAR_INPUT,
+                                   cudnn_type(method.dtype), CUDNN_DATA_FLOAT, method.math, gru.input, gru.hidden,
+                                   /*projSize=*/gru.hidden, gru.layers, no_dropout_.get(),
+                                   method.padded ? CUDNN_RNN_PADDED_IO_ENABLED : CUDNN_RNN_PADDED_IO_DISABLED),
+          "cudnnSetRNNDescriptor_v8");
+    if (method.algorithm == CUDNN_RNN_ALGO_PERSIST_DYNAMIC) {
+      check(cudnnBuildRNNDynamic(handle_.get(), rnn.get(), gru.batch), "cudnnBuildRNNDynamic");
+    }
+    return rnn;
+  }
+
+  static Owned<cudnnRNNDataDescriptor_t> describe_sequence(const Gru& gru, const Method& method,
+                                                           const std::vector<int>& lengths, int width) {
+    auto sequence = create(cudnnCreateRNNDataDescriptor, cudnnDestroyRNNDataDescriptor);
+    const auto layout =
+        method.padded ? CUDNN_RNN_DATA_LAYOUT_SEQ_MAJOR_UNPACKED : CUDNN_RNN_DATA_LAYOUT_SEQ_MAJOR_PACKED;
+    check(cudnnSetRNNDataDescriptor(sequence.get(), cudnn_type(method.dtype), layout, gru.steps, gru.batch, width,
+                                    lengths.data(), nullptr),
+          "cudnnSetRNNDataDescriptor");
+    return sequence;
+  }
+
+  static Owned<cudnnTensorDescriptor_t> describe_state(const Gru& gru, Dtype dtype) {
+    auto state = create(cudnnCreateTensorDescriptor, cudnnDestroyTensorDescriptor);
+    const int sizes[] = {gru.layers * gru.directions, gru.batch, gru.hidden};
+    const int strides[] = {gru.batch * gru.hidden, gru.hidden, 1};
+    check(cudnnSetTensorNdDescriptor(state.get(), cudnn_type(dtype), 3, sizes, strides), "cudnnSetTensorNdDescriptor");
+    return state;
+  }
+
+  void time_method(const Gru& gru, const Method& method, Contest& contest) const {
+    const Dtype dtype = method.dtype;
+    const std::vector<int> lengths(gru.batch, gru.steps);
+    const auto rnn = describe_network(gru, method);
+    const auto x_layout = describe_sequence(gru, method, lengths, gru.input);
+    const auto y_layout = describe_sequence(gru, method, lengths, gru.directions * gru.hidden);
+    const auto h_layout = describe_state(gru, dtype);
+
+    size_t weight_bytes = 0, workspace_bytes = 0, reserve_bytes = 0;
+    check(cudnnGetRNNWeightSpaceSize(handle_.get(), rnn.get(), &weight_bytes), "cudnnGetRNNWeightSpaceSize");
+    check(cudnnGetRNNTempSpaceSizes(handle_.get(), rnn.get(), CUDNN_FWD_MODE_INFERENCE, x_layout.get(),
+                                    &workspace_bytes, &reserve_bytes),
+          "cudnnGetRNNTempSpaceSizes");
+
+    const size_t rows = static_cast<size_t>(gru.steps) * gru.batch;
+    const size_t state_elements = static_cast<size_t>(gru.layers) * gru.directions * gru.batch * gru.hidden;
+    const DeviceArray weights(weight_bytes / size_of(dtype), dtype, 1 / std::sqrt(static_cast<float>(gru.hidden)));
+    const DeviceArray x(rows * gru.input, dtype), y(rows * gru.directions * gru.hidden, dtype);
+    const DeviceArray h0(state_elements, dtype), h_n(state_elements, dtype);
+    const DeviceArray device_lengths(lengths), workspace(workspace_bytes);
+
+    const auto forward = [&] {
+      check(cudnnRNNForward(handle_.get(), rnn.get(), CUDNN_FWD_MODE_INFERENCE,
+                            static_cast<const int32_t*>(device_lengths.data()), x_layout.get(), x.data(),
+                            y_layout.get(), y.data(), h_layout.get(), h0.data(), h_n.data(), h_layout.get(),
+                            /*cx=*/nullptr, /*cy=*/nullptr, weight_bytes, weights.data(), workspace_bytes,
+                            workspace.data(), /*reserveSpaceSize=*/0, nullptr),
+            "cudnnRNNForward");
+    };
+    time_graph_and_eager(contest, forward, y);
+  }
+
+  Owned<cudnnHandle_t> handle_ = create(cudnnCreate, cudnnDestroy);
+  Owned<cudnnDropoutDescriptor_t> no_dropout_ = create(cudnnCreateDropoutDescriptor, cudnnDestroyDropoutDescriptor);
+};
+
+std::optional<Dtype> applies(const Problem& problem, Dtype dtype) {
+  if (!std::holds_alternative<Gru>(problem)) return std::nullopt;
+  return dtype == Dtype::f32 ? Dtype::f32 : Dtype::f16;
+}
+
+}  // namespace
+}  // namespace peers
+
+int main(int argc, char** argv) {
+  using namespace peers;
+  return run_peer(argc, argv, {"cuDNN", applies, open_peer<Cudnn>, CudaPeer::kTimeoutSeconds});
+}
