@@ -1,0 +1,32 @@
+#include "support/environment.hpp"
+
+#include <cstdlib>
+#include <iostream>
+#include <stdexcept>
+
+namespace gatefold::test {
+
+const Context& shared_context() {
+  static const Context context = [] {
+    Context created;
+    std::cout << "Device: " << created.device().name << ", driver " << created.device().driver << std::endl;
+    return created;
+  }();
+  return context;
+}
+
+bool runs_resident() {
+  const DeviceInfo& device = shared_context().device();
+  return device.is_gpu && device.vendor == Vendor::nvidia;
+}
+
+std::int64_t setting(const char* name, std::int64_t otherwise) {
+  const char* value = std::getenv(name);
+  return value != nullptr && *value != '\0' ? std::stoll(value) : otherwise;
+}
+
+void check_status(cl_int status) {
+  if (status != CL_SUCCESS) throw std::runtime_error(text("an OpenCL call of the test failed with error ", status));
+}
+
+}  // namespace gatefold::test

@@ -1,0 +1,19 @@
+// `check` for a GRU under a strategy that may not hold the problem.
+#pragma once
+
+#include "support/checks.hpp"
+#include "support/gru_tester.hpp"
+
+namespace gatefold::test {
+
+/// Skips the test case if `resident` is preferred and refuses the problem by name. No other strategy may refuse.
+void check_gru(GruTester& tester, const Preference& prefer);
+void check_gru(Stream& stream, const GruCase& problem, const Preference& prefer);
+
+/// `Tester::pin`, which skips as `check_gru` does.
+Preference pin_gru(Stream& stream, const GruCase& problem, const Preference& prefer);
+
+/// Under `pinned` if that can run the problem, since weights on the chip or aligned loads tie it to some problems only.
+void check_gru(Stream& stream, const GruCase& problem, const Preference& pinned, const Preference& otherwise);
+
+}  // namespace gatefold::test
