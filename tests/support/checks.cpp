@@ -13,11 +13,14 @@ bool honours(const Config& config, const Preference& prefer) {
 }
 
 bool has_word(const std::string& message, const std::string& word) {
-  std::string spaced = ' ' + message + ' ';
-  for (char& letter : spaced) {
-    if (std::isalnum(static_cast<unsigned char>(letter)) == 0 && letter != '_') letter = ' ';
+  const auto in_word = [](char letter) {
+    return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_';
+  };
+  const std::string padded = ' ' + message + ' ';
+  for (auto at = padded.find(word); at != std::string::npos; at = padded.find(word, at + 1)) {
+    if (!in_word(padded[at - 1]) && !in_word(padded[at + word.size()])) return true;
   }
-  return spaced.find(' ' + word + ' ') != std::string::npos;
+  return false;
 }
 
 }  // namespace
@@ -40,6 +43,13 @@ void check(Tester& tester, const Preference& prefer) {
 
 void require_same_bits(Tester& tester, const Preference& prefer, std::int64_t runs) {
   require_no(tester.drift(prefer, runs));
+}
+
+void require_unchanged(const Context& context, const Statistics& before) {
+  const Statistics now = context.statistics();
+  REQUIRE(now.programs_compiled == before.programs_compiled);
+  REQUIRE(now.programs_from_cache == before.programs_from_cache);
+  REQUIRE(now.allocations == before.allocations);
 }
 
 bool accepts(Tester& tester, const Preference& prefer) {

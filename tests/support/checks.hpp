@@ -18,6 +18,9 @@ inline void check(Tester&& tester, const Preference& prefer = {}) { check(tester
 
 void require_same_bits(Tester& tester, const Preference& prefer, std::int64_t runs);
 
+/// Requires that nothing was compiled, loaded or allocated since `before`.
+void require_unchanged(const Context& context, const Statistics& before);
+
 /// Whether the library accepts the problem under this preference.
 bool accepts(Tester& tester, const Preference& prefer);
 

@@ -20,6 +20,12 @@ bool runs_resident() {
   return device.is_gpu && device.vendor == Vendor::nvidia;
 }
 
+std::vector<Strategy> device_strategies() {
+  std::vector<Strategy> strategies(all_strategies.begin(), all_strategies.end());
+  if (!runs_resident()) std::erase(strategies, Strategy::resident);
+  return strategies;
+}
+
 std::int64_t setting(const char* name, std::int64_t otherwise) {
   const char* value = std::getenv(name);
   return value != nullptr && *value != '\0' ? std::stoll(value) : otherwise;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <sstream>
 #include <string>
+#include <vector>
 
 #include "gatefold/gatefold.hpp"
 
@@ -20,6 +21,7 @@ const Context& shared_context();
 
 /// Whether the device has the `resident` strategy.
 bool runs_resident();
+std::vector<Strategy> device_strategies();
 
 /// The number in an environment variable.
 std::int64_t setting(const char* name, std::int64_t otherwise);

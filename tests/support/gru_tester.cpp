@@ -160,7 +160,7 @@ void GruTester::invoke(Stream& stream, const Call& call) {
   if (!model) {
     GruOptions options = case_.options;
     options.backend = call.prefer.backend;
-    model.emplace(stream, weight_arguments(), options);
+    model.emplace(this->stream(), weight_arguments(), options);
   }
   if (!case_.as_step) return model->run(stream, all, call);
   const auto frame = [](const View& view) { return view.present() ? view.at(0) : view; };

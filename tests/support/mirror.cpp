@@ -16,12 +16,11 @@ Mirror::Copy Mirror::allocate(const Tensor& tensor) {
   pool_used_ += (region.size / page + 1) * page;
   if (pool_.get() != nullptr && !sub_buffers_) return {tensor, {pool_.get(), [](cl_mem) {}}, region.origin};
 
-  cl_int status = CL_SUCCESS;
-  cl_mem buffer = sub_buffers_
-                      ? clCreateSubBuffer(pool_.get(), 0, CL_BUFFER_CREATE_TYPE_REGION, &region, &status)
-                      : clCreateBuffer(stream_.context().get(), CL_MEM_READ_WRITE, region.size, nullptr, &status);
-  check_status(status);
-  return {tensor, {buffer, clReleaseMemObject}};
+  if (sub_buffers_)
+    return {tensor,
+            create(clReleaseMemObject, clCreateSubBuffer, pool_.get(), 0, CL_BUFFER_CREATE_TYPE_REGION, &region)};
+  return {tensor,
+          create(clReleaseMemObject, clCreateBuffer, stream_.context().get(), CL_MEM_READ_WRITE, region.size, nullptr)};
 }
 
 Mirror::Copy& Mirror::copy_of(const Tensor& tensor) {
@@ -82,7 +81,7 @@ std::string Mirror::stray_write(const std::vector<Tensor>& outputs) {
 
 void Mirror::restore(const Tensor& tensor) { write(copy_of(tensor), tensor.bytes()); }
 
-cl_event Mirror::restore_all_after(cl_event gate) {
+Owned<cl_event> Mirror::restore_all_after(cl_event gate) {
   for (const auto& entry : copies_) {
     const Tensor spoilt = entry.second.host.clone();
     poison(spoilt.bytes());
@@ -95,7 +94,7 @@ cl_event Mirror::restore_all_after(cl_event gate) {
   cl_event restored = nullptr;
   check_status(clEnqueueMarkerWithWaitList(stream_.get(), 0, nullptr, &restored));
   check_status(clFlush(stream_.get()));
-  return restored;
+  return own(restored);
 }
 
 }  // namespace gatefold::test

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <map>
-#include <memory>
 #include <string>
 #include <vector>
 
+#include "support/handles.hpp"
 #include "support/operands.hpp"
 
 namespace gatefold::test {
@@ -28,13 +28,13 @@ class Mirror {
 
   /// Uploads a tensor's memory again.
   void restore(const Tensor& tensor);
-  /// Poisons every copy now, and enqueues writes that restore them after `gate`. The caller releases the event.
-  cl_event restore_all_after(cl_event gate);
+  /// Poisons every copy now, and enqueues writes that restore them after `gate`.
+  Owned<cl_event> restore_all_after(cl_event gate);
 
  private:
   struct Copy {
     Tensor host;
-    std::shared_ptr<_cl_mem> buffer;
+    Owned<cl_mem> buffer;
     std::size_t origin = 0;  ///< Bytes.
     Tensor downloaded{};
   };

@@ -18,8 +18,10 @@ class Tester {
       : mirror(stream), stream_(stream), description_(std::move(description)) {}
   virtual ~Tester() = default;
 
+  [[nodiscard]] Stream& stream() const { return stream_; }
+
   Choice enqueue(const Call& call = {}) { return enqueue_on(stream_, call); }
-  /// The tester's own stream still does the uploads and downloads.
+  /// The tester's own stream still does the uploads, downloads and packing.
   Choice enqueue_on(Stream& stream, Call call);
   Choice explain(const Preference& prefer) { return enqueue({.prefer = prefer, .action = Action::explain}); }
   /// `prefer`, narrowed to the configuration that it gives for this problem.

@@ -1,0 +1,116 @@
+// Actions other than running, and what a call reports about its choice.
+#include <algorithm>
+
+#include "support/checks.hpp"
+#include "support/gemm_tester.hpp"
+#include "support/gru_tester.hpp"
+#include "support/routing_tester.hpp"
+#include "support/samples.hpp"
+#include "support/sum_tester.hpp"
+
+namespace gatefold::test {
+namespace {
+
+/// A stream of a new context, which has no programs yet, after `prepare` with the largest problem.
+class Prepared {
+ public:
+  void prepare(Tester& largest, const Preference& prefer = {}) {
+    prefer_ = prefer;
+    largest.enqueue({.prefer = prefer, .action = Action::prepare});
+    before_ = stream.context().statistics();
+    require_no(largest.any_write());
+    run(largest);
+  }
+
+  void run(Tester& tester) const {
+    check(tester, prefer_);
+    INFO(tester.describe());
+    require_unchanged(stream.context(), before_);
+  }
+  void run(Tester&& tester) const { run(tester); }
+
+  Stream stream{Context()};
+
+ private:
+  Preference prefer_;
+  Statistics before_;
+};
+
+const GemmFormat aligned_bf16{.type = bf16, .placement = Placement::aligned};
+
+DEVICE_TEST_CASE("after prepare a smaller listed gemm neither compiles nor allocates", "[gemm][prepare]") {
+  Prepared prepared;
+  ListedTester largest(prepared.stream, std::vector<GemmSize>(6, {300, 264, 520}), aligned_bf16);
+  prepared.prepare(largest);
+  const std::vector<GemmSize> lists[]{
+      {{1, 8, 520}, {2, 8, 512}}, {{300, 7, 3}, {0, 8, 8}, {100, 100, 0}}, {{64, 64, 64}}};
+  for (const auto& sizes : lists) prepared.run(ListedTester(prepared.stream, sizes, aligned_bf16));
+}
+
+DEVICE_TEST_CASE("after prepare a smaller ragged gemm neither compiles nor allocates", "[gemm][ragged][prepare]") {
+  Prepared prepared;
+  RaggedTester largest(prepared.stream, {{500, 20, 0, 300}, 264, 1032}, aligned_bf16);
+  prepared.prepare(largest);
+  for (const RaggedSize& size : {RaggedSize{{1, 0, 0, 1}, 264, 1032}, {{0, 820, 0, 0}, 64, 8}, {{5, 6}, 9, 1000, 3}}) {
+    prepared.run(RaggedTester(prepared.stream, size, aligned_bf16));
+  }
+}
+
+DEVICE_TEST_CASE("after prepare a shorter or narrower gru neither compiles nor allocates", "[gru][prepare]") {
+  std::vector<Preference> preferences{{}};
+  for (const Strategy strategy : device_strategies()) preferences.push_back({.strategy = strategy});
+  for (const Preference& preference : preferences) {
+    Prepared prepared;
+    GruCase problem{.steps = 30, .batch = 70, .layers = 2, .options = {.type = bf16}, .placement = Placement::aligned};
+    GruTester largest(prepared.stream, problem);
+    prepared.prepare(largest, preference);
+    for (const auto& [steps, batch] : {std::pair{30, 1}, {1, 70}, {7, 17}, {0, 5}, {1, 1}}) {
+      problem.steps = steps;
+      problem.batch = batch;
+      problem.as_step = steps == 1;
+      GruTester smaller(prepared.stream, problem);
+      smaller.model = largest.model;
+      prepared.run(smaller);
+    }
+  }
+}
+
+DEVICE_TEST_CASE("after prepare a smaller sum or routing neither compiles nor allocates", "[sum][routing][prepare]") {
+  Prepared prepared;
+  SumTester largest_sum(prepared.stream, {.shape = {20000}, .inputs = 70});
+  prepared.prepare(largest_sum);
+  for (const std::int64_t size : {1, 4096, 19999})
+    prepared.run(SumTester(prepared.stream, {.shape = {size}, .inputs = 70}));
+
+  RoutingTester largest_routing(prepared.stream, {.tokens = 20000});
+  prepared.prepare(largest_routing);
+  for (const std::int64_t tokens : {1, 300}) prepared.run(RoutingTester(prepared.stream, {.tokens = tokens}));
+}
+
+DEVICE_TEST_CASE("explain writes nothing and names what a run then uses", "[prepare]") {
+  for (const Sample& sample : samples()) {
+    const auto tester = sample.make(stream);
+    const Choice explained = tester->explain(sample.prefer);
+    INFO(tester->describe());
+    const Statistics before = stream.context().statistics();
+    const std::int64_t scratch = stream.scratch_bytes();
+    CHECK(tester->explain(sample.prefer).config == explained.config);
+    require_unchanged(stream.context(), before);
+    CHECK(stream.scratch_bytes() == scratch);
+    require_no(tester->any_write());
+    CHECK(tester->enqueue({.prefer = sample.prefer}).config == explained.config);
+    if (dynamic_cast<RoutingTester*>(tester.get()) != nullptr) continue;  // It has nothing to choose.
+
+    CHECK_FALSE(explained.shape_class.empty());
+    CHECK(std::count(explained.candidates.begin(), explained.candidates.end(), explained.config) == 1);
+    CHECK(tester->explain({.config = explained.config}).source.starts_with("caller"));
+    for (const Config& config : explained.candidates) {
+      INFO(to_string(config));
+      REQUIRE(parse_config(to_string(config)) == config);
+      REQUIRE(accepts(*tester, {.config = config}));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace gatefold::test

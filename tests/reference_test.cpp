@@ -1,0 +1,113 @@
+// The reference and the testers, against known answers: a blind check would pass every other test.
+#include <cmath>
+
+#include "reference/accuracy.hpp"
+#include "reference/formats.hpp"
+#include "reference/gemm.hpp"
+#include "reference/gru.hpp"
+#include "support/checks.hpp"
+#include "support/sum_tester.hpp"
+
+namespace gatefold::test {
+namespace {
+
+using reference::compare;
+using reference::encode;
+using Values = std::vector<double>;
+
+TEST_CASE("reference rounds once to nearest even", "[reference]") {
+  CHECK(encode(f16, 1) == 0x3C00);
+  CHECK(encode(f16, -0.0) == 0x8000);
+  CHECK(encode(f16, 1 + 0x1p-11) == 0x3C00);
+  CHECK(encode(f16, 1 + 0x1p-11 + 0x1p-40) == 0x3C01);  // By way of f32 this would be a tie.
+  CHECK(encode(f16, 1 + 0x3p-11) == 0x3C02);
+  CHECK(encode(f16, 0x1p-25) == 0);
+  CHECK(encode(f16, 0x3p-25) == 2);
+  CHECK(encode(f16, 65519) == 0x7BFF);
+  CHECK(encode(f16, 65520) == 0x7C00);
+  CHECK(encode(bf16, -1e300) == 0xFF80);
+  CHECK(encode(bf16, 257) == 0x4380);
+  CHECK(encode(bf16, 259) == 0x4382);
+  for (const DataType type : {f16, bf16}) {
+    int changed = 0;
+    for (std::uint32_t bits = 0; bits <= 0xFFFF; ++bits) {
+      const double value = reference::decode(type, bits);
+      changed += std::isnan(value) ? !std::isnan(reference::round_to(type, value)) : encode(type, value) != bits;
+    }
+    CHECK(changed == 0);
+  }
+}
+
+TEST_CASE("reference compares NaN and infinity by place", "[reference][pitfalls]") {
+  CHECK(compare(Values{nan, infinity, 1, 4}, Values{nan, infinity, 2, 4}).error == 0.25);
+  CHECK(compare(Values{nan, infinity, 1, 4}, Values{nan, infinity, 2, 4}).index == 2);
+  CHECK(compare(Values{0.5}, Values{0}, 2).error == 0.25);
+  for (const auto& [actual, expected] :
+       {std::pair{nan, 1.0}, {1, nan}, {infinity, -infinity}, {nan, infinity}, {1, 0}}) {
+    CHECK(compare(Values{actual}, Values{expected}).error == infinity);
+  }
+}
+
+TEST_CASE("reference gemm with every fusion", "[reference]") {
+  const reference::Product product{.a = {f32, {2, 1}, {1, 2}},
+                                   .b = {f16, {2, 1, 2}, {1, 2, 3, 4}},
+                                   .offsets = {i32, {2}, {1, 2}},
+                                   .c = {f32, {3, 2}, {1, 1, 2, 2, nan, nan}},
+                                   .bias = {bf16, {2, 2}, {-7, 1, 0, -1}},
+                                   .gather = {i32, {3}, {1, 0, 0}},
+                                   .scatter = {i32, {3}, {3, 0, 1}},
+                                   .row_scale = {f32, {3}, {10, 100, nan}},
+                                   .alpha = 2,
+                                   .beta = 3,
+                                   .activation = Activation::swiglu};
+  // Before swiglu the rows are (0, 12) and (12, 13).
+  const Values expected{100 * 12 / (1 + std::exp(-12)) * 13, 0, 7, 0};
+  CHECK(compare(reference::gemm(product, {f32, {4, 1}, {7, 7, 7, 7}}), expected).error < 1e-15);
+}
+
+TEST_CASE("reference gru tells the variants and gate orders apart", "[reference][pitfalls]") {
+  const auto h_n = [](const GruOptions& options, const Tensor& bias, const Tensor& recurrent_bias = {}) {
+    const Shape shape =
+        options.layout == WeightLayout::pytorch || options.layout == WeightLayout::onnx ? Shape{3, 1} : Shape{1, 3};
+    const reference::GruWeights weights[]{{{f32, shape}, {f32, shape}, bias, recurrent_bias}};
+    return reference::Gru(weights, options).run_row({.x = {f32, {1, 1, 1}}}, 0).h_n.front();
+  };
+  CHECK(h_n({}, {}, {f32, {3}, {0, 0, 1}}) == Approx(0.2310586));
+  CHECK(h_n({.linear_before_reset = false}, {}, {f32, {3}, {0, 0, 1}}) == Approx(0.3807971));
+
+  // With r = 1 and z = 0 the state is tanh(1); with the two exchanged it is zero.
+  const Approx open = Approx(0.7615942);
+  CHECK(h_n({}, {f32, {3}, {99, -99, 0}}, {f32, {3}, {0, 0, 1}}) == open);
+  CHECK(h_n({.layout = WeightLayout::onnx}, {f32, {6}, {-99, 0, 0, 0, 99, 1}}) == open);
+  CHECK(h_n({.layout = WeightLayout::keras}, {f32, {2, 3}, {0, 99, 0, -99, 0, 1}}) == open);
+  CHECK(h_n({.layout = WeightLayout::onednn}, {f32, {4}, {-99, 99, 0, 1}}) == open);
+}
+
+DEVICE_TEST_CASE("a tensor of one repeated block is the same on the device", "[reference]") {
+  const Tensor tensor(reference::dense_layout(bf16, {30, 11}), 7);
+  tensor.fill_random(1);
+  CHECK(tensor.get(0, 7) == tensor.get(0, 0));
+  CHECK(tensor.get(0, 1) != tensor.get(0, 0));
+  const reference::DeviceTensor copy = reference::upload(stream, tensor);
+  CHECK(reference::download(stream, copy.view).bits() == tensor.bits());
+  CHECK(reference::download(stream, copy.view.at(29)).bits() == tensor.at(29).bits());
+}
+
+DEVICE_TEST_CASE("a tester sees a missing result and a wrong one and a stray write", "[reference]") {
+  SumTester tester(stream, {});
+  CHECK_THAT(tester.fault(), ContainsSubstring("y at (0, 0)"));
+  check(tester);
+  CHECK_THAT(tester.any_write(), ContainsSubstring("stray write"));
+
+  const std::vector<View> inputs = tester.input_views();
+  View early = tester.mirror.view(tester.y);
+  --early.offset;
+  sum(stream, {inputs, tester.scales, early});
+  tester.enqueue();
+  CHECK_THAT(tester.fault(), ContainsSubstring("stray write"));
+  tester.scales.back() *= 1.001F;
+  CHECK_THAT(tester.fault(), ContainsSubstring("tolerance"));
+}
+
+}  // namespace
+}  // namespace gatefold::test

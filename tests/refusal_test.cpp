@@ -1,0 +1,262 @@
+// Bad arguments: each is named in the message, and nothing is written.
+#include "support/checks.hpp"
+#include "support/gemm_tester.hpp"
+#include "support/gru_tester.hpp"
+#include "support/routing_tester.hpp"
+#include "support/sum_tester.hpp"
+
+namespace gatefold::test {
+namespace {
+
+constexpr std::int64_t huge = std::int64_t{1} << 62;
+
+/// Spoils copies of valid arguments, one way at a time.
+template <class Arguments>
+class Spoiler {
+ public:
+  Spoiler(Tester& tester, Arguments valid, std::function<void(const Arguments&)> call)
+      : tester_(tester), valid_(std::move(valid)), call_(std::move(call)), foreign_(Context(), 1 << 20) {}
+
+  void refuses(const std::string& name, const std::function<void(Arguments&)>& spoil) const {
+    Arguments arguments = valid_;
+    spoil(arguments);
+    require_refusal(tester_, name, [&] { call_(arguments); });
+  }
+
+  /// The faults that any view can have.
+  void refuses_bad_view(const std::string& name, const std::function<View&(Arguments&)>& view_of) const {
+    const std::pair<const char*, std::function<void(View&)>> faults[]{
+        {"no buffer", [](View& view) { view.buffer = nullptr; }},
+        {"another context", [&](View& view) { view.buffer = foreign_.get(); }},
+        {"negative offset", [](View& view) { view.offset = -1; }},
+        {"overflowing offset", [](View& view) { view.offset = huge; }},
+        {"one element past the end", [](View& view) { view.offset += capacity(view) - reference::extent(view) + 1; }},
+        {"negative stride", [](View& view) { view.strides[0] = -view.strides[0]; }},
+        {"overflowing stride", [](View& view) { view.strides[0] = huge; }},
+        {"negative size", [](View& view) { view.sizes[0] = -1; }},
+        {"rank above the limit", [](View& view) { view.rank = View::max_rank + 1; }},
+        {"integer for floating or the reverse", [](View& view) { view.type = view.type == i32 ? f32 : i32; }}};
+    for (const auto& fault : faults) {
+      INFO(fault.first);
+      refuses(name, [&](Arguments& arguments) { fault.second(view_of(arguments)); });
+    }
+  }
+
+ private:
+  static std::int64_t capacity(const View& view) {
+    std::size_t bytes = 0;
+    check_status(clGetMemObjectInfo(view.buffer, CL_MEM_SIZE, sizeof bytes, &bytes, nullptr));
+    return static_cast<std::int64_t>(bytes) / size_of(view.type);
+  }
+
+  Tester& tester_;
+  Arguments valid_;
+  std::function<void(const Arguments&)> call_;
+  Buffer foreign_;
+};
+
+View shifted(View view) {
+  ++view.offset;
+  return view;
+}
+
+DEVICE_TEST_CASE("gemm refuses bad arguments", "[gemm][refusal]") {
+  ListedTester tester(stream, {{8, 8, 8}}, {.c = Addend::separate});
+  const Spoiler<Gemm> call(tester, tester.arguments().front(), [&](const Gemm& g) { gemm(stream, g); });
+  call.refuses_bad_view("a", &Gemm::a);
+  call.refuses_bad_view("b", &Gemm::b);
+  call.refuses_bad_view("c", &Gemm::c);
+  call.refuses_bad_view("d", &Gemm::d);
+  call.refuses("a", [](Gemm& g) { g.a = {}; });
+  call.refuses("d", [](Gemm& g) { g.d = {}; });
+  call.refuses("b", [](Gemm& g) { --g.b.sizes[0]; });
+  call.refuses("b", [](Gemm& g) { g.b.type = f16; });
+  call.refuses("c", [](Gemm& g) { --g.c.sizes[1]; });
+  call.refuses("d", [](Gemm& g) { --g.d.sizes[0]; });
+  call.refuses("a", [](Gemm& g) { g.a.strides[1] = 2; });
+  call.refuses("d", [](Gemm& g) { g.d = g.d.transposed(0, 1); });
+  call.refuses("d", [](Gemm& g) { g.d.strides[0] = 7; });
+  call.refuses("d", [](Gemm& g) { g.d = g.a; });
+  call.refuses("d", [](Gemm& g) { g.c = shifted(g.d); });
+  call.refuses("a", [](Gemm& g) {
+    g.a.strides[0] = g.c.strides[0] = 0;
+    g.a.sizes[0] = g.c.sizes[0] = g.d.sizes[0] = std::int64_t{1} << 31;
+  });
+  check(tester);
+}
+
+DEVICE_TEST_CASE("listed gemm refuses a bad last group before it runs the first", "[gemm][refusal]") {
+  using List = std::vector<Gemm>;
+  ListedTester tester(stream, std::vector<GemmSize>(3, {8, 8, 8}), {}, 1);
+  const Spoiler<List> call(tester, tester.arguments(), [&](const List& list) { grouped_gemm(stream, list); });
+  call.refuses_bad_view("b", [](List& list) -> View& { return list.back().b; });
+  call.refuses("a", [](List& list) { list[2].a.type = list[2].b.type = f16; });
+  call.refuses("d", [](List& list) { list[2].d.type = f16; });
+  call.refuses("d", [](List& list) { list[2].d = shifted(list[0].d); });
+  call.refuses("d", [](List& list) { list[2].a = list[0].d; });
+}
+
+DEVICE_TEST_CASE("ragged gemm refuses bad arguments", "[gemm][ragged][refusal]") {
+  RaggedTester tester(stream, {{3, 5}, 8, 8}, {.c = Addend::separate},
+                      {.bias = f32, .gather = true, .scatter = true, .row_scale = true});
+  const Spoiler<RaggedGemm> call(tester, tester.arguments(), [&](const RaggedGemm& g) { grouped_gemm(stream, g); });
+  call.refuses_bad_view("a", &RaggedGemm::a);
+  call.refuses_bad_view("b", &RaggedGemm::b);
+  call.refuses_bad_view("offsets", &RaggedGemm::offsets);
+  call.refuses_bad_view("c", &RaggedGemm::c);
+  call.refuses_bad_view("d", &RaggedGemm::d);
+  call.refuses_bad_view("bias", &RaggedGemm::bias);
+  call.refuses_bad_view("gather", &RaggedGemm::gather);
+  call.refuses_bad_view("scatter", &RaggedGemm::scatter);
+  call.refuses_bad_view("row_scale", &RaggedGemm::row_scale);
+  call.refuses("offsets", [](RaggedGemm& g) { g.offsets = {}; });
+  call.refuses("offsets", [](RaggedGemm& g) { ++g.offsets.sizes[0]; });
+  call.refuses("bias", [](RaggedGemm& g) { --g.bias.sizes[0]; });
+  call.refuses("scatter", [](RaggedGemm& g) { --g.scatter.sizes[0]; });
+  call.refuses("gather", [](RaggedGemm& g) { g.gather.strides[0] = 2; });
+  call.refuses("row_scale", [](RaggedGemm& g) { g.row_scale.type = f16; });
+  call.refuses("activation", [](RaggedGemm& g) { g.activation = Activation::hard_sigmoid; });
+  call.refuses("d", [](RaggedGemm& g) { g.activation = Activation::swiglu; });
+  call.refuses("swiglu", [](RaggedGemm& g) {
+    g.activation = Activation::swiglu;
+    g.b.sizes[2] = g.c.sizes[1] = g.bias.sizes[1] = 7;
+    g.d.sizes[1] = 3;
+  });
+  call.refuses("c", [](RaggedGemm& g) { g.d = g.c; });
+  call.refuses("bias", [](RaggedGemm& g) { g.bias = g.d.sliced(0, 0, 2); });
+}
+
+DEVICE_TEST_CASE("gru refuses a bad sequence", "[gru][refusal]") {
+  GruTester tester(stream, {.input = 8, .hidden = 8, .lengths = true, .attention = f32});
+  const Gru gru(stream, tester.weight_arguments());
+  GruSequence valid = tester.arguments();
+  const View rows = tester.mirror.view(index_tensor({6, 5, 4, 3, 2, 1, 0}));
+  const Spoiler<GruSequence> call(tester, valid, [&](const GruSequence& s) { gru.run(stream, s); });
+  call.refuses_bad_view("x", &GruSequence::x);
+  call.refuses_bad_view("y", &GruSequence::y);
+  call.refuses_bad_view("lengths", &GruSequence::lengths);
+  call.refuses_bad_view("attention", &GruSequence::attention);
+  call.refuses_bad_view("state_rows", [&](GruSequence& s) -> View& { return s.state_rows = rows; });
+  call.refuses("x", [](GruSequence& s) { s.x = {}; });
+  call.refuses("x", [](GruSequence& s) { --s.x.sizes[2]; });
+  call.refuses("x", [](GruSequence& s) { s.x.type = bf16; });
+  call.refuses("x", [](GruSequence& s) { s.x.strides[2] = 2; });
+  call.refuses("y", [](GruSequence& s) { --s.y.sizes[0]; });
+  call.refuses("y", [](GruSequence& s) { s.y.strides[1] = 0; });
+  call.refuses("y", [](GruSequence& s) { s.y = s.x; });
+  call.refuses("h0", [](GruSequence& s) { --s.h0.sizes[1]; });
+  call.refuses("h0", [](GruSequence& s) { s.h0.type = f16; });
+  call.refuses("h0", [](GruSequence& s) { s.h0.offset = huge; });
+  call.refuses("h_n", [](GruSequence& s) { s.h_n.buffer = nullptr; });
+  call.refuses("h_n", [](GruSequence& s) { s.h_n = shifted(s.h0); });
+  call.refuses("h_n", [](GruSequence& s) { s.h_n = s.y.sliced(0, 4, 1); });
+  call.refuses("lengths", [](GruSequence& s) { --s.lengths.sizes[0]; });
+  call.refuses("attention", [](GruSequence& s) { s.attention = s.attention.transposed(0, 1); });
+  require_refusal(tester, "x", [&] { gru.step(stream, {.x = valid.x}); });
+  Stream foreign{Context()};
+  require_refusal(tester, "stream", [&] { gru.run(foreign, valid); });
+}
+
+DEVICE_TEST_CASE("gru refuses bad weights and options", "[gru][refusal]") {
+  struct Model {
+    std::vector<GruWeights> weights;
+    GruOptions options{};
+  };
+  GruTester tester(stream, {.layers = 3});
+  const Spoiler<Model> call(tester, {tester.weight_arguments()},
+                            [&](const Model& m) { Gru(stream, m.weights, m.options); });
+  call.refuses_bad_view("input", [](Model& m) -> View& { return m.weights[2].input; });
+  call.refuses_bad_view("recurrent", [](Model& m) -> View& { return m.weights[0].recurrent; });
+  call.refuses_bad_view("bias", [](Model& m) -> View& { return m.weights[1].bias; });
+  call.refuses_bad_view("recurrent_bias", [](Model& m) -> View& { return m.weights[1].recurrent_bias; });
+  call.refuses("weights", [](Model& m) { m.weights.clear(); });
+  call.refuses("weights", [](Model& m) { m.options.direction = Direction::bidirectional; });
+  call.refuses("input", [](Model& m) { m.weights[1].input = m.weights[0].input; });
+  call.refuses("recurrent", [](Model& m) { --m.weights[0].recurrent.sizes[0]; });
+  call.refuses("recurrent", [](Model& m) { m.weights[2].recurrent = {}; });
+  call.refuses("bias", [](Model& m) { --m.weights[0].bias.sizes[0]; });
+  call.refuses("recurrent_bias", [](Model& m) {
+    m.options.layout = WeightLayout::onnx;
+    for (GruWeights& cell : m.weights) cell.bias = {};
+  });
+  call.refuses("type", [](Model& m) { m.options.type = i32; });
+  call.refuses("activation", [](Model& m) { m.options.activation.function = Activation::swiglu; });
+  call.refuses("gate_activation", [](Model& m) { m.options.gate_activation.function = Activation::gelu; });
+  call.refuses("clip", [](Model& m) { m.options.clip = -1; });
+  call.refuses("clip", [](Model& m) { m.options.clip = static_cast<float>(nan); });
+}
+
+DEVICE_TEST_CASE("gru refuses a three-part Keras bias unless it is reset-before", "[gru][refusal][pitfalls]") {
+  GruTester tester(stream, {.options = {.layout = WeightLayout::keras}, .bias = BiasForm::input_only});
+  require_refusal(tester, "bias", [&] { tester.enqueue(); });
+}
+
+DEVICE_TEST_CASE("sum refuses bad arguments", "[sum][refusal]") {
+  struct Terms {
+    std::vector<View> inputs;
+    std::vector<float> scales;
+    View y;
+  };
+  SumTester tester(stream, {.shape = {4, 8}, .inputs = 150, .one_buffer = true});
+  const Spoiler<Terms> call(tester, {tester.input_views(), tester.scales, tester.mirror.view(tester.y)},
+                            [&](const Terms& t) {
+                              sum(stream, {t.inputs, t.scales, t.y});
+                            });
+  call.refuses_bad_view("inputs", [](Terms& t) -> View& { return t.inputs.back(); });
+  call.refuses_bad_view("y", &Terms::y);
+  call.refuses("inputs", [](Terms& t) { t = {{}, {}, t.y}; });
+  call.refuses("inputs", [](Terms& t) { t.inputs.back() = t.inputs.back().transposed(0, 1); });
+  call.refuses("scales", [](Terms& t) { t.scales.pop_back(); });
+  call.refuses("y", [](Terms& t) { t.y = shifted(t.inputs.back()); });
+  call.refuses("y", [](Terms& t) { t.y.strides[0] = 0; });
+  call.refuses("y", [](Terms& t) {
+    t.y = t.inputs.back();
+    t.y.type = f16;
+    t.y.offset *= 2;
+  });
+}
+
+DEVICE_TEST_CASE("routing refuses bad arguments", "[routing][refusal]") {
+  RoutingTester tester(stream, {});
+  const Spoiler<Routing> call(tester, tester.arguments(), [&](const Routing& r) { route(stream, r); });
+  call.refuses_bad_view("expert_ids", &Routing::expert_ids);
+  call.refuses_bad_view("weights", &Routing::weights);
+  call.refuses_bad_view("offsets", &Routing::offsets);
+  call.refuses_bad_view("gather", &Routing::gather);
+  call.refuses_bad_view("scatter", &Routing::scatter);
+  call.refuses_bad_view("row_scale", &Routing::row_scale);
+  call.refuses("weights", [](Routing& r) { r.weights = {}; });
+  call.refuses("row_scale", [](Routing& r) { r.row_scale = {}; });
+  call.refuses("gather", [](Routing& r) { --r.gather.sizes[0]; });
+  call.refuses("scatter", [](Routing& r) { r.scatter = r.gather; });
+}
+
+DEVICE_TEST_CASE("a preference that the device cannot meet is refused by name", "[refusal]") {
+  ListedTester product(stream, {{8, 8, 8}});
+  for (const Backend backend : all_backends) {
+    if (stream.context().why_unavailable(backend).empty()) continue;
+    const std::string name(to_string(backend));
+    require_refusal(product, name, [&] { product.enqueue({.prefer = {.backend = backend}}); });
+    GruTester gru(stream, {});
+    require_refusal(gru, name, [&] { gru.enqueue({.prefer = {.backend = backend}}); });
+  }
+  if (!runs_resident()) {
+    GruTester gru(stream, {});
+    require_refusal(gru, "resident", [&] { gru.enqueue({.prefer = {.strategy = Strategy::resident}}); });
+  }
+
+  const Config valid = product.explain({}).config;
+  for (const auto field :
+       {&Config::sub_group_size, &Config::tile_m, &Config::tile_n, &Config::tile_k, &Config::sub_groups_m,
+        &Config::sub_groups_n, &Config::k_slices, &Config::k_splits, &Config::stages}) {
+    for (const int value : {0, -1, 1 << 30}) {
+      Config config = valid;
+      config.*field = value;
+      INFO(to_string(config));
+      CHECK_FALSE(accepts(product, {.config = config}));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace gatefold::test
