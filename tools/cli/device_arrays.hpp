@@ -1,0 +1,33 @@
+// The device buffers of one job.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "reference/gru.hpp"
+#include "reference/tensor.hpp"
+
+namespace gatefold::cli {
+
+/// Refuses, by name, an array that one buffer of the device cannot hold. Safe on sizes whose product overflows.
+void check_fits(const Context& context, std::string_view name, DataType type, const reference::Shape& shape);
+
+/// Owns the buffers behind the views that it returns.
+class DeviceArrays {
+ public:
+  explicit DeviceArrays(Stream& stream) : stream_(&stream) {}
+
+  /// An absent tensor gives an absent view.
+  View upload(std::string_view name, const reference::Tensor& tensor);
+  /// Dense and uninitialised.
+  View allocate(std::string_view name, DataType type, const reference::Shape& shape);
+
+ private:
+  Stream* stream_;
+  std::vector<Buffer> buffers_;
+};
+
+/// Keeps no unpacked weights on the device.
+Gru pack_gru(Stream& stream, std::span<const reference::GruWeights> cells, const GruOptions& options);
+
+}  // namespace gatefold::cli

@@ -1,0 +1,192 @@
+#include "files/problems.hpp"
+
+#include <algorithm>
+#include <cfloat>
+
+#include "files/file_io.hpp"
+#include "files/json_input.hpp"
+#include "files/names.hpp"
+#include "refuse.hpp"
+
+namespace gatefold::cli {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr std::int64_t max_axis = std::int64_t{1} << 30;
+constexpr std::int64_t max_sum_elements = std::int64_t{1} << 40;
+constexpr std::int64_t max_operands = 1 << 20;  ///< Groups, experts or inputs.
+constexpr std::int64_t max_layers = 1024;
+
+/// One problem's keys. The parsers put the key before any refusal.
+class Fields {
+ public:
+  /// Looks for unknown keys first, so that a misspelt one is named, not the one that it leaves missing.
+  Fields(const Json& object, std::vector<std::string_view> known) : object_(object) {
+    known.insert(known.end(), {"name", "op", "dtype", "config"});
+    for (const auto& item : object.items()) {
+      if (std::ranges::count(known, item.key()) == 0) {
+        refuse("unknown key {}; the keys are {}", excerpt(item.key()), fmt::join(known, ", "));
+      }
+    }
+  }
+
+  [[nodiscard]] bool has(const char* key) const { return object_.contains(key); }
+
+  template <class Parse>
+  auto get(const char* key, Parse parse) const {
+    if (!has(key)) refuse("the key \"{}\" is missing", key);
+    return within(key, [&] { return parse(object_[key]); });
+  }
+
+  [[nodiscard]] std::int64_t number(const char* key, std::int64_t most = max_axis, std::int64_t least = 1) const {
+    return get(key, [&](const Json& value) { return whole_number(value, least, most); });
+  }
+
+  /// This and `word` leave `result` alone if the key is absent.
+  void flag(const char* key, bool& result) const {
+    if (!has(key)) return;
+    result = get(key, [](const Json& value) {
+      if (!value.is_boolean() && value != 0 && value != 1) refuse("{} is not true or false", excerpt(value));
+      return value == true || value == 1;
+    });
+  }
+
+  template <class Result, class Parse>
+  void word(const char* key, Result& result, Parse parse) const {
+    if (!has(key)) return;
+    result = get(key, [&](const Json& value) {
+      if (!value.is_string()) refuse("{} is not a string", excerpt(value));
+      return parse(value.get<std::string>());
+    });
+  }
+
+ private:
+  const Json& object_;
+};
+
+Problem::Operation read_gru(const Fields& fields) {
+  GruProblem gru{fields.number("steps"), fields.number("batch"), fields.number("input"), fields.number("hidden")};
+  if (fields.has("layers")) gru.layers = fields.number("layers", max_layers);
+  if (fields.has("directions") && fields.number("directions", 2) == 2) gru.options.direction = Direction::bidirectional;
+  fields.flag("linear_before_reset", gru.options.linear_before_reset);
+  fields.flag("attention", gru.attention);
+  fields.flag("lengths", gru.lengths);
+  fields.word("merge", gru.options.merge, parse_merge);
+  fields.word("gate_activation", gru.options.gate_activation, parse_gate_activation);
+  fields.word("activation", gru.options.activation, parse_gate_activation);
+  if (fields.has("clip")) {
+    gru.options.clip = fields.get("clip", [](const Json& value) {
+      if (!value.is_number() || value < FLT_MIN || value > FLT_MAX)
+        refuse("{} is not a positive number", excerpt(value));
+      return value.get<float>();
+    });
+  }
+  return gru;
+}
+
+template <class Parse>
+auto read_groups(const Fields& fields, const char* key, Parse parse_group) {
+  return fields.get(key, [&](const Json& list) {
+    if (!list.is_array() || list.empty() || std::ssize(list) > max_operands) {
+      refuse("{} is not a list of 1 to {} groups", excerpt(list), max_operands);
+    }
+    decltype(GemmProblem::groups) groups;
+    for (const Json& group : list) groups.push_back(parse_group(group));
+    return groups;
+  });
+}
+
+Problem::Operation read_gemm(const Fields& fields) {
+  const auto size = [](const Json& value) { return whole_number(value, 0, max_axis); };
+  GemmProblem gemm{.ragged = !fields.has("groups")};
+  if (gemm.ragged) {
+    const std::int64_t n = fields.number("n");
+    const std::int64_t k = fields.number("k", max_axis, 0);
+    gemm.groups = read_groups(fields, "rows", [&](const Json& m) { return std::array{size(m), n, k}; });
+    std::int64_t rows = 0;
+    for (const auto& group : gemm.groups) rows += group[0];
+    if (rows > max_axis) refuse("rows: they add up to {}, more than {}", rows, max_axis);
+  } else {
+    if (fields.has("rows") || fields.has("n") || fields.has("k")) refuse("give either groups, or rows with n and k");
+    gemm.groups = read_groups(fields, "groups", [&](const Json& group) {
+      if (!group.is_array() || group.size() != 3) refuse("{} is not [m, n, k]", excerpt(group));
+      return std::array{size(group[0]), size(group[1]), size(group[2])};
+    });
+  }
+  fields.flag("c", gemm.has_c);
+  fields.word("b_layout", gemm.b_is_kn, [](const std::string& layout) {
+    if (layout != "nk" && layout != "kn") refuse("'{}' is not one of nk, kn", layout);
+    return layout == "kn";
+  });
+  return gemm;
+}
+
+Problem::Operation read_sum(const Fields& fields) {
+  return SumProblem{fields.number("inputs", max_operands), fields.number("elements", max_sum_elements),
+                    fields.has("offset") ? fields.number("offset", max_sum_elements, 0) : 0};
+}
+
+Problem::Operation read_experts(const Fields& fields) {
+  const std::int64_t experts = fields.number("experts", max_operands);
+  const std::int64_t top_k = fields.number("top_k", experts);
+  return ExpertsProblem{experts, fields.number("tokens", max_axis / top_k), top_k, fields.number("hidden"),
+                        fields.number("intermediate", max_axis / 2)};
+}
+
+struct OperationReader {
+  std::string_view op;
+  std::vector<std::string_view> keys;
+  Problem::Operation (*read)(const Fields&);
+};
+
+Problem read_problem(const Json& object, std::size_t number) {
+  static const std::array<OperationReader, 4> readers{{
+      {GruProblem::op,
+       {"steps", "batch", "input", "hidden", "layers", "directions", "linear_before_reset", "attention", "merge",
+        "gate_activation", "activation", "clip", "lengths"},
+       read_gru},
+      {GemmProblem::op, {"n", "k", "rows", "groups", "b_layout", "c"}, read_gemm},
+      {SumProblem::op, {"inputs", "elements", "offset"}, read_sum},
+      {ExpertsProblem::op, {"experts", "tokens", "top_k", "hidden", "intermediate"}, read_experts},
+  }};
+  if (!object.contains("op")) refuse("{} is not an object with the key \"op\"", excerpt(object));
+  const auto reader = std::ranges::find_if(readers, [&](const auto& entry) { return object["op"] == Json(entry.op); });
+  if (reader == readers.end()) refuse("op: {} is not one of gru, gemm, sum, experts", excerpt(object["op"]));
+
+  const Fields fields(object, reader->keys);
+  Problem problem{fmt::format("{}-{}", reader->op, number), reader->read(fields)};
+  fields.word("name", problem.name, [](const std::string& name) { return name; });
+  fields.word("dtype", problem.type, parse_dtype);
+  fields.word("config", problem.config, parse_config);
+  return problem;
+}
+
+}  // namespace
+
+std::vector<Problem> parse_problems(std::string_view text) {
+  const Json document = parse_json(text, 4);
+  if (document.is_object()) return {read_problem(document, 1)};
+  if (!document.is_array() || document.empty()) refuse("{} is not a list of one or more problems", excerpt(document));
+  std::vector<Problem> problems;
+  for (const Json& object : document) {
+    const std::size_t number = problems.size() + 1;
+    const std::string name = object.contains("name") ? fmt::format(" ({})", excerpt(object["name"])) : "";
+    problems.push_back(within(fmt::format("problem {}{}", number, name), [&] { return read_problem(object, number); }));
+  }
+  return problems;
+}
+
+std::vector<Problem> read_problem_file(const std::string& path) {
+  return within(path, [&] {
+    std::ifstream file = open_input(path);
+    std::string text;
+    for (char next = 0; file.get(next);) {
+      if (std::ssize(text) == max_problem_file_bytes) refuse("is larger than {} bytes", max_problem_file_bytes);
+      text += next;
+    }
+    return parse_problems(text);
+  });
+}
+
+}  // namespace gatefold::cli

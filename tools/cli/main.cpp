@@ -1,0 +1,243 @@
+// The command line of `gatefold`.
+#include <CLI/CLI.hpp>
+#include <cmath>
+#include <cstdio>
+
+#include "devices.hpp"
+#include "files/names.hpp"
+#include "refuse.hpp"
+#include "run/run.hpp"
+#include "speed/bench.hpp"
+#include "speed/tune.hpp"
+
+namespace gatefold::cli {
+namespace {
+
+enum ExitCode { success = 0, failure = 1, bad_input = 2 };
+
+/// Everything that the command line can set. Only one subcommand runs, so they share fields.
+struct Arguments {
+  Target target;
+  bool json = false;
+  std::vector<std::string> tensor_files;
+  std::string output;
+  RunGruOptions gru;
+  RunGemmOptions gemm;
+  std::optional<DataType> sum_type;
+  ProblemOptions problems;
+  int candidates = 0;
+  double seconds = TuneOptions{}.seconds;
+};
+
+/// An option whose text `store` takes, or refuses.
+CLI::Option* add_text(CLI::App& app, const std::string& name, const std::string& value_name,
+                      const std::function<void(const std::string&)>& store, const std::string& help) {
+  const auto named_store = [name, store](const std::string& text) { within(name, [&] { store(text); }); };
+  return app.add_option_function<std::string>(name, named_store, help)->type_name(value_name);
+}
+
+template <class Value, class Parse>
+CLI::Option* add_parsed(CLI::App& app, const std::string& name, const std::string& value_name, Value& value,
+                        Parse parse, const std::string& help) {
+  return add_text(
+      app, name, value_name, [&value, parse](const std::string& text) { value = parse(text); }, help);
+}
+
+float parse_finite(const std::string& text) {
+  char* end = nullptr;
+  const float value = std::strtof(text.c_str(), &end);
+  if (text.empty() || *end != '\0' || !std::isfinite(value)) refuse("'{}' is not a finite number", text);
+  return value;
+}
+
+float parse_positive(const std::string& text) {
+  const float value = parse_finite(text);
+  if (value <= 0) refuse("'{}' is not above zero", text);
+  return value;
+}
+
+bool parse_bit(const std::string& text) {
+  if (text != "0" && text != "1") refuse("'{}' is not 0 or 1", text);
+  return text == "1";
+}
+
+std::vector<std::string> split_at_commas(const std::string& text) {
+  std::vector<std::string> words(1);
+  for (const char letter : text) {
+    if (letter == ',') {
+      words.emplace_back();
+    } else {
+      words.back() += letter;
+    }
+  }
+  return words;
+}
+
+std::vector<DataType> parse_dtypes(const std::string& text) {
+  std::vector<DataType> types;
+  for (const std::string& word : split_at_commas(text)) types.push_back(parse_dtype(word));
+  return types;
+}
+
+CLI::App& add_command(CLI::App& parent, const std::string& name, const std::string& summary,
+                      const std::string& example) {
+  return *parent.add_subcommand(name, summary)->footer("Example:\n  gatefold " + example);
+}
+
+void add_device_option(CLI::App& app, Target& target) {
+  app.add_option("--device", target.device,
+                 "An index, gpu, cpu or part of a name. Default: GATEFOLD_DEVICE, or the strongest GPU, or a CPU")
+      ->type_name("D");
+}
+
+void add_target_options(CLI::App& app, Target& target) {
+  add_device_option(app, target);
+  Preference& prefer = target.prefer;
+  auto* backend = add_parsed(app, "--backend", "B", prefer.backend, parse_backend,
+                             "portable, cpu, nvidia-mma, nvidia-wgmma or intel-xmx");
+  auto* strategy =
+      add_parsed(app, "--strategy", "S", prefer.strategy, parse_strategy, "GRU: cell, unfused, sequence or resident");
+  add_parsed(app, "--config", "TEXT", prefer.config, parse_config, "An exact configuration, as bench prints it")
+      ->excludes(backend)
+      ->excludes(strategy);
+}
+
+CLI::App& add_operation(CLI::App& run, Arguments& arguments, const std::string& name, const std::string& summary,
+                        const std::string& example) {
+  CLI::App& app = add_command(run, name, summary, "run " + name + " " + example);
+  app.add_option("FILE", arguments.tensor_files, "Safetensors files, merged by tensor name")->required()->type_name("");
+  app.add_option("-o,--output", arguments.output, "The safetensors file to write")->required()->type_name("OUT");
+  add_target_options(app, arguments.target);
+  return app;
+}
+
+void add_gru_options(CLI::App& app, RunGruOptions& gru) {
+  add_parsed(app, "--dtype", "T", gru.type, parse_dtype, "Convert to f32, f16 or bf16. Default: the type of x");
+  app.add_option("--prefix", gru.prefix, "Text before every weight's name")->type_name("P");
+  app.add_flag("--batch-first", gru.batch_first, "x, y and attention start with [N, T], not [T, N]");
+  app.add_flag("--reverse", gru.reverse, "Run one direction from the last step to the first");
+  add_parsed(app, "--linear-before-reset", "0|1", gru.linear_before_reset, parse_bit,
+             "Required for ONNX weights, and for Keras weights without a bias");
+  add_parsed(app, "--merge", "M", gru.variant.merge, parse_merge, "Join two directions by concat (default) or sum");
+  add_parsed(app, "--gate-activation", "F", gru.variant.gate_activation, parse_gate_activation,
+             "sigmoid (default), tanh, relu or hard_sigmoid[:SLOPE]");
+  add_parsed(app, "--activation", "G", gru.variant.activation, parse_gate_activation,
+             "Of the candidate state; as F. Default: tanh");
+  add_parsed(app, "--clip", "C", gru.variant.clip, parse_positive, "Bound the inputs of F and G to [-C, C]");
+}
+
+void add_gemm_options(CLI::App& app, RunGemmOptions& gemm) {
+  add_parsed(app, "--dtype", "T", gemm.type, parse_dtype, "Convert to f32, f16 or bf16. Default: the type of a");
+  add_parsed(app, "--out-dtype", "T", gemm.output_type, parse_dtype, "The type of c and d. Default: as --dtype");
+  add_parsed(app, "--alpha", "X", gemm.alpha, parse_finite, "The product's factor. Default: 1");
+  add_parsed(app, "--beta", "X", gemm.beta, parse_finite, "The factor of c, if there is one. Default: 1");
+  app.add_flag("--transpose-a", gemm.transpose_a, "a is stored [K, M]");
+  app.add_flag("--transpose-b", gemm.transpose_b, "b is stored [N, K] a group");
+  add_parsed(app, "--activation", "F", gemm.activation, parse_gemm_activation, "none, relu, gelu, silu or swiglu");
+}
+
+void add_problem_options(CLI::App& app, Arguments& arguments) {
+  ProblemOptions& problems = arguments.problems;
+  app.add_option("PROBLEMS", problems.files, "JSON lists of problems")->type_name("");
+  add_target_options(app, arguments.target);
+  add_parsed(app, "--dtype", "T,...", problems.types, parse_dtypes, "f32 (default), f16, bf16, or several");
+  add_parsed(app, "--only", "NAME,...", problems.only, split_at_commas, "Run only these problems");
+
+  // Each option becomes a key of a problem, so that the problem reader checks it.
+  const auto add_key = [&](const std::string& key, const std::string& help, const std::string& value_name = "N") {
+    std::string name = "--" + key;
+    std::ranges::replace(name, '_', '-');
+    const auto store = [&problems, key](const std::string& text) {
+      if (key != "op" &&
+          (text.empty() || text.find_first_not_of(key == "rows" ? "0123456789," : "0123456789") != text.npos)) {
+        refuse("'{}' is not a whole number", text);
+      }
+      problems.keys[key] = key == "op" ? '"' + text + '"' : key == "rows" ? '[' + text + ']' : text;
+    };
+    add_text(app, name, value_name, store, help)->group("One problem, given by options");
+  };
+  add_key("op", "gru, gemm, sum or experts", "OP");
+  for (const char* key : {"steps", "batch", "input", "layers", "directions"}) add_key(key, "gru");
+  add_key("hidden", "gru, experts");
+  add_key("rows", "gemm: the rows of each group", "M,...");
+  for (const char* key : {"n", "k"}) add_key(key, "gemm");
+  for (const char* key : {"inputs", "elements"}) add_key(key, "sum");
+  for (const char* key : {"experts", "tokens", "top_k", "intermediate"}) add_key(key, "experts");
+}
+
+ExitCode run_command(int argc, char** argv) {
+  Arguments arguments;
+  const Target& target = arguments.target;
+  CLI::App app("GRU, grouped GEMM and sum kernels for OpenCL devices", "gatefold");
+  app.footer("Example:\n  gatefold bench --device cpu\n\nExit codes: 0 success, 1 failure, 2 bad usage or input");
+  app.set_version_flag("--version", "gatefold " GATEFOLD_VERSION);
+  app.require_subcommand(0, 1);
+
+  CLI::App& devices = add_command(app, "devices", "List the devices and the back ends that they run", "devices --json");
+  add_device_option(devices, arguments.target);
+  devices.add_flag("--json", arguments.json, "Print JSON");
+
+  CLI::App& run = add_command(app, "run", "Run one operation on safetensors files",
+                              "run gru model.safetensors x.safetensors -o y.safetensors");
+  run.require_subcommand(0, 1);
+  CLI::App& gru = add_operation(run, arguments, "gru", "Run PyTorch, ONNX or Keras weights on x; write y and h_n",
+                                "model.safetensors x.safetensors --prefix encoder.rnn. -o y.safetensors");
+  add_gru_options(gru, arguments.gru);
+  CLI::App& gemm =
+      add_operation(run, arguments, "gemm", "Multiply a and b by offsets into d, or a0 and b0 into d0, ...",
+                    "operands.safetensors --transpose-b --activation swiglu -o d.safetensors");
+  add_gemm_options(gemm, arguments.gemm);
+  CLI::App& sum = add_operation(run, arguments, "sum", "Add x0, x1, ..., each times its entry of scales; write y",
+                                "terms.safetensors --out-dtype f32 -o y.safetensors");
+  add_parsed(sum, "--out-dtype", "T", arguments.sum_type, parse_dtype, "f32, f16 or bf16. Default: the type of x0");
+
+  CLI::App& benchmark = add_command(app, "bench", "Check and time problems, or a built-in set, on random data",
+                                    "bench --op gru --steps 100 --batch 8 --input 64 --hidden 256 --dtype f32,bf16");
+  add_problem_options(benchmark, arguments);
+  benchmark.add_flag("--json", arguments.json, "Print JSON at the end, and the table on standard error");
+  benchmark.add_option("--candidates", arguments.candidates, "Also time the dispatcher's first N candidates, briefly")
+      ->check(CLI::Range(0, 1000000).description(""))
+      ->type_name("N");
+
+  CLI::App& tuner = add_command(app, "tune", "Search for faster configurations, and save them for the library",
+                                "tune problems.json --dtype bf16 --seconds 30");
+  add_problem_options(tuner, arguments);
+  add_parsed(tuner, "--seconds", "S", arguments.seconds, parse_positive, "Time for all problems together. Default: 60");
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? success : bad_input;
+  }
+
+  if (devices) {
+    print_devices(target.device, arguments.json);
+  } else if (benchmark) {
+    const auto candidates = static_cast<std::size_t>(arguments.candidates);
+    return bench({arguments.problems, candidates, arguments.json}, target) ? success : failure;
+  } else if (tuner) {
+    return tune({arguments.problems, arguments.seconds}, target) ? success : failure;
+  } else if (gru || gemm || sum) {
+    const TensorFiles files(arguments.tensor_files);
+    write_safetensors(arguments.output, gru    ? run_gru(files, arguments.gru, target)
+                                        : gemm ? run_gemm(files, arguments.gemm, target)
+                                               : run_sum(files, arguments.sum_type, target));
+  } else {
+    fmt::print(stderr, "{}", app.help());
+    return bad_input;
+  }
+  return success;
+}
+
+}  // namespace
+}  // namespace gatefold::cli
+
+int main(int argc, char** argv) {
+  using namespace gatefold::cli;
+  try {
+    return run_command(argc, argv);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "gatefold: %s\n", error.what());
+    return dynamic_cast<const gatefold::InvalidArgument*>(&error) != nullptr ? bad_input : failure;
+  }
+}

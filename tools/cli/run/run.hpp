@@ -1,0 +1,44 @@
+// `gatefold run`: one operation, from safetensors files to a safetensors file.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "files/tensor_files.hpp"
+#include "gatefold/gru.hpp"
+#include "options.hpp"
+
+namespace gatefold::cli {
+
+struct RunGruOptions {
+  std::optional<DataType> type{};
+  std::string prefix{};
+  bool batch_first = false;
+  bool reverse = false;
+  std::optional<bool> linear_before_reset{};
+  GruOptions variant{};  ///< Gives the merge, the activations and the clip.
+};
+
+struct RunGemmOptions {
+  std::optional<DataType> type{};
+  std::optional<DataType> output_type{};
+  float alpha = 1;
+  float beta = 1;
+  bool transpose_a = false;
+  bool transpose_b = false;
+  Activation activation = Activation::none;
+};
+
+std::vector<NamedTensor> run_gru(const TensorFiles& files, const RunGruOptions& options, const Target& target);
+std::vector<NamedTensor> run_gemm(const TensorFiles& files, const RunGemmOptions& options, const Target& target);
+std::vector<NamedTensor> run_sum(const TensorFiles& files, std::optional<DataType> output_type, const Target& target);
+
+/// Refuses an integer outside [least, most]. An absent tensor passes.
+void check_range(std::string_view name, const Tensor& tensor, std::int64_t least, std::int64_t most,
+                 std::string_view meaning);
+
+/// A dense result, read back under its own shape.
+NamedTensor fetch(Stream& stream, std::string name, const View& result);
+
+}  // namespace gatefold::cli

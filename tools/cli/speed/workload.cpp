@@ -1,0 +1,76 @@
+#include "speed/workload.hpp"
+
+#include "reference/accuracy.hpp"
+#include "refuse.hpp"
+#include "speed/parallel.hpp"
+
+namespace gatefold::cli {
+namespace {
+
+/// An odd prime, so that no mistaken stride or tile lands on equal values.
+constexpr std::int64_t random_block_elements = 65521;
+/// Rows further apart are read one by one, since a read costs about as much as copying this many bytes.
+constexpr std::int64_t max_bytes_between_rows = 64 << 10;
+
+void append_sample(Stream& stream, const View& view, std::vector<double>& values) {
+  if (view.rank == 2 && view.strides[0] * size_of(view.type) > max_bytes_between_rows) {
+    for (std::int64_t row = 0; row < view.sizes[0]; ++row) append_sample(stream, view.at(row), values);
+    return;
+  }
+  const std::vector<double> sample = reference::download(stream, view).values();
+  values.insert(values.end(), sample.begin(), sample.end());
+}
+
+}  // namespace
+
+void Workload::expect(std::vector<Probe> probes) {
+  for (const Probe& probe : probes) samples_.push_back(probe.view);
+  expected_ = std::async(std::launch::async, [pending = std::move(probes)]() mutable {
+    const std::vector<Probe> owned = std::move(pending);
+    std::vector<std::vector<double>> answers(owned.size());
+    parallel_for(owned.size(), [&](std::size_t i) { answers[i] = owned[i].expected(); });
+    std::vector<double> joined;
+    for (const auto& answer : answers) joined.insert(joined.end(), answer.begin(), answer.end());
+    return joined;
+  });
+}
+
+void Workload::poison(Stream& stream) const {
+  const std::uint16_t nan_in_every_type = 0xFFFF;
+  for (const View& output : outputs) {
+    const std::int64_t bytes = reference::extent(output) * size_of(output.type);
+    if (bytes == 0) continue;
+    const cl_int status = clEnqueueFillBuffer(stream.get(), output.buffer, &nan_in_every_type, sizeof nan_in_every_type,
+                                              0, bytes, 0, nullptr, nullptr);
+    if (status != CL_SUCCESS) throw DeviceError(fmt::format("filling an output failed with OpenCL error {}", status));
+  }
+}
+
+double Workload::error(Stream& stream) const {
+  std::vector<double> actual;
+  for (const View& sample : samples_) append_sample(stream, sample, actual);
+  return reference::compare(actual, expected_.get()).error;
+}
+
+Workload make_workload(Stream& stream, const Problem& problem, DataType type, Preference prefer) {
+  if (problem.config) prefer.config = problem.config;
+  return std::visit([&](const auto& sizes) { return make_workload(stream, sizes, type, prefer); }, problem.operation);
+}
+
+reference::Tensor RandomTensors::uniform(std::string_view name, const reference::Shape& shape, double low,
+                                         double high) {
+  check_fits(context_, name, type_, shape);
+  const View layout = reference::dense_layout(type_, shape);
+  const reference::Tensor tensor(layout, std::min(layout.elements(), random_block_elements));
+  tensor.fill_random(++seed_, low, high);
+  return tensor;
+}
+
+std::vector<std::int64_t> spread(std::int64_t size, std::int64_t count) {
+  count = std::min(count, size);
+  std::vector<std::int64_t> positions;
+  for (std::int64_t i = 0; i < count; ++i) positions.push_back(i == 0 ? 0 : i * (size - 1) / (count - 1));
+  return positions;
+}
+
+}  // namespace gatefold::cli
