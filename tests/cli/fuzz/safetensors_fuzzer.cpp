@@ -1,0 +1,22 @@
+// Any bytes are either refused or give tensors that can be read in full.
+#include <cstdlib>
+#include <sstream>
+
+#include "files/safetensors.hpp"
+#include "gatefold/error.hpp"
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  using namespace gatefold;
+  std::istringstream file(std::string(data, data + size));
+  try {
+    for (const auto& [name, stored] : cli::read_header(file)) {
+      if (stored.position + stored.bytes > static_cast<std::int64_t>(size)) std::abort();
+      if (const auto type = cli::natural_type(stored)) {
+        cli::read_elements(file, stored, *type == DataType::f32 ? DataType::f16 : *type);
+      }
+    }
+  } catch (const InvalidArgument&) {
+    // The only way in which the reader may fail.
+  }
+  return 0;
+}

@@ -1,0 +1,141 @@
+#include "catch.hpp"
+#include "files/tensor_files.hpp"
+#include "reference/accuracy.hpp"
+#include "reference/gru.hpp"
+#include "support.hpp"
+
+namespace gatefold::cli::test {
+namespace {
+
+using Words = std::vector<std::string>;
+using Values = std::vector<double>;
+
+NamedTensor indices(const std::string& name, const Values& values) {
+  return named(name, {std::ssize(values)}, values, DataType::i32);
+}
+
+Outcome run_on(const Folder& folder, const std::string& op, const std::vector<NamedTensor>& tensors, Words options) {
+  options.insert(options.begin(), {"run", op, folder.write_tensors("in", tensors), "-o", folder.path("out")});
+  return run(folder, options);
+}
+
+TensorFiles results_of(const Folder& folder, const std::string& op, const std::vector<NamedTensor>& tensors,
+                       const Words& options) {
+  const Outcome outcome = run_on(folder, op, tensors, options);
+  INFO(outcome.err);
+  REQUIRE(outcome.exit_code == 0);
+  return TensorFiles({folder.path("out")});
+}
+
+void check_refusal(const std::string& op, const std::vector<NamedTensor>& tensors, const Words& options,
+                   const std::string& message) {
+  const Folder folder;
+  folder.write("out", "earlier result");
+  const Outcome outcome = run_on(folder, op, tensors, options);
+  CHECK(outcome.exit_code == 2);
+  CHECK_THAT(outcome.err, ContainsSubstring(message));
+  CHECK(folder.read("out") == "earlier result");
+  CHECK(folder.file_count() == 2);
+}
+
+TEST_CASE("run gru finds each framework's weights", "[command]") {
+  const NamedTensor x = named_random("x", {2, 3, 5});
+  const NamedTensor lengths = indices("lengths", {3, 2});
+  std::vector<NamedTensor> tensors{x, lengths};
+  const auto add = [&](const std::string& name, const Shape& shape) {
+    return tensors.emplace_back(named_random("rnn." + name, shape)).elements;
+  };
+  Words words{"--batch-first", "--prefix", "rnn."};
+  std::vector<reference::GruWeights> cells;
+  GruOptions options;
+  SECTION("a bidirectional PyTorch stack") {
+    options.direction = Direction::bidirectional;
+    for (const std::string suffix : {"_l0", "_l0_reverse", "_l1", "_l1_reverse"}) {
+      cells.push_back({add("weight_ih" + suffix, {12, cells.size() < 2 ? 5 : 8}), add("weight_hh" + suffix, {12, 4}),
+                       add("bias_ih" + suffix, {12}), add("bias_hh" + suffix, {12})});
+    }
+  }
+  SECTION("a GRUCell") { cells.push_back({add("weight_ih", {12, 5}), add("weight_hh", {12, 4})}); }
+  SECTION("ONNX in reverse") {
+    options = {.layout = WeightLayout::onnx, .direction = Direction::reverse, .clip = 0.25F};
+    words.insert(words.end(), {"--linear-before-reset", "1", "--reverse", "--clip", "0.25"});
+    cells.push_back({add("W", {1, 12, 5}).at(0), add("R", {1, 12, 4}).at(0), add("B", {1, 24}).at(0)});
+  }
+  SECTION("Keras, whose bias marks reset-before") {
+    options = {.layout = WeightLayout::keras, .linear_before_reset = false};
+    cells.push_back({add("kernel", {5, 12}), add("recurrent_kernel", {4, 12}), add("bias", {12})});
+  }
+
+  const Folder folder;
+  const TensorFiles results = results_of(folder, "gru", tensors, words);
+  const Tensor y = results.load("y", DataType::f32, {2, 3, options.direction == Direction::bidirectional ? 8 : 4}, "");
+  const Tensor h_n = results.load("h_n", DataType::f32, {std::ssize(cells), 2, 4}, "");
+  for (const int row : {0, 1}) {
+    const reference::GruRow expected =
+        reference::Gru(cells, options).run_row({.x = x.elements.transposed(0, 1), .lengths = lengths.elements}, row);
+    CHECK(reference::compare(y.at(row).values(), expected.y).error < 1e-5);
+    CHECK(reference::compare(h_n.transposed(0, 1).at(row).values(), expected.h_n).error < 1e-5);
+  }
+}
+
+TEST_CASE("run gemm routes ragged rows, and multiplies listed groups", "[command]") {
+  const Folder folder;
+  const TensorFiles ragged =
+      results_of(folder, "gemm",
+                 {named("a", {2, 2}, {1, 2, 3, 4}), named("b", {2, 1, 2}, {1, 1, 2, 0}), indices("offsets", {1, 2}),
+                  indices("gather", {1, 0, 0}), indices("scatter", {2, 0, 1}), named("bias", {2, 1}, {1, 10})},
+                 {"--transpose-b", "--alpha", "2", "--dtype", "bf16", "--out-dtype", "f16"});
+  CHECK(ragged.floating_type("d") == DataType::f16);
+  CHECK(ragged.load("d", DataType::f32, {3, 1}, "").values() == Values{14, 0, 15});
+
+  const TensorFiles listed =
+      results_of(folder, "gemm",
+                 {named("a0", {2, 1}, {1, 2}), named("b0", {2, 1}, {3, 4}), named("a1", {1, 2}, {5, 6}),
+                  named("b1", {1, 1}, {2}), named("c1", {2, 1}, {1, 2})},
+                 {"--transpose-a", "--beta=-1"});
+  CHECK(listed.load("d0", DataType::f32, {1, 1}, "").values() == Values{11});
+  CHECK(listed.load("d1", DataType::f32, {2, 1}, "").values() == Values{9, 10});
+}
+
+TEST_CASE("run sum keeps any rank, and the first input's type", "[command]") {
+  const Folder folder;
+  const Shape shape{1, 2, 1, 1};
+  const TensorFiles results = results_of(folder, "sum",
+                                         {{"x0", shape, Tensor(DataType::f16, {2}, {1, 2})},
+                                          {"x1", shape, Tensor(DataType::f32, {2}, {3, 4})},
+                                          named("scales", {2}, {10, -1})},
+                                         {});
+  CHECK(results.shape("y") == shape);
+  CHECK(results.floating_type("y") == DataType::f16);
+  CHECK(results.load_flat("y", DataType::f32).values() == Values{7, 16});
+}
+
+TEST_CASE("a refused run names the fault and leaves the output alone", "[command]") {
+  const NamedTensor x = named("x", {2, 1, 1});
+  const NamedTensor input = named("weight_ih_l0", {3, 1});
+  const NamedTensor recurrent = named("weight_hh_l0", {3, 1});
+  check_refusal("gru", {x, input}, {}, "weight_hh_l0 is missing");
+  check_refusal("gru", {x, input, recurrent, indices("lengths", {3})}, {}, "lengths[0] is 3");
+  check_refusal("gru", {x, input, recurrent, named("h0", {1, 2, 1})}, {}, "h0 is [1, 2, 1]");
+  check_refusal("gru", {x, input, recurrent, named("weight_ih_l2", {3, 1})}, {}, "weight_ih_l1 is missing");
+  check_refusal("gru", {x, input, recurrent}, {"--clip", "nan"}, "--clip: 'nan'");
+  check_refusal("gru", {x, input, recurrent}, {"--device", "no such device"}, "no such device");
+  check_refusal("gru", {x, named("enc.W", {1, 3, 1}), named("enc.R", {1, 3, 1})}, {}, "hold one: 'enc.'");
+  check_refusal("gru", {x, named("W", {1, 3, 1}), named("R", {1, 3, 1})}, {}, "--linear-before-reset");
+  check_refusal("gru", {x, named("kernel", {1, 3}), named("recurrent_kernel", {1, 3}), named("bias", {3})},
+                {"--linear-before-reset", "1"}, "bias is [3]");
+
+  const NamedTensor a = named("a", {2, 1});
+  const NamedTensor b = named("b", {1, 1});
+  check_refusal("gemm", {a, named("b", {2, 1, 1}), indices("offsets", {2, 1})}, {}, "offsets[1] is 1");
+  check_refusal("gemm", {a, named("b", {2, 1})}, {}, "b is [2, 1]");
+  check_refusal("gemm", {a, b, indices("gather", {2})}, {}, "gather[0] is 2");
+  check_refusal("gemm", {a, b, indices("scatter", {1, 1})}, {}, "scatter holds 1 twice");
+  check_refusal("gemm", {a, b}, {"--activation", "swiglu"}, "even number of columns");
+  check_refusal("gemm", {named("a", {1 << 30, 0}), named("b", {0, 1 << 30})}, {}, "largest buffer");
+  check_refusal("sum", {named("x0", {4}), named("x1", {2, 2})}, {}, "x1 is [2, 2]");
+  check_refusal("sum", {named("x0", {4})}, {"--backend", "cuda"}, "--backend: 'cuda'");
+}
+
+}  // namespace
+}  // namespace gatefold::cli::test
