@@ -1,0 +1,26 @@
+// A GRU's packed weights.
+#pragma once
+
+#include "gatefold/gru.hpp"
+#include "gru/arguments.h"
+#include "runtime/submission.hpp"
+#include "select/gru.hpp"
+
+namespace gatefold::detail {
+
+struct GruModel {
+  Context context;
+  GruOptions options;
+  GruProblem problem;  ///< Without steps and batch.
+  GruPacking packing;
+  cl::Buffer weights;
+  cl::Event packed;
+};
+
+/// Checks the weights, and enqueues their packing.
+GruModel pack_gru(Stream& stream, std::span<const GruWeights> weights, const GruOptions& options, const Call& call);
+
+/// One cell's input or recurrent weights as the B of a GEMM, [depth, packing.columns].
+View packed_matrix(const GruModel& model, int cell, bool recurrent, Index depth);
+
+}  // namespace gatefold::detail

@@ -1,0 +1,80 @@
+// One checked GRU call on its way to launches. gru_run.cpp cuts it into passes and feeds them, and a `Recurrence`
+// launches each pass by its strategy.
+#pragma once
+
+#include "ops/gru_model.hpp"
+
+namespace gatefold::detail {
+
+struct GruRun {
+  Submission& submission;
+  Action action;
+  std::optional<Backend> forced_backend;
+  const GruModel& model;
+  const GruProblem& problem;
+  const Config& config;
+  const GruSequence& sequence;
+  bool buffers_aligned;
+};
+
+void enqueue_gru(const GruRun& run);
+
+/// Some steps of some layers, with their input made ready.
+struct Pass {
+  GruPass arguments;
+  cl_mem x;
+  cl_mem y;
+  cl_mem h0;
+  cl_mem h_n;
+};
+
+/// The caller's whole sequence, as the first layer sees it.
+Pass whole_pass(const GruRun& run);
+
+/// Adds the macros of pass.cl and gates.cl, for a kernel whose runs are `width` long. `STRIP` is not among them.
+void define_gates(Program& program, const GruRun& run, int width);
+
+const cl::Kernel& elementwise_kernel(const GruRun& run, const char* name);
+
+/// One work-item for each run of an element-wise kernel.
+Grid elementwise_grid(const GruRun& run, Index matrices, Index columns);
+
+/// Launches a kernel that takes GRU_PARAMETERS and then one or two more.
+void launch_pass(const GruRun& run, const cl::Kernel& kernel, Grid grid, const Pass& pass, cl_mem scratch,
+                 std::initializer_list<Argument> more);
+
+/// `d = a b`, with the configuration that suits `typical_rows` rows.
+void multiply(const GruRun& run, const View& a, const View& b, const View& d, Index typical_rows);
+
+/// The strategies whose state lives in scratch memory: `cell`, `unfused`, and the tiled `sequence` and `resident`.
+class TiledRecurrence {
+ public:
+  /// Enqueues the copy of h0.
+  explicit TiledRecurrence(const GruRun& run);
+  [[nodiscard]] Index most_steps() const;
+  void enqueue(Pass pass) const;
+
+ private:
+  void locate_state(GruPass& arguments) const;
+  void enqueue_unfused(const Pass& pass) const;
+
+  const GruRun& run_;
+  Index operands_start_, saved_start_, products_start_, control_start_;
+  cl_mem scratch_;
+};
+
+/// The strategies whose weights stay on chip.
+class ChipRecurrence {
+ public:
+  explicit ChipRecurrence(const GruRun& run);
+  [[nodiscard]] Index most_steps() const { return most_steps_; }
+  void enqueue(Pass pass) const;
+
+ private:
+  const GruRun& run_;
+  const DeviceInfo& device_;
+  Index teams_;
+  Index most_steps_;
+};
+
+}  // namespace gatefold::detail

@@ -1,0 +1,106 @@
+#include <algorithm>
+
+#include "ops/gru_run.hpp"
+
+namespace gatefold::detail {
+namespace {
+
+// Far below the two seconds after which a display driver's watchdog ends a kernel.
+constexpr double longest_launch_ns = 20e6;
+constexpr Index most_launch_steps = 4096;
+
+// kernels/gru/wavefront.cl keeps this many counters before those of the tiles.
+constexpr Index wavefront_counters = 32;
+constexpr Index maps_per_work_group = 3;
+
+Index row_tiles(const GruRun& run) { return ceil_div(run.problem.batch, run.config.tile_m); }
+Index cell_tiles(const GruRun& run) { return row_tiles(run) * ceil_div(run.problem.hidden, run.config.tile_n / 3); }
+
+}  // namespace
+
+TiledRecurrence::TiledRecurrence(const GruRun& run) : run_(run) {
+  const GruPacking& packing = run.model.packing;
+  const Index values = Index{packing.cells} * run.problem.batch * packing.hidden_pitch;
+  const bool unfused = run.config.strategy == Strategy::unfused;
+  const Index counters = run.config.strategy == Strategy::resident ? wavefront_counters + packing.cells * cell_tiles(run) : 0;
+  operands_start_ = 4 * values;
+  saved_start_ = operands_start_ + GRU_OPERAND_COPIES * values * size_of(run.problem.type);
+  products_start_ = saved_start_ + (run.problem.phases > 1 ? 8 * values : 0);
+  control_start_ = products_start_ + (unfused ? 4 * run.problem.batch * packing.directions * packing.columns : 0);
+  scratch_ = run.submission.scratch(Scratch::work, control_start_ + 4 * counters);
+
+  Pass pass = whole_pass(run);
+  locate_state(pass.arguments);
+  launch_pass(run, elementwise_kernel(run, "begin"), elementwise_grid(run, packing.cells, packing.hidden), pass,
+              scratch_, {static_cast<int>(counters)});
+}
+
+Index TiledRecurrence::most_steps() const {
+  const double steps = longest_launch_ns / step_ns(run_.config, run_.problem, run_.submission.device());
+  return static_cast<Index>(std::clamp<double>(steps, 1, most_launch_steps));
+}
+
+void TiledRecurrence::locate_state(GruPass& arguments) const {
+  arguments.operands_start = operands_start_;
+  arguments.saved_start = saved_start_;
+  arguments.control_start = control_start_;
+}
+
+void TiledRecurrence::enqueue_unfused(const Pass& pass) const {
+  const GruPacking& packing = run_.model.packing;
+  const GruProblem& problem = run_.problem;
+  const View operands(scratch_, problem.type, {Index{GRU_OPERAND_COPIES} * packing.cells, problem.batch, packing.hidden_pitch},
+                      operands_start_ / size_of(problem.type));
+  const View products(scratch_, DataType::f32, {packing.directions, problem.batch, packing.columns}, products_start_ / 4);
+  const cl::Kernel& gates = elementwise_kernel(run_, "gates");
+  const int first_tick = pass.arguments.first_step * problem.phases;
+  for (int tick = first_tick; tick < first_tick + pass.arguments.steps * problem.phases; ++tick) {
+    const int copy = tick % problem.phases == 1 ? GRU_STATE_RING : tick / problem.phases % GRU_STATE_RING;
+    for (int direction = 0; direction < packing.directions; ++direction) {
+      const int cell = pass.arguments.first_cell + direction;
+      multiply(run_, operands.at(copy * packing.cells + cell).sliced(1, 0, problem.hidden),
+               packed_matrix(run_.model, cell, true, problem.hidden), products.at(direction), problem.batch);
+    }
+    launch_pass(run_, gates, elementwise_grid(run_, packing.directions, problem.hidden), pass, scratch_,
+                {tick, products_start_});
+    if (!run_.submission.runs()) return;
+  }
+}
+
+void TiledRecurrence::enqueue(Pass pass) const {
+  const GruPass& arguments = pass.arguments;
+  const Config& config = run_.config;
+  if (arguments.steps == 0) return;
+  locate_state(pass.arguments);
+  pass.h0 = nullptr;
+  if (config.strategy == Strategy::unfused) return enqueue_unfused(pass);
+
+  const DeviceInfo& device = run_.submission.device();
+  const BackendTraits& traits = traits_of(config.backend);
+  const Operands operands = cell_operands(run_.problem);
+  const bool resident = config.strategy == Strategy::resident;
+  Program program = tile_program(resident ? "gru/wavefront.cl" : "gru/cell.cl", config, operands, device);
+  define_gates(program, run_, traits.run);
+  program.define({{"WHOLE_SEQUENCE", config.strategy == Strategy::sequence}});
+  const cl::Kernel& kernel = run_.submission.stream().kernel(program, resident ? "wavefront" : "cell");
+
+  const int directions = run_.problem.directions;
+  const Index layer_tiles = directions * cell_tiles(run_);
+  const Index most_work_groups = resident ? device.compute_units : arguments.layers * layer_tiles;
+  cl_mem maps = run_.submission.scratch(
+      Scratch::tiles, traits.takes_many_tiles ? maps_per_work_group * tensor_map_bytes * most_work_groups : 0);
+  const auto launch = [&](Index work_groups, std::initializer_list<Argument> more) {
+    launch_pass(run_, kernel, {work_groups, work_group_size(config, operands)}, pass, scratch_, more);
+  };
+
+  const int phases = run_.problem.phases;
+  const int ticks = arguments.steps * phases;
+  if (config.strategy == Strategy::sequence) return launch(directions * row_tiles(run_), {maps, 0});
+  if (resident) return launch(std::min(most_work_groups, layer_tiles * arguments.layers * ticks), {maps});
+  for (int diagonal = 0; diagonal < ticks + (arguments.layers - 1) * phases; ++diagonal) {
+    const int first_layer = std::max(diagonal - ticks + phases, 0) / phases;
+    launch((std::min(diagonal / phases + 1, arguments.layers) - first_layer) * layer_tiles, {maps, diagonal});
+  }
+}
+
+}  // namespace gatefold::detail

@@ -1,0 +1,73 @@
+#include "gatefold/routing.hpp"
+
+#include <algorithm>
+
+#include "ops/checker.hpp"
+#include "runtime/submission.hpp"
+
+namespace gatefold {
+namespace detail {
+namespace {
+
+// Every expert's work-group reads every choice, which is quick only while experts are few.
+constexpr Index max_experts = 65536;
+
+void check_output(Checker& checker, Name name, const View& view, DataType type, Index size) {
+  checker.shape(name, view, {size});
+  checker.type(name, view, {type});
+  checker.dense(name, view);
+  checker.writes(name, view);
+}
+
+void check_routing(Checker& checker, const Routing& routing) {
+  const View& ids = routing.expert_ids;
+  checker.shape("expert_ids", ids, {any_size, any_size});
+  checker.type("expert_ids", ids, {DataType::i32});
+  checker.dense("expert_ids", ids);
+  checker.reads("expert_ids", ids);
+  check_output(checker, "offsets", routing.offsets, DataType::i32, any_size);
+  if (routing.offsets.sizes[0] > max_experts) {
+    checker.fail("offsets", "has {} experts, more than {}", routing.offsets.sizes[0], max_experts);
+  }
+  check_output(checker, "gather", routing.gather, DataType::i32, ids.elements());
+  check_output(checker, "scatter", routing.scatter, DataType::i32, ids.elements());
+  if (routing.weights.present() || routing.row_scale.present()) {
+    checker.shape("weights", routing.weights, {ids.sizes[0], ids.sizes[1]});
+    checker.floating("weights", routing.weights);
+    checker.dense("weights", routing.weights);
+    checker.reads("weights", routing.weights);
+    check_output(checker, "row_scale", routing.row_scale, DataType::f32, ids.elements());
+  }
+  checker.check_overlaps();
+}
+
+void enqueue_routing(Submission& submission, const Routing& routing) {
+  const DeviceInfo& device = submission.device();
+  const int items = device.is_gpu ? std::min(device.max_work_group_size, 256) : 1;
+  Program program{"routing/route.cl"};
+  program.define({{"WORK_GROUP_SIZE", items}});
+  const auto experts = static_cast<int>(routing.offsets.sizes[0]);
+  submission.launch(submission.stream().kernel(program, "route"), {experts + 1, items},
+                    {static_cast<int>(routing.expert_ids.elements()), static_cast<int>(routing.expert_ids.sizes[1]),
+                     experts, routing.expert_ids.buffer, routing.expert_ids.offset, routing.weights.buffer,
+                     routing.weights.offset, static_cast<int>(routing.weights.type), routing.offsets.buffer,
+                     routing.offsets.offset, routing.gather.buffer, routing.gather.offset, routing.scatter.buffer,
+                     routing.scatter.offset, routing.row_scale.buffer, routing.row_scale.offset});
+}
+
+}  // namespace
+}  // namespace detail
+
+void route(Stream& stream, const Routing& routing, const Call& call) {
+  detail::translating_errors([&] {
+    detail::Checker checker("route", stream.state().shared());
+    detail::check_routing(checker, routing);
+    if (call.choice != nullptr) *call.choice = {{}, "heuristic", "route", {{}}};
+    if (call.action == Action::explain) return;
+    detail::Submission submission(stream.state(), call);
+    detail::enqueue_routing(submission, routing);
+    submission.finish();
+  });
+}
+
+}  // namespace gatefold

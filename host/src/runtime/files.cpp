@@ -1,0 +1,44 @@
+#include "runtime/files.hpp"
+
+#include <fmt/format.h>
+
+#include <cerrno>
+#include <fstream>
+#include <random>
+
+namespace gatefold::detail {
+
+namespace fs = std::filesystem;
+
+std::optional<std::string> read_file(const fs::path& path, Index max_bytes) {
+  std::error_code error;
+  if (!fs::is_regular_file(path, error)) return std::nullopt;
+  // The size comes from the open file, since the name may be given to another at any time.
+  std::ifstream file(path, std::ios::binary | std::ios::ate);
+  const Index size = file.tellg();
+  if (size < 0 || size > max_bytes) return std::nullopt;
+  std::string contents(size, '\0');
+  if (!file.seekg(0).read(contents.data(), size)) return std::nullopt;
+  return contents;
+}
+
+void replace_file(const fs::path& path, std::string_view contents) {
+  // A link keeps pointing at the file that it named.
+  const fs::path target = fs::weakly_canonical(fs::absolute(path));
+  fs::create_directories(target.parent_path());
+  fs::path draft = target;
+  draft += fmt::format(".{:08x}.tmp", std::random_device()());
+
+  std::ofstream file(draft, std::ios::binary);
+  file.write(contents.data(), static_cast<std::streamsize>(contents.size()));
+  file.close();
+  std::error_code error(file ? 0 : (errno != 0 ? errno : EIO), std::generic_category());
+  if (!error) fs::rename(draft, target, error);
+  if (error) {
+    std::error_code ignored;
+    fs::remove(draft, ignored);
+    throw fs::filesystem_error("cannot write", path, error);
+  }
+}
+
+}  // namespace gatefold::detail

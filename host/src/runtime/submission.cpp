@@ -1,0 +1,118 @@
+#include "runtime/submission.hpp"
+
+#include <algorithm>
+
+namespace gatefold::detail {
+
+Submission::Submission(StreamState& stream, const Call& call)
+    : stream_(stream), runs_(call.action == Action::run), done_(call.done) {
+  if (runs_) wait_.assign(call.wait.begin(), call.wait.end());
+}
+
+template <class Command>
+const cl::Event& Submission::enqueue(const char* name, bool needs_event, const Command& command) {
+  if (stream_.last_.get() != nullptr) wait_.push_back(stream_.last_.get());
+  cl_event event = nullptr;
+  const bool wants_event = needs_event || done_ != nullptr || stream_.out_of_order_;
+  check(command(static_cast<cl_uint>(wait_.size()), wait_.empty() ? nullptr : wait_.data(),
+                wants_event ? &event : nullptr),
+        name);
+  wait_.clear();
+  latest_ = cl::Event(event);
+  if (stream_.out_of_order_) stream_.last_ = latest_;
+  return latest_;
+}
+
+Index Submission::scratch_size(Scratch kind) const { return stream_.scratch_.at(static_cast<std::size_t>(kind)).bytes; }
+
+cl_mem Submission::scratch(Scratch kind, Index bytes) {
+  if (bytes == 0) return nullptr;
+  StreamState::ScratchBuffer& held = stream_.scratch_.at(static_cast<std::size_t>(kind));
+  if (bytes <= held.bytes) return held.buffer.get();
+
+  // Growing by at least a quarter keeps a run of ever larger calls from allocating each time.
+  const Index roomy = std::min(round_up(std::max(bytes, held.bytes + held.bytes / 4), 4 * kibibyte),
+                               device().max_allocation_bytes);
+  const Index size = std::max(round_up(bytes, sizeof(cl_uint)), roomy / 4 * 4);
+  cl::Buffer grown = stream_.shared().allocate(size, "scratch memory");
+  if (kind == Scratch::counters || kind == Scratch::exchange) {
+    const cl_uint pattern = kind == Scratch::counters ? 0 : ~cl_uint{0};
+    enqueue("clEnqueueFillBuffer", false, [&](auto... events) {
+      return clEnqueueFillBuffer(stream_.queue_.get(), grown.get(), &pattern, sizeof pattern, 0, size, events...);
+    });
+  }
+  if (kind == Scratch::exchange) stream_.stale_ = {};
+  if (kind == Scratch::table) stream_.table_contents_.clear();
+  held = {std::move(grown), size};
+  return held.buffer.get();
+}
+
+cl_mem Submission::upload_table(std::span<const std::byte> contents) {
+  cl_mem table = scratch(Scratch::table, std::ssize(contents));
+  std::vector<std::byte>& sent = stream_.table_contents_;
+  if (!runs_ || std::equal(contents.begin(), contents.end(), sent.begin(), sent.end())) return table;
+
+  // The driver reads the copy at any time until the write is done, even after the stream is gone.
+  using Copy = std::vector<std::byte>;
+  auto copy = std::make_unique<Copy>(contents.begin(), contents.end());
+  sent.clear();
+  cl::Event written = enqueue("clEnqueueWriteBuffer", true, [&](auto... events) {
+    return clEnqueueWriteBuffer(stream_.queue_.get(), table, CL_FALSE, 0, copy->size(), copy->data(), events...);
+  });
+  try {
+    written.setCallback(
+        CL_COMPLETE, [](cl_event, cl_int, void* owned) { delete static_cast<Copy*>(owned); }, copy.get());
+  } catch (const cl::Error&) {
+    written.wait();
+    throw;
+  }
+  static_cast<void>(copy.release());
+  sent.assign(contents.begin(), contents.end());
+  return table;
+}
+
+Grid Submission::grid_for(Index items) const {
+  const Index size = std::min(device().max_work_group_size, device().is_gpu ? 128 : 64);
+  return {ceil_div(items, size), size};
+}
+
+void Submission::launch(const cl::Kernel& kernel, Grid grid, std::span<const Argument> arguments) {
+  // OpenCL 1.2 refuses an empty range.
+  if (!runs_ || grid.work_groups == 0) return;
+  cl_uint index = 0;
+  for (const Argument& argument : arguments) {
+    check(clSetKernelArg(kernel.get(), index++, argument.bytes, argument.data), "clSetKernelArg");
+  }
+  const std::size_t local = grid.work_group_size;
+  const std::size_t global = grid.work_groups * local;
+  enqueue("clEnqueueNDRangeKernel", false, [&](auto... events) {
+    return clEnqueueNDRangeKernel(stream_.queue_.get(), kernel.get(), 1, nullptr, &global, &local, events...);
+  });
+}
+
+void Submission::read(cl_mem source, std::span<std::byte> destination) {
+  enqueue("clEnqueueReadBuffer", false, [&](auto... events) {
+    return clEnqueueReadBuffer(stream_.queue_.get(), source, CL_TRUE, 0, destination.size(), destination.data(),
+                               events...);
+  });
+}
+
+void Submission::write(cl_mem destination, std::span<const std::byte> source) {
+  // A blocking write may return as soon as the driver has its own copy.
+  enqueue("clEnqueueWriteBuffer", true, [&](auto... events) {
+    return clEnqueueWriteBuffer(stream_.queue_.get(), destination, CL_TRUE, 0, source.size(), source.data(), events...);
+  }).wait();
+}
+
+void Submission::finish() {
+  if (!wait_.empty() || (done_ != nullptr && latest_.get() == nullptr)) {
+    enqueue("clEnqueueMarkerWithWaitList", false,
+            [&](auto... events) { return clEnqueueMarkerWithWaitList(stream_.queue_.get(), events...); });
+  }
+  if (done_ == nullptr) return;
+  // Another queue may wait for an event only once its command has been flushed.
+  stream_.queue_.flush();
+  *done_ = std::exchange(latest_(), nullptr);
+}
+
+}  // namespace gatefold::detail

@@ -1,0 +1,75 @@
+// The commands of one call. This is the only place that sets arguments and enqueues.
+#pragma once
+
+#include <span>
+#include <type_traits>
+
+#include "gatefold/call.hpp"
+#include "runtime/stream_state.hpp"
+
+namespace gatefold::detail {
+
+/// Borrows a kernel argument until the launch.
+struct Argument {
+  const void* data;
+  std::size_t bytes;
+
+  Argument(const void* start, std::size_t size) : data(start), bytes(size) {}
+  template <class Value>
+    requires std::is_trivially_copyable_v<Value>
+  Argument(const Value& value) : data(&value), bytes(sizeof(Value)) {}  // NOLINT(bugprone-sizeof-expression)
+};
+
+struct Grid {
+  Index work_groups;
+  Index work_group_size;
+};
+
+/// Commands follow the call's wait list, and each other. Unless the call's action is `run`, kernels are built and
+/// scratch memory is allocated, but nothing is launched.
+class Submission {
+ public:
+  Submission(StreamState& stream, const Call& call);
+
+  [[nodiscard]] StreamState& stream() const { return stream_; }
+  [[nodiscard]] const DeviceInfo& device() const { return stream_.shared().info(); }
+  [[nodiscard]] bool runs() const { return runs_; }
+
+  /// Work that this call's commands must follow too.
+  void follow(const cl::Event& event) { wait_.push_back(event.get()); }
+
+  /// At least `bytes`, or null for none. Growing it loses its contents.
+  cl_mem scratch(Scratch kind, Index bytes);
+  [[nodiscard]] Index scratch_size(Scratch kind) const;
+
+  /// The table scratch, holding a copy of `contents`. Nothing is sent if it does already.
+  cl_mem upload_table(std::span<const std::byte> contents);
+
+  /// One work-item for each of `items` and a few more, for kernels that need no particular work-group.
+  [[nodiscard]] Grid grid_for(Index items) const;
+
+  void launch(const cl::Kernel& kernel, Grid grid, std::span<const Argument> arguments);
+  void launch(const cl::Kernel& kernel, Grid grid, std::initializer_list<Argument> arguments) {
+    launch(kernel, grid, std::span(arguments.begin(), arguments.size()));
+  }
+
+  /// These two wait until the copy is done.
+  void read(cl_mem source, std::span<std::byte> destination);
+  void write(cl_mem destination, std::span<const std::byte> source);
+
+  /// Gives the caller its event. It comes last.
+  void finish();
+
+ private:
+  /// `command(wait count, wait list, event)` is an OpenCL call. Returns its event, which is null unless someone needs it.
+  template <class Command>
+  const cl::Event& enqueue(const char* name, bool needs_event, const Command& command);
+
+  StreamState& stream_;
+  bool runs_;
+  cl_event* done_;
+  std::vector<cl_event> wait_;  ///< For the first command.
+  cl::Event latest_;
+};
+
+}  // namespace gatefold::detail

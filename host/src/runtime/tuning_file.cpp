@@ -1,0 +1,124 @@
+// The tuning file: {"format": 1, "entries": [{"device": ..., "shape_class": ..., "config": ...}, ...]}
+
+#include <chrono>
+#include <nlohmann/json.hpp>
+#include <thread>
+
+#include "gatefold/tuning.hpp"
+#include "refuse.hpp"
+#include "runtime/environment.hpp"
+#include "runtime/files.hpp"
+
+namespace gatefold {
+namespace {
+
+namespace fs = std::filesystem;
+using Json = nlohmann::ordered_json;
+using detail::refuse;
+
+constexpr int format_version = 1;
+constexpr detail::Index max_file_bytes = 16 * detail::mebibyte;
+constexpr int max_depth = 8;
+
+// Excludes other writers by making a folder, which is atomic on every system.
+class WriterLock {
+ public:
+  explicit WriterLock(const fs::path& file) : path_(fs::weakly_canonical(fs::absolute(file)).concat(".lock")) {
+    // A write takes milliseconds, so a lock that stays unchanged this long was left by a killed process.
+    constexpr std::chrono::seconds abandoned(5);
+    fs::create_directories(path_.parent_path());
+    auto since = std::chrono::steady_clock::now();
+    fs::file_time_type seen;
+    for (std::error_code error; !fs::create_directory(path_, error);) {
+      if (error && error != std::errc::file_exists) throw fs::filesystem_error("cannot lock", path_, error);
+      const auto now = std::chrono::steady_clock::now();
+      const fs::file_time_type made = fs::last_write_time(path_, error);
+      if (made != seen) {
+        seen = made;
+        since = now;
+      } else if (now - since > abandoned) {
+        fs::remove(path_);
+      }
+      std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    }
+  }
+  WriterLock(const WriterLock&) = delete;
+  WriterLock& operator=(const WriterLock&) = delete;
+  ~WriterLock() {
+    std::error_code ignored;
+    fs::remove(path_, ignored);
+  }
+
+ private:
+  fs::path path_;
+};
+
+TuningEntry to_entry(const Json& entry) {
+  return {entry.at("device").get<std::string>(), entry.at("shape_class").get<std::string>(),
+          entry.at("config").get<std::string>()};
+}
+
+// The checked document, with any keys that we do not know.
+Json read_document(const fs::path& path) {
+  std::error_code ignored;
+  if (path.empty() || fs::status(path, ignored).type() == fs::file_type::not_found) {
+    return {{"format", format_version}, {"entries", Json::array()}};
+  }
+  const auto text = detail::read_file(path, max_file_bytes);
+  if (!text) refuse("tuning file {}: it is not a readable file of at most {} bytes", path.string(), max_file_bytes);
+  if (text->starts_with("\xFF\xFE") || text->starts_with("\xFE\xFF")) {
+    refuse("tuning file {}: it is UTF-16; save it as UTF-8", path.string());
+  }
+  try {
+    Json document = Json::parse(*text, [&](int depth, Json::parse_event_t, Json&) {
+      if (depth > max_depth) refuse("tuning file {}: it is nested deeper than {}", path.string(), max_depth);
+      return true;
+    });
+    if (document.at("format") != format_version) {
+      refuse("tuning file {}: its format is {}, and this release reads {}", path.string(), document["format"].dump(),
+             format_version);
+    }
+    for (const Json& entry : document.at("entries").get_ref<const Json::array_t&>()) to_entry(entry);
+    return document;
+  } catch (const Json::exception& error) {
+    refuse("tuning file {}: it is damaged: {}", path.string(), error.what());
+  }
+}
+
+}  // namespace
+
+fs::path tuning_file_path() {
+  if (const auto chosen = detail::environment("GATEFOLD_TUNING_FILE")) return *chosen;
+  const fs::path folder = detail::user_folder("XDG_CONFIG_HOME", ".config");
+  return folder.empty() ? folder : folder / "tuning.json";
+}
+
+std::vector<TuningEntry> read_tuning_file(const fs::path& path) {
+  const Json document = read_document(path);
+  std::vector<TuningEntry> entries;
+  for (const Json& entry : document["entries"]) entries.push_back(to_entry(entry));
+  return entries;
+}
+
+void store_tuning(const fs::path& path, const TuningEntry& entry) {
+  if (path.empty()) refuse("tuning file: there is no home folder to keep it in; set GATEFOLD_TUNING_FILE");
+  try {
+    const WriterLock lock(path);
+    Json document = read_document(path);
+    Json& entries = document["entries"];
+    bool replaced = false;
+    for (Json& old : entries) {
+      if (old["device"] != entry.device || old["shape_class"] != entry.shape_class) continue;
+      old["config"] = entry.config;
+      replaced = true;
+    }
+    if (!replaced) {
+      entries.push_back({{"device", entry.device}, {"shape_class", entry.shape_class}, {"config", entry.config}});
+    }
+    detail::replace_file(path, document.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
+  } catch (const fs::filesystem_error& error) {
+    refuse("tuning file {}: {}", path.string(), error.code().message());
+  }
+}
+
+}  // namespace gatefold

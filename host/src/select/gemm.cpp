@@ -1,0 +1,66 @@
+#include "select/gemm.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace gatefold::detail {
+namespace {
+
+// How many pieces of `width` cover `count` uneven extents that add up to `total`: half a piece each is wasted.
+double pieces(Index total, Index count, int width) {
+  if (count <= 1) return static_cast<double>(ceil_div(total, width));
+  const auto filled = static_cast<double>(std::min(count, total));
+  return std::max(filled, static_cast<double>(total) / width + filled / 2);
+}
+
+double estimate_ns(const Config& config, const GemmProblem& problem, const DeviceInfo& device) {
+  const double row_tiles = std::max(pieces(problem.rows, problem.groups, config.tile_m), 1.0);
+  const Index spread = problem.operands.listed ? problem.groups : 1;
+  const double column_tiles = pieces(problem.columns * spread, spread, config.tile_n) / static_cast<double>(spread);
+  // A sub-group that has no rows does not multiply.
+  const double fill = pieces(problem.rows, problem.groups, config.tile_m / config.sub_groups_m) /
+                      config.sub_groups_m / row_tiles;
+  const TileWork work{std::max(row_tiles * column_tiles, 1.0) * config.k_splits,
+                      static_cast<double>(problem.depth) / config.k_splits, std::min((1 + 3 * fill) / 4, 1.0)};
+  const double splitting = config.k_splits > 1 ? 1500 + 0.03 * config.k_splits * config.tile_m * config.tile_n : 0;
+  const double describing = traits_of(config.backend).takes_many_tiles ? 2000 : 0;
+  return product_ns(config, problem.operands, device, work) + splitting + describing;
+}
+
+}  // namespace
+
+Request request_of(const GemmProblem& problem) {
+  const Operands& operands = problem.operands;
+  return {Operation::gemm,
+          {static_cast<Index>(operands.type), operands.a_k_major, operands.b_k_major, operands.a_aligned,
+           operands.b_aligned, operands.gathered, operands.paired, operands.listed, problem.may_split},
+          {problem.groups, problem.rows, problem.columns, problem.depth}};
+}
+
+std::string shape_class(const GemmProblem& problem) {
+  const Operands& operands = problem.operands;
+  return fmt::format("gemm {} groups={} rows={} n={} k={} a={} b={}{}{}{}{}", to_string(operands.type),
+                     size_class(problem.groups), size_class(problem.rows), size_class(problem.columns),
+                     size_class(problem.depth), operands.a_k_major ? "mk" : "km", operands.b_k_major ? "nk" : "kn",
+                     operands.a_aligned && operands.b_aligned ? "" : " unaligned", operands.listed ? " listed" : "",
+                     operands.gathered ? " gather" : "", operands.paired ? " swiglu" : "");
+}
+
+std::vector<Candidate> candidates(const GemmProblem& problem, const DeviceInfo& device) {
+  constexpr int most_splits = 32;
+  constexpr int tallest_split_tile = 64;
+  std::vector<Candidate> found;
+  for (const Backend backend : all_backends) {
+    for (Config config : fitting_tiles(backend, problem.operands, device)) {
+      const bool splits = problem.may_split && traits_of(backend).orders_work_groups && config.tile_m <= tallest_split_tile;
+      for (; config.k_splits <= (splits ? most_splits : 1); config.k_splits *= 2) {
+        found.push_back({config, estimate_ns(config, problem, device)});
+      }
+    }
+  }
+  return found;
+}
+
+}  // namespace gatefold::detail

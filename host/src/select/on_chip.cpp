@@ -1,0 +1,179 @@
+#include "select/on_chip.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace gatefold::detail {
+namespace {
+
+constexpr int warp = 32;
+constexpr int schedulers = 4;
+constexpr int unit_registers = 65536;
+constexpr int slab_registers = 24;
+constexpr Index slab_bytes = Index{slab_registers} * 4 * warp;
+constexpr Index block_bytes = 512;
+// The kernel is unrolled over slabs and rows, so this bounds the time to compile it.
+constexpr int most_unrolled_slabs = 192;
+
+int ceil_div(int value, int divisor) { return (value + divisor - 1) / divisor; }
+
+// A configuration in the kernel's terms.
+struct Division {
+  int row_tiles, unit_tiles, warps, owned, block;
+  bool team;
+
+  Division(const Config& config, const GruProblem& problem)
+      : row_tiles(config.tile_m / 8),
+        unit_tiles(config.tile_n / 3 / 16 / config.sub_groups_n),
+        warps(sub_groups(config)),
+        owned(ceil_div(2 * row_tiles * unit_tiles, config.k_slices)),
+        block(64 / size_of(problem.type)),
+        team(config.strategy == Strategy::resident) {}
+};
+
+int turns(int depth, const Division& division, const Config& config) {
+  return ceil_div(ceil_div(depth, division.block), config.k_slices);
+}
+
+// Teams that the device runs at once.
+Index teams_at_once(const ChipPlan& plan, const Division& division, const DeviceInfo& device) {
+  const Index by_registers = unit_registers / (round_up(plan.registers, 8) * warp * round_up(division.warps, schedulers));
+  const Index by_memory = device.local_memory_bytes / (plan.local_bytes + kibibyte);
+  return std::max<Index>(std::min(by_registers, by_memory), 1) * device.compute_units / plan.members;
+}
+
+double pass_step_ns(const Config& config, const GruProblem& problem, const DeviceInfo& device, const ChipPlan& plan) {
+  const Division division(config, problem);
+  const bool f32 = problem.type == DataType::f32;
+  const Index teams = detail::ceil_div(std::max<Index>(problem.batch, 1), config.tile_m) * problem.directions;
+  const Index at_once = std::min(teams, teams_at_once(plan, division, device));
+  const auto sharing = static_cast<double>(detail::ceil_div(at_once * plan.members, device.compute_units));
+  const double scheduler_warps = std::ceil(sharing * division.warps / schedulers);
+
+  const double fragment_ns = f32 ? 10 + 11.0 * division.row_tiles : 4.5 * division.row_tiles;
+  const int state_turns = turns(problem.hidden, division, config);
+  const double from_local = sharing * division.warps * plan.local_slabs * slab_bytes / 200;
+  const double from_cache = 1.0 * division.warps * (plan.slabs - plan.register_slabs - plan.local_slabs) * slab_bytes / 45;
+  const double multiplying = std::max(scheduler_warps * plan.slabs * 6 * fragment_ns, from_local) + from_cache;
+  const double state_share = 1.0 * state_turns * division.unit_tiles / plan.slabs;
+
+  const double partial_bytes = 16.0 * config.k_slices * config.tile_m * config.tile_n / 3;
+  const double adding = config.k_slices > 1 ? 50 + 6 * config.k_slices + sharing * partial_bytes / 100 : 0;
+  const double gates = 110 + scheduler_warps * division.owned * (f32 ? 45 : 25);
+
+  double step = multiplying + problem.phases * (adding + gates);
+  if (division.team) {
+    const double rows = static_cast<double>(std::min<Index>(config.tile_m, std::max<Index>(problem.batch, 1)));
+    const double polled_bytes = sharing * rows * problem.hidden * size_of(problem.type) * config.sub_groups_n;
+    const double reading = 350.0 * ceil_div(state_turns, plan.poll_turns) + polled_bytes / 45;
+    const double posting = 350 + 2.0 * plan.members / layers_per_pass(config, problem);
+    // The input's products run while the state is on its way.
+    const double input = multiplying * (1 - state_share) + (layers_per_pass(config, problem) > 1 ? reading : 0);
+    step += problem.phases * (reading + posting) - multiplying * (1 - state_share) + std::max(input - posting, 0.0);
+  } else if (plan.input == 0) {
+    step = std::max(step, 600.0);  // Projected inputs are fetched in the step that uses them.
+  }
+  return step * static_cast<double>(detail::ceil_div(teams, at_once));
+}
+
+void add_if_fitting(std::vector<Config>& configs, Config config, const GruProblem& problem, const DeviceInfo& device) {
+  const bool team = config.strategy == Strategy::resident;
+  const bool can_overlap = team && problem.layers > 1 && problem.directions == 1;
+  for (const auto& [project, overlap] : {std::pair{0, 0}, {1, 0}, {0, 1}}) {
+    if (overlap != 0 && !can_overlap) continue;
+    config.project_input = project;
+    config.overlap_layers = overlap;
+    // Steps of a lone work-group are short, so its input must be asked for further ahead.
+    config.stages = project != 0 ? 2 : (team ? 3 : 8);
+    if (plan_on_chip(config, problem, device, 0).fits &&
+        (overlap != 0 || plan_on_chip(config, problem, device, problem.layers - 1).fits)) {
+      configs.push_back(config);
+    }
+  }
+}
+
+}  // namespace
+
+ChipPlan plan_on_chip(const Config& config, const GruProblem& problem, const DeviceInfo& device, int first_layer) {
+  const Division division(config, problem);
+  const int layers = layers_per_pass(config, problem);
+  ChipPlan plan{};
+  if (config.project_input == 0) {
+    plan.input = std::max({first_layer == 0 ? problem.input : problem.upper_input, layers > 1 ? problem.hidden : 0, 1});
+  }
+  const Index members = Index{layers} * ceil_div(problem.hidden, config.tile_n / 3);
+  const int state_turns = turns(problem.hidden, division, config);
+  const Index slabs = Index{state_turns + turns(plan.input, division, config)} * division.unit_tiles;
+  if (members > device.compute_units || slabs * division.row_tiles > most_unrolled_slabs) return plan;
+  plan.members = static_cast<int>(members);
+  plan.slabs = static_cast<int>(slabs);
+  plan.poll_turns = std::clamp(8 / division.row_tiles, 1, state_turns);
+  plan.frame_bytes = Index{division.row_tiles} * ceil_div(problem.hidden, division.block) * block_bytes;
+
+  const int items = division.warps * warp;
+  const Index input_frame_bytes = Index{division.row_tiles} * ceil_div(plan.input, division.block) * block_bytes;
+  const int feed_turns = static_cast<int>(detail::ceil_div(input_frame_bytes / 16, items));
+  const int working = 36 + 16 * division.row_tiles * division.unit_tiles + (plan.input == 0 ? 21 : 15) * division.owned +
+                      4 * division.row_tiles * (division.team ? plan.poll_turns : 1) + 3 * feed_turns +
+                      (problem.type == DataType::f32 ? 16 + 4 * division.row_tiles : 0);
+  const int budget = std::min(unit_registers / warp / static_cast<int>(round_up(division.warps, schedulers)) / 8 * 8, 255);
+  const bool all_in_registers = working + plan.slabs * slab_registers <= budget;
+  // Weights from elsewhere need a slab's registers to pass through.
+  plan.register_slabs = all_in_registers ? plan.slabs : (budget - working) / slab_registers - 1;
+  plan.registers = all_in_registers ? working + plan.slabs * slab_registers : budget;
+
+  const Index partials = config.k_slices > 1 ? Index{16} * config.k_slices * config.tile_m * config.tile_n / 3 : 0;
+  const Index fixed = partials + config.stages * input_frame_bytes + (division.team ? 0 : 2 * plan.frame_bytes) + 512;
+  plan.fits = plan.register_slabs >= 0 && fixed <= device.local_memory_bytes && items <= device.max_work_group_size;
+  if (!plan.fits) return plan;
+  plan.local_slabs = static_cast<int>(std::min<Index>(
+      plan.slabs - plan.register_slabs, (device.local_memory_bytes - fixed) / (slab_bytes * division.warps)));
+  plan.local_bytes = fixed + plan.local_slabs * slab_bytes * division.warps;
+  return plan;
+}
+
+std::vector<Config> on_chip_configs(const GruProblem& problem, const DeviceInfo& device) {
+  constexpr int most_warps = 16;
+  const int all_unit_tiles = ceil_div(problem.hidden, 16);
+  const int blocks = ceil_div(problem.hidden, 64 / size_of(problem.type));
+  std::vector<Config> configs;
+  for (const int rows : {8, 16, 32}) {
+    for (const int warp_tiles : {1, 2}) {
+      for (int unit_warps = 1; unit_warps <= most_warps; ++unit_warps) {
+        for (int slices = 1; slices <= blocks && slices * unit_warps <= most_warps; slices = slices < 4 ? slices + 1 : slices + 4) {
+          Config config{.backend = Backend::nvidia_mma,
+                        .sub_group_size = warp,
+                        .tile_m = rows,
+                        .tile_n = 3 * 16 * warp_tiles * unit_warps,
+                        .sub_groups_n = unit_warps,
+                        .k_slices = slices,
+                        .on_chip = 1};
+          config.strategy = Strategy::sequence;
+          if (unit_warps == ceil_div(all_unit_tiles, warp_tiles)) add_if_fitting(configs, config, problem, device);
+          config.strategy = Strategy::resident;
+          const bool worth_a_team = unit_warps <= 4 && warp_tiles * unit_warps <= all_unit_tiles;
+          if (worth_a_team) add_if_fitting(configs, config, problem, device);
+        }
+      }
+    }
+  }
+  return configs;
+}
+
+double on_chip_step_ns(const Config& config, const GruProblem& problem, const DeviceInfo& device) {
+  return pass_step_ns(config, problem, device, plan_on_chip(config, problem, device, 0));
+}
+
+double on_chip_ns(const Config& config, const GruProblem& problem, const DeviceInfo& device) {
+  const int layers = layers_per_pass(config, problem);
+  const auto pass_ns = [&](int first_layer) {
+    const ChipPlan plan = plan_on_chip(config, problem, device, first_layer);
+    const double loading = 1.0 * sub_groups(config) * (plan.register_slabs + plan.local_slabs) * slab_bytes / 50;
+    const double committing = config.strategy == Strategy::resident ? 2000 : 0;
+    return launch_ns(device) + 1500 + loading + committing +
+           static_cast<double>(problem.steps + layers - 1) * pass_step_ns(config, problem, device, plan);
+  };
+  return pass_ns(0) + (layers < problem.layers ? (problem.layers - 1) * pass_ns(1) : 0);
+}
+
+}  // namespace gatefold::detail

@@ -1,0 +1,49 @@
+// Names one compiled program: kernel files and the macros that specialise them.
+#pragma once
+
+#include <initializer_list>
+#include <string_view>
+#include <vector>
+
+#include "integers.hpp"
+
+namespace gatefold::detail {
+
+/// Values are integers, so no text of a user's reaches the compiler.
+struct Macro {
+  std::string_view name;
+  Index value;
+
+  template <class Value>
+  constexpr Macro(const char* macro_name, Value macro_value)
+      : name(macro_name), value(static_cast<Index>(macro_value)) {}
+  bool operator==(const Macro& other) const {
+    return value == other.value && (name.data() == other.name.data() || name == other.name);
+  }
+};
+
+/// All text is from string literals.
+struct Program {
+  std::string_view file;
+  std::string_view backend_file{};  ///< Comes first, if any.
+  std::vector<Macro> macros{};
+
+  Program& define(std::initializer_list<Macro> more) {
+    constexpr std::size_t usual_most = 48;
+    macros.reserve(usual_most);
+    macros.insert(macros.end(), more);
+    return *this;
+  }
+  bool operator==(const Program&) const = default;
+};
+
+struct ProgramHash {
+  std::size_t operator()(const Program& program) const {
+    Hash hash;
+    hash.add(program.file.size()).add(program.backend_file.size());
+    for (const Macro& macro : program.macros) hash.add(macro.value);
+    return hash.value();
+  }
+};
+
+}  // namespace gatefold::detail

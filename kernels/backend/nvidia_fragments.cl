@@ -1,0 +1,63 @@
+// One warp's product of a 16-line fragment and an 8-line fragment on tensor cores, 32 bytes deep (mma.sync).
+//
+// With g = lane / 4 and c = lane % 4, and k counted in words (one f32 or two 16-bit values):
+//
+//   wide    .x (line g, k c)   .y (line g + 8, k c)   .z (line g, k c + 4)   .w (line g + 8, k c + 4)
+//   slim    .x (line g, k c)   .y (line g, k c + 4)
+//   sums    [0] (wide g, slim 2c)   [1] (g, 2c + 1)   [2] (g + 8, 2c)   [3] (g + 8, 2c + 1)
+//
+// Needs OPERAND_TYPE.
+
+#define MMA(shape_and_types, sums, wide, slim)                                                         \
+  PTX("mma.sync.aligned." shape_and_types " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                                     \
+      : "r"(wide.x), "r"(wide.y), "r"(wide.z), "r"(wide.w), "r"(slim.x), "r"(slim.y))
+
+// A fragment ready to multiply. In f32 it is the sum of two TF32 fragments, which together hold 21 bits.
+typedef struct {
+  uint4 high, low;
+} Fragment;
+
+// Volatile, or the compiler would keep both parts of every weight that stays in registers.
+INLINE uint tf32_part(uint bits) {
+  PTX("and.b32 %0, %0, 0xFFFFE000;" : "+r"(bits));
+  return bits;
+}
+
+INLINE Fragment make_fragment(uint4 bits) {
+  Fragment fragment = {bits, bits};
+  if (OPERAND_TYPE == F32) {
+    fragment.high = (uint4)(tf32_part(bits.x), tf32_part(bits.y), tf32_part(bits.z), tf32_part(bits.w));
+    // For an infinity to stay one, no partial product may be NaN. So the rest of an infinity is not inf - inf, and
+    // the rest of a non-zero value is never zero.
+    const float4 value = as_float4(bits), rest = fmax(value - as_float4(fragment.high), -FLT_MAX);
+    fragment.low = as_uint4(fma(value, (float4)0x1p-32f, rest));
+  }
+  return fragment;
+}
+
+INLINE void multiply_parts(float* sums, uint4 wide, uint2 slim) {
+  if (OPERAND_TYPE == F32) {
+    MMA("m16n8k8.row.col.f32.tf32.tf32.f32", sums, wide, slim);
+  } else if (OPERAND_TYPE == F16) {
+    MMA("m16n8k16.row.col.f32.f16.f16.f32", sums, wide, slim);
+  } else {
+    MMA("m16n8k16.row.col.f32.bf16.bf16.f32", sums, wide, slim);
+  }
+}
+
+// `pair` holds two slim fragments, in its lower and upper half.
+INLINE void multiply_fragments(float* sums, Fragment wide, Fragment pair, int which) {
+  const uint2 high = which ? pair.high.hi : pair.high.lo, low = which ? pair.low.hi : pair.low.lo;
+  if (OPERAND_TYPE != F32) {
+    multiply_parts(sums, wide.high, high);
+    return;
+  }
+  // Tensor cores round sums toward zero, an error that would grow with the depth. So the long sum is kept outside.
+  float product[4] = {0, 0, 0, 0};
+  multiply_parts(product, wide.low, high);
+  multiply_parts(product, wide.high, low);
+  multiply_parts(product, wide.high, high);
+  UNROLL
+  for (int i = 0; i < 4; ++i) sums[i] += product[i];
+}

@@ -1,0 +1,151 @@
+// Hopper's asynchronous instructions, one wrapper each: barriers in local memory (mbarrier), tensor copies (TMA) and
+// the warp-group product (wgmma).
+
+// ---- Barriers. One completes a phase when its arrivals and expected bytes are in; phases alternate 0, 1, 0, ...
+
+typedef ulong Barrier;
+
+INLINE void init_barrier(local Barrier* barrier, int arrivals) {
+  PTX("mbarrier.init.shared.b64 [%0], %1;" ::"r"(local_address(barrier)), "r"(arrivals) : "memory");
+}
+
+INLINE void arrive(local Barrier* barrier) {
+  PTX("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(local_address(barrier)) : "memory");
+}
+
+INLINE void arrive_expecting(local Barrier* barrier, int bytes) {
+  PTX("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(local_address(barrier)), "r"(bytes) : "memory");
+}
+
+// Arrives once this work-item's `copy_async` calls so far are done.
+INLINE void arrive_after_copies(local Barrier* barrier) {
+  PTX("cp.async.mbarrier.arrive.noinc.shared.b64 [%0];" ::"r"(local_address(barrier)) : "memory");
+}
+
+// Only warps of the same work-group are awaited. Should that ever fail, the launch ends in an error, not a hang.
+INLINE void await_phase(local Barrier* barrier, int phase) {
+  PTX("{.reg .pred p; .reg .u32 tries; mov.u32 tries, 0;\n"
+      "again: mbarrier.try_wait.parity.shared.b64 p, [%0], %1; @p bra done;\n"
+      "add.u32 tries, tries, 1; setp.lt.u32 p, tries, 0x10000000; @p bra again; trap;\n"
+      "done:}" ::"r"(local_address(barrier)),
+      "r"(phase)
+      : "memory");
+}
+
+// Orders ordinary accesses with those of TMA and wgmma, which take another path to memory.
+INLINE void fence_async_local(void) { PTX("fence.proxy.async.shared::cta;" ::: "memory"); }
+INLINE void fence_async_global(void) { PTX("fence.proxy.async.global;" ::: "memory"); }
+
+// A barrier among the first `items` work-items, whole warps that may be in different code. Each size has its own.
+INLINE void barrier_among(int items) { PTX("barrier.sync %0, %1;" ::"r"(items / WARP), "r"(items) : "memory"); }
+
+// ---- Tensor copies. A box is 64 values (128 bytes) wide, and its 16-byte pieces land XORed with their row % 8.
+
+#define MAP_BYTES 128
+#define BOX_WIDTH 64
+
+#define SET_MAP(field, bits, rest, ...) \
+  PTX("tensormap.replace.tile." field ".shared::cta.b1024." bits " [%0], " rest ";" ::__VA_ARGS__ : "memory")
+
+// Writes the map of a three-axis tensor of 16-bit values, for this work-group's use. A whole warp calls it.
+INLINE void write_map(Bytes map, local uint* draft, ConstBytes data, int3 sizes, long2 byte_strides, int box_rows) {
+  draft[warp_lane()] = 0;
+  warp_barrier();
+  const uint at = local_address(draft);
+  if (warp_lane() == 0) {
+    SET_MAP("global_address", "b64", "%1", "r"(at), "l"(data));
+    SET_MAP("rank", "b32", "2", "r"(at));  // One less than the axes.
+    SET_MAP("box_dim", "b32", "0, %1", "r"(at), "r"(BOX_WIDTH));
+    SET_MAP("box_dim", "b32", "1, %1", "r"(at), "r"(box_rows));
+    SET_MAP("box_dim", "b32", "2, 1", "r"(at));
+    SET_MAP("global_dim", "b32", "0, %1", "r"(at), "r"(sizes.x));
+    SET_MAP("global_dim", "b32", "1, %1", "r"(at), "r"(sizes.y));
+    SET_MAP("global_dim", "b32", "2, %1", "r"(at), "r"(sizes.z));
+    SET_MAP("global_stride", "b64", "0, %1", "r"(at), "l"(byte_strides.x));
+    SET_MAP("global_stride", "b64", "1, %1", "r"(at), "l"(byte_strides.y));
+    SET_MAP("element_stride", "b32", "0, 1", "r"(at));
+    SET_MAP("element_stride", "b32", "1, 1", "r"(at));
+    SET_MAP("element_stride", "b32", "2, 1", "r"(at));
+    SET_MAP("elemtype", "b32", "1", "r"(at));           // 16-bit integers, since only bits move.
+    SET_MAP("interleave_layout", "b32", "0", "r"(at));  // None.
+    SET_MAP("swizzle_mode", "b32", "3", "r"(at));       // 128 bytes.
+    SET_MAP("fill_mode", "b32", "0", "r"(at));          // Zeros outside the tensor.
+  }
+  warp_barrier();
+  PTX("tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned [%0], [%1], 128;" ::"l"(map),
+      "r"(at)
+      : "memory");
+  PTX("fence.proxy.tensormap::generic.acquire.gpu [%0], 128;" ::"l"(map) : "memory");
+  warp_barrier();
+}
+
+INLINE void copy_box(local void* to, ConstBytes map, int x, int y, int z, local Barrier* arrival) {
+  PTX("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4}], [%5];" ::"r"(
+          local_address(to)),
+      "l"(map), "r"(x), "r"(y), "r"(z), "r"(local_address(arrival))
+      : "memory");
+}
+
+// ---- The product of four warps: 64 rows by SG_TILE_N columns, 16 deep, from blocks laid out as boxes are.
+
+#define WGMMA_K 16
+
+// Groups of 8 rows lie 1024 bytes apart. If the rows are values of k, further lines lie one square box apart.
+INLINE ulong matrix_descriptor(local const void* start) {
+  const ulong box_bytes = BOX_WIDTH * 128, group_bytes = 1024, swizzle_128_bytes = 1;
+  return (local_address(start) & 0x3FFFF) >> 4 | box_bytes >> 4 << 16 | group_bytes >> 4 << 32 | swizzle_128_bytes << 62;
+}
+
+// The instruction names each of its registers, so these lists grow by a strip of 32 columns at a time.
+#define WGMMA_NAMES_32 "%2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17"
+#define WGMMA_NAMES_64 WGMMA_NAMES_32 ", %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33"
+#define WGMMA_NAMES_96 WGMMA_NAMES_64 ", %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49"
+#define WGMMA_NAMES_128 WGMMA_NAMES_96 ", %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, %64, %65"
+#define WGMMA_NAMES_160 WGMMA_NAMES_128 ", %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81"
+#define WGMMA_NAMES_192 WGMMA_NAMES_160 ", %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97"
+#define WGMMA_NAMES_224 WGMMA_NAMES_192 ", %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, %112, %113"
+#define WGMMA_NAMES_256 WGMMA_NAMES_224 ", %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127, %128, %129"
+#define WGMMA_FRAGMENT(i) "+f"(sums[i][0]), "+f"(sums[i][1]), "+f"(sums[i][2]), "+f"(sums[i][3])
+#define WGMMA_STRIP(i) WGMMA_FRAGMENT(i), WGMMA_FRAGMENT(i + 1), WGMMA_FRAGMENT(i + 2), WGMMA_FRAGMENT(i + 3)
+#define WGMMA_SUMS_32 WGMMA_STRIP(0)
+#define WGMMA_SUMS_64 WGMMA_SUMS_32, WGMMA_STRIP(4)
+#define WGMMA_SUMS_96 WGMMA_SUMS_64, WGMMA_STRIP(8)
+#define WGMMA_SUMS_128 WGMMA_SUMS_96, WGMMA_STRIP(12)
+#define WGMMA_SUMS_160 WGMMA_SUMS_128, WGMMA_STRIP(16)
+#define WGMMA_SUMS_192 WGMMA_SUMS_160, WGMMA_STRIP(20)
+#define WGMMA_SUMS_224 WGMMA_SUMS_192, WGMMA_STRIP(24)
+#define WGMMA_SUMS_256 WGMMA_SUMS_224, WGMMA_STRIP(28)
+
+#define QUOTE_TOKEN(token) #token
+#define QUOTE(token) QUOTE_TOKEN(token)
+#if OPERAND_TYPE == F16
+#define WGMMA_TYPES ".f32.f16.f16"
+#else
+#define WGMMA_TYPES ".f32.bf16.bf16"
+#endif
+#if A_K_MAJOR
+#define WGMMA_TRANSPOSE_A "0"
+#else
+#define WGMMA_TRANSPOSE_A "1"
+#endif
+#if B_K_MAJOR
+#define WGMMA_TRANSPOSE_B "0"
+#else
+#define WGMMA_TRANSPOSE_B "1"
+#endif
+
+// Needs WGMMA_N: SG_TILE_N as a plain number. The descriptors pose as outputs so that they come first in the numbering.
+INLINE void start_product(float (*sums)[4], ulong a, ulong b) {
+  PTX("wgmma.mma_async.sync.aligned.m64n" QUOTE(WGMMA_N) "k16" WGMMA_TYPES " {" PASTE(WGMMA_NAMES_, WGMMA_N)
+      "}, %0, %1, 1, 1, 1, " WGMMA_TRANSPOSE_A ", " WGMMA_TRANSPOSE_B ";"
+      : "+l"(a), "+l"(b), PASTE(WGMMA_SUMS_, WGMMA_N)::"memory");
+}
+
+INLINE void open_product_group(void) { PTX("wgmma.fence.sync.aligned;" ::: "memory"); }
+INLINE void close_product_group(void) { PTX("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+INLINE void await_all_but_last_product_group(void) { PTX("wgmma.wait_group.sync.aligned 1;" ::: "memory"); }
+
+// Naming the sums keeps the compiler from reading them any earlier.
+INLINE void await_product_groups(float (*sums)[4]) {
+  PTX("wgmma.wait_group.sync.aligned 0;" : PASTE(WGMMA_SUMS_, WGMMA_N)::"memory");
+}

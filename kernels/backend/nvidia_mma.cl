@@ -1,0 +1,106 @@
+// The tile product on NVIDIA's tensor cores from Ampere on. Blocks arrive in a ring of local memory by cp.async, as
+// they lie in global memory, and each warp multiplies its part by mma.sync.
+
+#define RUN 8
+#include "backend/nvidia.cl"
+#include "common/storage.cl"
+#include "common/sub_groups.cl"
+
+#include "backend/nvidia_fragments.cl"
+#include "common/operand.cl"
+
+#define ITEM_ROWS (SG_TILE_M / 8)
+#define LOADING_ITEMS COMPUTING_ITEMS
+#include "backend/nvidia_tile.cl"
+
+#define MMA_K (2 * PIECE)
+
+// Bytes between the rows of a block. The padding gives the lanes of a fragment load different banks.
+#define PITCH(lines, k_major) ((k_major) ? TILE_K * OPERAND_SIZE + 16 : ((lines) + 8) * OPERAND_SIZE)
+#define BLOCK_BYTES(lines, k_major) (((k_major) ? (lines) : TILE_K) * PITCH(lines, k_major))
+
+typedef struct __attribute__((aligned(128))) {
+  uchar a[STAGES][BLOCK_BYTES(TILE_M, A_PIECES_K_MAJOR)];
+  uchar b[STAGES][BLOCK_BYTES(TILE_N, B_K_MAJOR)];
+} TileMemory;
+
+#include "backend/one_role.cl"
+
+INLINE int item_row(int row) { return sub_group_m() * SG_TILE_M + 8 * row + lane() / 4; }
+
+INLINE int piece_place(Side side, int line, int k) {
+  const int pitch = PITCH(side.lines, side.k_major);
+  return side.k_major ? line * pitch + k * OPERAND_SIZE : k * pitch + line * OPERAND_SIZE;
+}
+
+// The wide fragment of 16 lines from `line` on, MMA_K deep from `k` on.
+INLINE uint4 load_fragment(local const uchar* block, Side side, int line, int k) {
+  uint x, y, z, w;
+  // ldmatrix loads four 8 x 16-byte matrices, and each lane points at one row of one.
+  const int matrix_line = line + lane() / 8 % 2 * 8, matrix_k = k + lane() / 16 * PIECE, row = lane() % 8;
+  if (side.k_major) {
+    PTX("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+        : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
+        : "r"(local_address(block + piece_place(side, matrix_line + row, matrix_k)))
+        : "memory");
+  } else if (OPERAND_SIZE == 2) {
+    PTX("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+        : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
+        : "r"(local_address(block + piece_place(side, matrix_line, matrix_k + row)))
+        : "memory");
+  } else {
+    local const uint* near = (local const uint*)(block + piece_place(side, line + lane() / 4, k + lane() % 4));
+    local const uint* far = near + PIECE * PITCH(side.lines, false) / 4;
+    x = near[0], y = near[8], z = far[0], w = far[8];
+  }
+  return (uint4)(x, y, z, w);
+}
+
+INLINE void multiply_block(Accumulator* sums, local const uchar* a_block, local const uchar* b_block) {
+  UNROLL
+  for (int step = 0; step < TILE_K / MMA_K / K_SLICES; ++step) {
+    const int k = (step * K_SLICES + k_slice()) * MMA_K;
+    Fragment bands[SG_TILE_M / 16];
+    UNROLL
+    for (int band = 0; band < SG_TILE_M / 16; ++band) {
+      bands[band] = make_fragment(load_fragment(a_block, SIDE_A, sub_group_m() * SG_TILE_M + 16 * band, k));
+    }
+    UNROLL
+    for (int pair = 0; pair < SG_TILE_N / 16; ++pair) {
+      // A wide fragment of B is two slim ones, interleaved.
+      const Fragment columns =
+          make_fragment(load_fragment(b_block, SIDE_B, sub_group_n() * SG_TILE_N + 16 * pair, k).xzyw);
+      UNROLL
+      for (int i = 0; i < SG_TILE_M / 8; ++i) {
+        multiply_fragments(sums->at[i / 2][2 * pair + i % 2], bands[i / 2], columns, i % 2);
+      }
+    }
+  }
+}
+
+INLINE void multiply(Multiplier* multiplier, Accumulator* sums, Operand a, Operand b, int depth) {
+  local TileMemory* memory = multiplier->memory;
+  Cursor a_cursors[ITEM_PIECES(TILE_M)], b_cursors[ITEM_PIECES(TILE_N)];
+  start_cursors(a_cursors, a, SIDE_A);
+  start_cursors(b_cursors, b, SIDE_B);
+  const bool has_rows = a.first + sub_group_m() * SG_TILE_M < a.end;
+
+  // Copies run STAGES - 1 blocks ahead, so the first turns only copy.
+  int filling = 0;
+  NO_UNROLL
+  for (int k = (1 - STAGES) * TILE_K; k < depth; k += TILE_K) {
+    if (k >= 0) {
+      AWAIT_COPY_GROUPS(STAGES - 2);
+      barrier(CLK_LOCAL_MEM_FENCE);  // Block k is whole, and everyone has left the stage that fills next.
+    }
+    const int ahead = k + (STAGES - 1) * TILE_K;
+    if (ahead < depth) {
+      copy_block(memory->a[filling], a_cursors, a, SIDE_A, ahead, depth);
+      copy_block(memory->b[filling], b_cursors, b, SIDE_B, ahead, depth);
+    }
+    close_copy_group();
+    filling = filling + 1 == STAGES ? 0 : filling + 1;
+    if (k >= 0 && has_rows) multiply_block(sums, memory->a[filling], memory->b[filling]);
+  }
+  barrier(CLK_LOCAL_MEM_FENCE);  // The memory is free.
+}

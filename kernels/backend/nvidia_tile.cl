@@ -1,0 +1,83 @@
+// What mma.sync and wgmma tiles share: the layout of their sums, and asynchronous copies of operand blocks.
+//
+// With g = lane / 4 and c = lane % 4, a work-item holds rows g and g + 8 of each band of 16 rows, and columns 2c and
+// 2c + 1 of each fragment of 8. A run is its share of four fragments, a strip of 32 columns.
+//
+// Needs ITEM_ROWS and LOADING_ITEMS.
+
+#define ITEM_RUNS (SG_TILE_N / 32)
+#define UNROLL_TILE UNROLL
+
+typedef struct {
+  float at[ITEM_ROWS / 2][SG_TILE_N / 8][4];  // Band, fragment, value.
+} Accumulator;
+
+INLINE Run read_run(const Accumulator* sums, int row, int run) {
+  RunValues values;
+  UNROLL
+  for (int i = 0; i < RUN; ++i) values.at[i] = sums->at[row / 2][4 * run + i / 2][row % 2 * 2 + i % 2];
+  return values.run;
+}
+
+INLINE void write_run(Accumulator* sums, int row, int run, Run value) {
+  const RunValues values = {value};
+  UNROLL
+  for (int i = 0; i < RUN; ++i) sums->at[row / 2][4 * run + i / 2][row % 2 * 2 + i % 2] = values.at[i];
+}
+
+INLINE int item_column(void) { return warp_lane() % 4 * RUN; }
+
+// Transposes the 4 x 4 pairs of four lanes, so that each holds 8 neighbouring columns. The whole warp takes part.
+INLINE Run in_column_order(Run run) {
+  RunValues values = {run};
+  UNROLL
+  for (int lanes_apart = 1; lanes_apart <= 2; ++lanes_apart) {
+    const bool upper = warp_lane() & lanes_apart;
+    const int values_apart = 2 * lanes_apart;
+    UNROLL
+    for (int i = 0; i < RUN; ++i) {
+      if (i & values_apart) continue;
+      const float first = values.at[i], second = values.at[i + values_apart];
+      const float received = shuffle_xor(upper ? first : second, lanes_apart);
+      values.at[i] = upper ? received : first;
+      values.at[i + values_apart] = upper ? second : received;
+    }
+  }
+  return values.run;
+}
+
+#define ITEM_PIECES(lines) CEIL_DIV(BLOCK_PIECES(lines), LOADING_ITEMS)
+
+// The byte at which a piece lies in its block of local memory.
+INLINE int piece_place(Side side, int line, int k);
+
+INLINE int item_piece(int turn) { return turn * LOADING_ITEMS + item_id() % LOADING_ITEMS; }
+
+INLINE bool has_piece(Side side, int turn) {
+  return BLOCK_PIECES(side.lines) % LOADING_ITEMS == 0 || item_piece(turn) < BLOCK_PIECES(side.lines);
+}
+
+INLINE void start_cursors(Cursor* cursors, Operand operand, Side side) {
+  UNROLL
+  for (int turn = 0; turn < ITEM_PIECES(side.lines); ++turn) {
+    cursors[turn] = start_cursor(operand, side, item_piece(turn) % BLOCK_PIECES(side.lines));
+  }
+}
+
+INLINE void copy_block(local uchar* block, const Cursor* cursors, Operand operand, Side side, int k, int depth) {
+  UNROLL
+  for (int turn = 0; turn < ITEM_PIECES(side.lines); ++turn) {
+    if (!has_piece(side, turn)) continue;
+    const int index = item_piece(turn);
+    const Piece piece = piece_at(cursors[turn], operand, side, index, k, depth);
+    local uchar* to = block + piece_place(side, piece_line(side, index), piece_k(side, index));
+    if (side.aligned) {
+      copy_async(to, piece.data, piece.count * OPERAND_SIZE);
+    } else if (OPERAND_SIZE == 4) {
+      UNROLL
+      for (int i = 0; i < PIECE; ++i) copy_word_async(to + 4 * i, piece.data + 4 * i * piece.step, i < piece.count);
+    } else {
+      *(local uint4*)to = load_piece(piece, false);
+    }
+  }
+}

@@ -1,0 +1,207 @@
+// The tile product on Hopper, for aligned 16-bit operands. A sub-group is four warps, which multiply 64 rows by wgmma.
+// Further warps only load: they fill a ring of local memory, and run ahead into the next tile while the others finish
+// this one. Both roles run the operation's code, so a work-group takes tile after tile.
+//
+// Needs A_MAPPED and B_MAPPED: 1 if TMA loads the operand, which must then be described. Others load by cp.async.
+
+#define RUN 8
+#include "backend/nvidia.cl"
+#include "common/storage.cl"
+#include "common/sub_groups.cl"
+
+#include "backend/nvidia_hopper.cl"
+#include "common/operand.cl"
+
+#define ALL_MAPPED (A_MAPPED && B_MAPPED)
+#define ITEM_ROWS 2
+#define LOADING_ITEMS (ALL_MAPPED ? WARP : 4 * WARP)
+#include "backend/nvidia_tile.cl"
+
+#define WORK_GROUP_SIZE (COMPUTING_ITEMS + LOADING_ITEMS)
+#define TAKES_MANY_TILES
+
+#define LINE_BYTES (TILE_K * OPERAND_SIZE)
+#define MESSAGES 2
+
+// A place in a ring is `full` once written, and `empty` once every reading warp has left it.
+typedef struct __attribute__((aligned(1024))) {
+  uchar a[STAGES][TILE_M * LINE_BYTES];
+  uchar b[STAGES][TILE_N * LINE_BYTES];
+  uint map_draft[MAP_BYTES / 4];
+  int8 messages[MESSAGES];
+  Barrier stage_full[STAGES], stage_empty[STAGES], message_full[MESSAGES], message_empty[MESSAGES];
+} TileMemory;
+
+typedef struct {
+  int place, phase;
+} RingPosition;
+
+INLINE void advance(RingPosition* position, int places) {
+  if (++position->place == places) position->place = 0, position->phase ^= 1;
+}
+
+typedef struct {
+  local TileMemory* memory;
+  bool computes;
+  RingPosition stage, message;
+} Multiplier;
+
+INLINE void init_rings(local TileMemory* memory) {
+  if (item_id() == 0) {
+    for (int i = 0; i < STAGES; ++i) {
+      init_barrier(&memory->stage_full[i], (A_MAPPED || B_MAPPED) + (ALL_MAPPED ? 0 : LOADING_ITEMS));
+      init_barrier(&memory->stage_empty[i], COMPUTING_ITEMS / WARP);
+    }
+    for (int i = 0; i < MESSAGES; ++i) {
+      init_barrier(&memory->message_full[i], 1);
+      init_barrier(&memory->message_empty[i], WORK_GROUP_SIZE / WARP);
+    }
+    fence_async_local();
+  }
+  barrier(CLK_LOCAL_MEM_FENCE);  // The barriers exist.
+}
+
+// Each role gets its own copy of the code, in which `computes` is a constant.
+#define IN_EACH_ROLE(memory, call)                           \
+  init_rings(memory);                                        \
+  if (item_id() < COMPUTING_ITEMS) {                         \
+    Multiplier role = {memory, true, {0, 0}, {0, 0}};        \
+    Multiplier* const multiplier = &role;                    \
+    call;                                                    \
+  } else {                                                   \
+    Multiplier role = {memory, false, {0, 0}, {0, 0}};       \
+    Multiplier* const multiplier = &role;                    \
+    call;                                                    \
+    if (!ALL_MAPPED) PTX("cp.async.wait_all;" ::: "memory"); \
+  }
+
+// The loading work-item that speaks for the work-group.
+INLINE bool leads(const Multiplier* multiplier) { return !multiplier->computes && item_id() == COMPUTING_ITEMS; }
+
+INLINE void leave(local Barrier* empty) {
+  warp_barrier();
+  if (warp_lane() == 0) arrive(empty);
+}
+
+// Every work-item gets the leader's message, each when it is ready for it.
+INLINE int8 broadcast(Multiplier* multiplier, int8 message) {
+  local TileMemory* memory = multiplier->memory;
+  const RingPosition at = multiplier->message;
+  if (leads(multiplier)) {
+    await_phase(&memory->message_empty[at.place], at.phase ^ 1);
+    memory->messages[at.place] = message;
+    arrive(&memory->message_full[at.place]);
+  }
+  warp_barrier();
+  await_phase(&memory->message_full[at.place], at.phase);
+  message = memory->messages[at.place];
+  leave(&memory->message_empty[at.place]);
+  advance(&multiplier->message, MESSAGES);
+  return message;
+}
+
+INLINE int item_row(int row) { return sub_group_m() * SG_TILE_M + lane() / WARP * 16 + 8 * row + warp_lane() / 4; }
+
+// Lines in one box. A box of an operand that is not k-major is always square.
+INLINE int box_lines(Side side) { return side.lines % BOX_WIDTH == 0 ? BOX_WIDTH : BOX_WIDTH / 2; }
+
+INLINE int piece_place(Side side, int line, int k) {
+  const int row = side.k_major ? line : line / BOX_WIDTH * BOX_WIDTH + k;
+  const int column = side.k_major ? k : line % BOX_WIDTH;
+  return row * LINE_BYTES + (column / PIECE ^ row % 8) * 16;
+}
+
+INLINE void describe(Multiplier* multiplier, Tensor tensor, Side side) {
+  if (!multiplier->computes && item_id() < COMPUTING_ITEMS + WARP) {
+    const int3 sizes = side.k_major ? (int3)(tensor.depth, tensor.lines, tensor.matrices)
+                                    : (int3)(tensor.lines, tensor.depth, tensor.matrices);
+    write_map(tensor.map, multiplier->memory->map_draft, tensor.data, sizes,
+              (long2)(tensor.stride, tensor.matrix_stride) * OPERAND_SIZE, box_lines(side));
+  }
+}
+
+// Boxes of A that hold no row of the tile stay away.
+INLINE int wanted_rows(Operand a) { return min(ROUND_UP(a.end - a.first, BOX_WIDTH), TILE_M); }
+
+INLINE void copy_boxes(local uchar* block, Operand operand, Side side, int lines, int k, local Barrier* full) {
+  UNROLL
+  for (int line = 0; line < side.lines; line += box_lines(side)) {
+    if (line >= lines) break;
+    const int index = find_line(operand, side, line).index, depth = operand.first_k + k;
+    copy_box(block + line * LINE_BYTES, operand.tensor.map, side.k_major ? depth : index, side.k_major ? index : depth,
+             operand.matrix, full);
+  }
+}
+
+INLINE void load_blocks(Multiplier* multiplier, Operand a, Operand b, int depth) {
+  local TileMemory* memory = multiplier->memory;
+  Cursor a_cursors[A_MAPPED ? 1 : ITEM_PIECES(TILE_M)], b_cursors[B_MAPPED ? 1 : ITEM_PIECES(TILE_N)];
+  if (!A_MAPPED) start_cursors(a_cursors, a, SIDE_A);
+  if (!B_MAPPED) start_cursors(b_cursors, b, SIDE_B);
+  const int rows = wanted_rows(a);
+  NO_UNROLL
+  for (int k = 0; k < depth; k += TILE_K) {
+    const int stage = multiplier->stage.place;
+    local Barrier* full = &memory->stage_full[stage];
+    await_phase(&memory->stage_empty[stage], multiplier->stage.phase ^ 1);
+    if ((A_MAPPED || B_MAPPED) && leads(multiplier)) {
+      arrive_expecting(full, (A_MAPPED * rows + B_MAPPED * TILE_N) * LINE_BYTES);
+      if (A_MAPPED) copy_boxes(memory->a[stage], a, SIDE_A, rows, k, full);
+      if (B_MAPPED) copy_boxes(memory->b[stage], b, SIDE_B, TILE_N, k, full);
+    }
+    if (!A_MAPPED) copy_block(memory->a[stage], a_cursors, a, SIDE_A, k, depth);
+    if (!B_MAPPED) copy_block(memory->b[stage], b_cursors, b, SIDE_B, k, depth);
+    if (!ALL_MAPPED) arrive_after_copies(full);
+    warp_barrier();  // No lane falls a whole ring behind, where it would mistake the phase.
+    advance(&multiplier->stage, STAGES);
+  }
+}
+
+INLINE ulong describe_step(local const uchar* block, Side side, int line, int step) {
+  const int step_bytes = side.k_major ? WGMMA_K * OPERAND_SIZE : WGMMA_K * LINE_BYTES;
+  return matrix_descriptor(block + line * LINE_BYTES) + step * step_bytes / 16;
+}
+
+INLINE void multiply_blocks(Multiplier* multiplier, Accumulator* sums, int depth) {
+  local TileMemory* memory = multiplier->memory;
+  int previous = -1;
+  NO_UNROLL
+  for (int k = 0; k < depth; k += TILE_K) {
+    const int stage = multiplier->stage.place;
+    await_phase(&memory->stage_full[stage], multiplier->stage.phase);
+    if (!ALL_MAPPED) fence_async_local();
+    open_product_group();
+    UNROLL
+    for (int step = 0; step < TILE_K / WGMMA_K; ++step) {
+      start_product(sums->at[0], describe_step(memory->a[stage], SIDE_A, sub_group_m() * SG_TILE_M, step),
+                    describe_step(memory->b[stage], SIDE_B, sub_group_n() * SG_TILE_N, step));
+    }
+    close_product_group();
+    await_all_but_last_product_group();
+    if (previous >= 0) leave(&memory->stage_empty[previous]);
+    previous = stage;
+    advance(&multiplier->stage, STAGES);
+  }
+  await_product_groups(sums->at[0]);
+  if (previous >= 0) leave(&memory->stage_empty[previous]);
+}
+
+// A sub-group without rows leaves the tensor cores to the other, which halves the time of a short tile.
+INLINE void skip_blocks(Multiplier* multiplier, int depth) {
+  NO_UNROLL
+  for (int k = 0; k < depth; k += TILE_K) {
+    await_phase(&multiplier->memory->stage_full[multiplier->stage.place], multiplier->stage.phase);
+    leave(&multiplier->memory->stage_empty[multiplier->stage.place]);
+    advance(&multiplier->stage, STAGES);
+  }
+}
+
+INLINE void multiply(Multiplier* multiplier, Accumulator* sums, Operand a, Operand b, int depth) {
+  if (!multiplier->computes) {
+    load_blocks(multiplier, a, b, depth);
+  } else if (sub_group_m() * SG_TILE_M < wanted_rows(a)) {
+    multiply_blocks(multiplier, sums, depth);
+  } else {
+    skip_blocks(multiplier, depth);
+  }
+}

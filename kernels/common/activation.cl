@@ -1,0 +1,25 @@
+// Element-wise functions. All of them pass NaN on, which `fmax` and `clamp` would not.
+
+// Numbered as the host's Activation.
+#define IDENTITY 0
+#define RELU 1
+#define SIGMOID 2
+#define TANH 3
+#define HARD_SIGMOID 4
+#define GELU 5
+#define SILU 6
+#define SWIGLU 7
+
+INLINE Run at_least(Run x, float low) { return select(x, (Run)low, x < low); }
+INLINE Run between(Run x, float low, float high) { return select(at_least(x, low), (Run)high, x > high); }
+
+// For SWIGLU this is the gating half.
+INLINE Run activate(int function, Run x, float slope, bool rough) {
+  if (function == RELU) return at_least(x, 0.0f);
+  if (function == SIGMOID) return sigmoid_of(x, rough);
+  if (function == TANH) return tanh_of(x, rough);
+  if (function == HARD_SIGMOID) return between(slope * x + 0.5f, 0.0f, 1.0f);
+  if (function == GELU) return 0.5f * x * (1.0f + erf(x * M_SQRT1_2_F));
+  if (function == SILU || function == SWIGLU) return x * sigmoid_of(x, rough);
+  return x;
+}

@@ -1,0 +1,42 @@
+// What every kernel file builds on.
+//
+// Needs RUN: the number of neighbouring values that a work-item handles as one vector (2, 4, 8 or 16).
+
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLL _Pragma("unroll")
+#define NO_UNROLL _Pragma("unroll 1")
+
+#define PASTE_TOKENS(a, b) a##b
+#define PASTE(a, b) PASTE_TOKENS(a, b)
+#define CEIL_DIV(a, b) (((a) + (b)-1) / (b))
+#define ROUND_UP(a, b) (CEIL_DIV(a, b) * (b))
+#define LARGER(a, b) ((a) > (b) ? (a) : (b))
+#define SMALLER(a, b) ((a) < (b) ? (a) : (b))
+
+// Storage types, numbered as the host's DataType.
+#define F32 0
+#define F16 1
+#define BF16 2
+#define SIZE_OF(type) ((type) == F32 ? 4 : 2)
+
+typedef PASTE(float, RUN) Run;
+
+// A run in a 16-bit type, two values to a word.
+#if RUN == 2
+#define RUN_WORDS uint
+#elif RUN == 4
+#define RUN_WORDS uint2
+#elif RUN == 8
+#define RUN_WORDS uint4
+#else
+#define RUN_WORDS uint8
+#endif
+typedef RUN_WORDS RunWords;
+
+// Indexed access to a run. With constant indices it costs nothing.
+typedef union {
+  Run run;
+  float at[RUN];
+} RunValues;
+
+INLINE int item_id(void) { return (int)get_local_id(0); }

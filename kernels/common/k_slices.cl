@@ -1,0 +1,25 @@
+// Adds the partial sums of K_SLICES sub-groups in local memory, in a fixed order.
+//
+// Work-items at the same place in each slice hold partial sums of the same runs. The runs form parts, which the
+// operation finishes one by one. After `share_partial` on every run and a barrier, the parts are dealt out among those
+// work-items: each finishes `owned_part(0)`, `owned_part(1)`, ... as long as there is such a part. With one slice
+// nothing touches memory, and `owned_part(i)` is the constant i.
+
+#define PARTIALS_SIZE(runs) (K_SLICES > 1 ? (runs)*COMPUTING_ITEMS : 1)
+#define OWNED_PARTS(parts) CEIL_DIV(parts, K_SLICES)
+
+INLINE int owned_part(int turn) { return turn * K_SLICES + k_slice(); }
+
+INLINE void share_partial(local Run* partials, int run, Run value) {
+  if (K_SLICES > 1) partials[run * COMPUTING_ITEMS + item_id()] = value;
+}
+
+// `unsliced` is the result when there is one slice.
+INLINE Run total_of(local const Run* partials, int run, Run unsliced) {
+  if (K_SLICES == 1) return unsliced;
+  local const Run* first = partials + run * COMPUTING_ITEMS + item_id() % SLICE_ITEMS;
+  Run total = first[0];
+  UNROLL
+  for (int slice = 1; slice < K_SLICES; ++slice) total += first[slice * SLICE_ITEMS];
+  return total;
+}

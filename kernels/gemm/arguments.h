@@ -1,0 +1,35 @@
+// What the host tells the GEMM kernel.
+
+#ifdef __cplusplus
+#pragma once
+#endif
+#include "common/arguments.h"
+
+// One listed group, or all ragged ones. The row stride of A or B is whichever of its strides is not one.
+ARGUMENT_STRUCT(GemmGroup, {
+  Layout a;
+  Layout b;
+  Layout c;
+  Layout d;
+  int m;
+  int n;  // Columns of D.
+  int k;
+  int first_tile;  // Listed groups only.
+  float alpha;
+  float beta;  // Zero if there is no C.
+})
+
+ARGUMENT_STRUCT(GemmLaunch, {
+  GemmGroup ragged;
+  Layout bias;
+  Index offsets_offset;
+  Index gather_offset;
+  Index scatter_offset;
+  Index row_scale_offset;
+  int groups;
+  int tiles;  // Including the empty ones that ragged groups leave.
+  int a_rows;
+  int d_rows;
+  int k_splits;
+  int zero_tail;
+})

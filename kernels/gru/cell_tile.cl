@@ -1,0 +1,177 @@
+// One tick of one tile of a cell: two passes of the back end's product, over the input and over the state, and then the
+// gates. A tile is TILE_M batch rows by TILE_N / 3 hidden units.
+//
+// Needs a back end, and the macros of scratch_state.cl and gates.cl.
+
+#include "common/k_slices.cl"
+#include "gru/scratch_state.cl"
+
+#define TILE_UNITS (TILE_N / GATES)
+#define ROW_PARTS (ITEM_RUNS / GATES)
+#define PARTS (ITEM_ROWS * ROW_PARTS)
+
+typedef union {
+  TileMemory blocks;
+  Run partials[PARTIALS_SIZE(PARTS * SUMS)];
+} CellMemory;
+
+typedef struct {
+  Moment at;
+  int first_row, first_unit;
+} CellTile;
+
+INLINE int row_tiles(const Gru* gru) { return CEIL_DIV(gru->pass.batch, TILE_M); }
+INLINE int unit_tiles(const Gru* gru) { return CEIL_DIV(gru->pass.packing.hidden, TILE_UNITS); }
+
+// ---- Layers overlap as a wavefront: on a diagonal, each runs `lag` ticks behind the one below.
+
+INLINE int first_layer_on(const Gru* gru, int diagonal, int lag) {
+  return max(diagonal - gru->pass.steps * PHASES + lag, 0) / lag;
+}
+
+INLINE int layers_on(const Gru* gru, int diagonal, int lag) {
+  return min(diagonal / lag + 1, gru->pass.layers) - first_layer_on(gru, diagonal, lag);
+}
+
+INLINE int diagonals(const Gru* gru, int lag) { return gru->pass.steps * PHASES + (gru->pass.layers - 1) * lag; }
+
+// Tiles are numbered by layer, direction, rows and units.
+INLINE CellTile tile_on(const Gru* gru, int diagonal, int lag, int number) {
+  const int band = number / unit_tiles(gru), cell = band / row_tiles(gru), directions = gru->pass.packing.directions;
+  const int layer = first_layer_on(gru, diagonal, lag) + cell / directions;
+  const CellTile tile = {{layer, cell % directions, gru->pass.first_step * PHASES + diagonal - layer * lag},
+                         band % row_tiles(gru) * TILE_M,
+                         number % unit_tiles(gru) * TILE_UNITS};
+  return tile;
+}
+
+// ---- The products
+
+#define CELL_MAPS 3
+
+INLINE Bytes map_of(Bytes maps, int which) { return maps + (CELL_MAPS * get_group_id(0) + which) * MAP_BYTES; }
+
+INLINE Tensor input_tensor(const Gru* gru, Bytes maps) {
+  const Layout x = gru->pass.x;
+  const Tensor tensor = {gru->x + x.offset * OPERAND_SIZE, x.row_stride, x.matrix_stride, gru->pass.batch,
+                         gru->pass.input, gru->pass.x_matrices, 0, map_of(maps, 0)};
+  return tensor;
+}
+
+INLINE Tensor state_tensor(const Gru* gru, Bytes maps) {
+  const GruPacking packing = gru->pass.packing;
+  const Tensor tensor = {gru->scratch + gru->pass.operands_start, packing.hidden_pitch,
+                         (long)gru->pass.batch * packing.hidden_pitch, gru->pass.batch, packing.hidden,
+                         GRU_OPERAND_COPIES * packing.cells, 0, map_of(maps, 1)};
+  return tensor;
+}
+
+INLINE Tensor weight_tensor(const Gru* gru, Bytes maps) {
+  const GruPacking packing = gru->pass.packing;
+  const Tensor tensor = {gru->weights, B_K_MAJOR ? packing.depth : packing.columns,
+                         (long)packing.columns * packing.depth, packing.columns, packing.depth, packing.cells, 0,
+                         map_of(maps, 2)};
+  return tensor;
+}
+
+INLINE void describe_tensors(Multiplier* multiplier, const Gru* gru, Bytes maps) {
+  describe(multiplier, input_tensor(gru, maps), SIDE_A);
+  describe(multiplier, state_tensor(gru, maps), SIDE_A);
+  describe(multiplier, weight_tensor(gru, maps), SIDE_B);
+}
+
+INLINE void multiply_source(Multiplier* multiplier, Accumulator* sums, const Gru* gru, Bytes maps, CellTile tile,
+                            bool recurrent) {
+  const Moment at = tile.at;
+  const int cell = cell_index(gru, at.layer, at.direction), step = step_of(at);
+  Operand a = {state_tensor(gru, maps), 0, tile.first_row, gru->pass.batch, 0};
+  if (recurrent) {
+    a.matrix = scratch_matrix(gru, phase_of(at) ? RESET_COPY : copy_before(step), cell);
+  } else if (at.layer > 0) {
+    a.matrix = scratch_matrix(gru, copy_before(step + 1), cell - 1);
+  } else {
+    a.tensor = input_tensor(gru, maps);
+    a.matrix = x_matrix(gru, at.direction, time_of(gru, at.direction, step));
+  }
+  const Operand b = {weight_tensor(gru, maps), cell, tile.first_unit * GATES, gru->pass.packing.columns,
+                     recurrent ? 0 : gru->pass.packing.hidden_pitch};
+  multiply(multiplier, sums, a, b, recurrent || phase_of(at) == 0 ? a.tensor.depth : 0);
+}
+
+// Returns once the input, or the state, that a tile reads is there. The strategy defines it.
+typedef struct Waiter Waiter;
+INLINE void await_source(Waiter* waiter, const Multiplier* multiplier, const Gru* gru, CellTile tile, bool recurrent);
+
+typedef struct {
+  Accumulator gates;           // Its candidate is that of the second pass.
+  Run first_candidate[PARTS];  // That of the first.
+  bool recurrent_first;
+} CellSums;
+
+INLINE int unit_of(CellTile tile, int part) {
+  return tile.first_unit + (sub_group_n() * ROW_PARTS + part % ROW_PARTS) * STRIP + item_column();
+}
+
+// Starting a sum at its bias fetches that while the first blocks load.
+INLINE void start_sum(CellSums* sums, const Gru* gru, CellTile tile, int gate, int sum) {
+  UNROLL_TILE
+  for (int strip = 0; strip < ROW_PARTS; ++strip) {
+    const int unit = min(unit_of(tile, strip), gru->pass.packing.hidden_pitch - RUN);
+    const Run bias = load_bias(gru, cell_index(gru, tile.at.layer, tile.at.direction), sum, unit);
+    UNROLL_TILE
+    for (int row = 0; row < ITEM_ROWS; ++row) {
+      write_run(&sums->gates, row, strip * GATES + gate, k_slice() == 0 ? bias : (Run)0.0f);
+    }
+  }
+}
+
+INLINE void multiply_cell(Multiplier* multiplier, Waiter* waiter, CellSums* sums, const Gru* gru, Bytes maps,
+                          CellTile tile) {
+  // Whichever is there first goes first: at the start of a sequence the state, and later the input.
+  sums->recurrent_first = tile.at.tick == 0;
+  start_sum(sums, gru, tile, RESET, RESET);
+  start_sum(sums, gru, tile, UPDATE, UPDATE);
+  UNROLL_TILE
+  for (int part = 0; part < PARTS; ++part) {
+    write_run(&sums->gates, part / ROW_PARTS, part % ROW_PARTS * GATES + CANDIDATE, 0.0f);
+  }
+  NO_UNROLL
+  for (int pass = 0; pass < 2; ++pass) {
+    const bool recurrent = (pass == 0) == sums->recurrent_first;
+    UNROLL_TILE
+    for (int part = 0; part < PARTS; ++part) {
+      sums->first_candidate[part] = read_run(&sums->gates, part / ROW_PARTS, part % ROW_PARTS * GATES + CANDIDATE);
+    }
+    start_sum(sums, gru, tile, CANDIDATE, recurrent ? RECURRENT_CANDIDATE : INPUT_CANDIDATE);
+    await_source(waiter, multiplier, gru, tile, recurrent);
+    multiply_source(multiplier, &sums->gates, gru, maps, tile, recurrent);
+  }
+}
+
+// ---- The gates
+
+INLINE Run partial_sum(const CellSums* sums, int part, int sum) {
+  const Run last = read_run(&sums->gates, part / ROW_PARTS, part % ROW_PARTS * GATES + min(sum, CANDIDATE));
+  if (sum < INPUT_CANDIDATE) return last;
+  return (sum == RECURRENT_CANDIDATE) == sums->recurrent_first ? sums->first_candidate[part] : last;
+}
+
+INLINE void finish_cell(const CellSums* sums, local Run* partials, const Gru* gru, CellTile tile) {
+  if (K_SLICES > 1) {
+    UNROLL_TILE
+    for (int i = 0; i < PARTS * SUMS; ++i) share_partial(partials, i, partial_sum(sums, i / SUMS, i % SUMS));
+    barrier(CLK_LOCAL_MEM_FENCE);  // Every slice's sums are there.
+  }
+  UNROLL_TILE
+  for (int turn = 0; turn < OWNED_PARTS(PARTS); ++turn) {
+    const int part = owned_part(turn);
+    const int row = tile.first_row + item_row(part / ROW_PARTS), unit = unit_of(tile, part);
+    if (part >= PARTS || row >= gru->pass.batch || unit >= gru->pass.packing.hidden) continue;
+    GateSums totals;
+    UNROLL
+    for (int sum = 0; sum < SUMS; ++sum) {
+      totals.of[sum] = total_of(partials, part * SUMS + sum, partial_sum(sums, turn, sum));
+    }
+    advance_state(gru, tile.at, row, unit, totals, load_state(gru, tile.at, row, unit));
+  }
+}

@@ -1,0 +1,213 @@
+// The step loop of a work-group whose weights are on chip. It owns TILE_N / 3 units of TILE_M batch rows of one cell.
+//
+// Needs TEAM: 1 if work-groups exchange the state, or 0 if this one owns every unit; and STACKED: 1 if the team holds
+// several layers.
+
+#define PARTS (UNIT_TILES * ROW_TILES * 2)
+#define OWNED OWNED_PARTS(PARTS)
+#define PROJECTED (INPUT == 0)
+
+typedef struct {
+  LocalWeights weights;
+  Run partials[PARTIALS_SIZE(PARTS * SUMS)];
+  uint4 input[STAGES][LARGER(FRAME_PIECES(INPUT), 1)];
+  uint4 state[2][TEAM ? 1 : FRAME_PIECES(HIDDEN)];
+} ChipMemory;
+
+// What a work-group is to run.
+typedef struct {
+  int layer, direction, first_row, first_unit;
+  int first_step, end_step;  // Counted from the start of the launch.
+  bool stop_at_reset;        // Reset-before: post r * h, and leave the state as it was.
+  Bytes history;             // This cell's.
+  long history_bytes;        // The layer below lies this far back.
+  global float* pending;     // This cell's state, [TILE_M, hidden_pitch], until the whole team is known to be done.
+} Shift;
+
+// Two neighbouring units of one row, which this work-item carries from step to step.
+typedef struct {
+  int row, unit;  // The row counts from the tile's first.
+  bool posted;    // They lie in a piece that others read.
+  bool real;
+  int length;
+  float attention;
+  Run state;
+  Run start[SUMS];  // The bias, and any input product.
+  long y_index;
+} Pair;
+
+INLINE int first_unit_of_item(Shift shift) {
+  return shift.first_unit + sub_group_n() * UNIT_TILES * 16 + lane() / 4 * 2;
+}
+
+INLINE Run partial_sum(const ChipSums* sums, int part, int sum) {
+  const float* fragment = sums->of[part / 2 / ROW_TILES][part / 2 % ROW_TILES][sum];
+  return (Run)(fragment[part % 2], fragment[part % 2 + 2]);
+}
+
+// Padding units stay zero, or an infinite input would make NaN of them and then of all others.
+INLINE Run without_padding(const Pair* pair, Run values) {
+  if (HIDDEN % TILE_UNITS == 0) return values;
+  return (Run)(pair->unit < HIDDEN ? values.x : 0.0f, pair->unit + 1 < HIDDEN ? values.y : 0.0f);
+}
+
+INLINE global Run* pending_of(const Gru* gru, Shift shift, const Pair* pair) {
+  return (global Run*)(shift.pending + pair->row * gru->pass.packing.hidden_pitch + pair->unit);
+}
+
+INLINE void start_pair(Pair* pair, const Gru* gru, Shift shift, int part) {
+  const int cell = cell_index(gru, shift.layer, shift.direction);
+  pair->row = part / 2 % ROW_TILES * 8 + lane() % 4 * 2 + part % 2;
+  pair->unit = first_unit_of_item(shift) + part / 2 / ROW_TILES * 16;
+  const int row = shift.first_row + pair->row;
+  pair->posted = part < PARTS && row < gru->pass.batch && pair->unit < ROUND_UP(HIDDEN, PIECE);
+  pair->real = pair->posted && pair->unit < HIDDEN;
+  pair->length = pair->real ? length_of(gru, row) : 0;
+  pair->attention = 0.0f;
+  pair->state = 0.0f;
+  if (pair->real) {
+    pair->state = TEAM && shift.first_step > 0 ? *pending_of(gru, shift, pair) : load_h0(gru, cell, row, pair->unit);
+  }
+  UNROLL
+  for (int sum = 0; sum < SUMS; ++sum) pair->start[sum] = load_bias(gru, cell, sum, pair->real ? pair->unit : 0);
+  const int time = time_of(gru, shift.direction, gru->pass.first_step + shift.first_step);
+  pair->y_index = y_index(gru, shift.direction, time, row, pair->unit);
+}
+
+// Makes units the operand of a tick.
+INLINE void publish(local ChipMemory* memory, Shift shift, const Pair* pair, int tick, Run values) {
+  if (!pair->posted) return;
+  const int place = place_in_frame(pair->row, pair->unit);
+  values = without_padding(pair, values);
+  if (TEAM) {
+    post_units(shift.history + tick * FRAME_BYTES(HIDDEN) + place, values);
+  } else if (OPERAND_TYPE == F32) {
+    *(local Run*)((local uchar*)memory->state[tick % 2] + place) = values;
+  } else {
+    *(local RunWords*)((local uchar*)memory->state[tick % 2] + place) = narrow(values, OPERAND_TYPE);
+  }
+}
+
+// What a step reads from global memory. It is asked for first and used last.
+INLINE GateSums fetch_step(Pair* pair, const Gru* gru, Shift shift, int time) {
+  const int row = shift.first_row + pair->row;
+  GateSums projected = {{(Run)0.0f, (Run)0.0f, (Run)0.0f, (Run)0.0f}};
+  if (HAS_ATTENTION && pair->real) pair->attention = attention_at(gru, time, row);
+  if (PROJECTED && pair->real) {
+    const long start = index_in(gru->pass.x, x_matrix(gru, shift.direction, time), row);
+    UNROLL
+    for (int gate = 0; gate < GATES; ++gate) {
+      projected.of[gate] = load_run(gru->x, start + packed_column(gate, pair->unit), F32, RUN, true);
+    }
+  }
+  return projected;
+}
+
+INLINE void finish_pair(Pair* pair, local ChipMemory* memory, const Gru* gru, Shift shift, GateSums sums, int tick,
+                        int phase, int time) {
+  const Gates gates = gru_gates(sums, pair->state, pair->attention);
+  if (phase < PHASES - 1) {
+    publish(memory, shift, pair, tick + 1, gates.reset * pair->state);
+    return;
+  }
+  const bool live = time < pair->length;
+  pair->state = live ? gates.state : pair->state;
+  publish(memory, shift, pair, tick + 1, pair->state);
+  if (pair->real && gru->y && (!STACKED || shift.layer == gru->pass.layers - 1)) {
+    store_run(gru->y, pair->y_index, OPERAND_TYPE, HIDDEN - pair->unit, OUTPUT_ALIGNED, live ? gates.state : (Run)0.0f);
+  }
+  pair->y_index += runs_backward(gru, shift.direction) ? -gru->pass.y.matrix_stride : gru->pass.y.matrix_stride;
+}
+
+INLINE bool in_phase(int sum, int phase) { return PHASES == 1 || (sum == RECURRENT_CANDIDATE) == (phase == 1); }
+
+// Returns false if a wait ran out. Whatever was stored until then is right.
+INLINE bool run_shift(local ChipMemory* memory, const Gru* gru, Shift shift) {
+  const bool reads_x = !PROJECTED && (!STACKED || shift.layer == 0);
+  const int rows = gru->pass.batch - shift.first_row;
+  if (!TEAM) {
+    for (int i = item_id(); i < 2 * FRAME_PIECES(HIDDEN); i += COMPUTING_ITEMS) ((local uint4*)memory->state)[i] = 0;
+    barrier(CLK_LOCAL_MEM_FENCE);  // Padding is zero before any state is stored beside it.
+  }
+  InputFeed feed;
+  start_feed(&feed, gru, shift.direction, shift.first_row, gru->pass.first_step + shift.first_step,
+             shift.end_step - shift.first_step);
+  if (reads_x) {
+    for (int ahead = 0; ahead < STAGES - 1; ++ahead) feed_step(&feed, memory->input[(shift.first_step + ahead) % STAGES]);
+  }
+  Weights weights;
+  load_weights(&weights, &memory->weights, gru, cell_index(gru, shift.layer, shift.direction),
+               first_unit_of_item(shift));
+  Pair pairs[OWNED];
+  UNROLL
+  for (int turn = 0; turn < OWNED; ++turn) start_pair(&pairs[turn], gru, shift, owned_part(turn));
+  UNROLL
+  for (int turn = 0; turn < OWNED; ++turn) {
+    if (shift.first_step == 0) publish(memory, shift, &pairs[turn], 0, pairs[turn].state);
+  }
+
+  NO_UNROLL
+  for (int step = shift.first_step; step < shift.end_step; ++step) {
+    const int time = time_of(gru, shift.direction, gru->pass.first_step + step);
+    GateSums totals[OWNED];
+    UNROLL
+    for (int turn = 0; turn < OWNED; ++turn) totals[turn] = fetch_step(&pairs[turn], gru, shift, time);
+    if (reads_x) AWAIT_COPY_GROUPS(STAGES - 2);
+    barrier(CLK_LOCAL_MEM_FENCE);  // This step's x and a local state are whole; the last step's x and sums are free.
+
+    ChipSums sums = {{{{{0}}}}};
+    int patience = gru->pass.wait_limit;
+    if (reads_x) {
+      multiply_local_frame(&sums, &weights, INPUT_SOURCE, memory->input[(uint)step % STAGES]);
+      feed_step(&feed, memory->input[(uint)(step + STAGES - 1) % STAGES]);
+    } else if (STACKED) {
+      ConstBytes below = shift.history - shift.history_bytes + (step + 1) * PHASES * FRAME_BYTES(HIDDEN);
+      multiply_posted_frame(&sums, &weights, INPUT_SOURCE, below, rows, &patience);
+    }
+
+    UNROLL
+    for (int phase = 0; phase < PHASES; ++phase) {
+      const int tick = step * PHASES + phase;
+      if (phase == 1 && TEAM && shift.stop_at_reset) return true;
+      if (phase == 1) barrier(CLK_LOCAL_MEM_FENCE);  // A local r * h is whole.
+      if (TEAM) {
+        ConstBytes frame = shift.history + tick * FRAME_BYTES(HIDDEN);
+        multiply_posted_frame(&sums, &weights, STATE_SOURCE(phase), frame, rows, &patience);
+      } else {
+        multiply_local_frame(&sums, &weights, STATE_SOURCE(phase), memory->state[tick % 2]);
+      }
+
+      UNROLL
+      for (int i = 0; i < PARTS * SUMS; ++i) {
+        if (in_phase(i % SUMS, phase)) share_partial(memory->partials, i, partial_sum(&sums, i / SUMS, i % SUMS));
+      }
+      // Every slice's sums are there, and all agree on whether the frames were.
+      if ((TEAM || K_SLICES > 1) && barrier_any(TEAM && patience < 0)) return false;
+
+      UNROLL
+      for (int turn = 0; turn < OWNED; ++turn) {
+        if (owned_part(turn) >= PARTS) continue;
+        UNROLL
+        for (int sum = 0; sum < SUMS; ++sum) {
+          if (!in_phase(sum, phase)) continue;
+          const Run start = PROJECTED ? pairs[turn].start[sum] + totals[turn].of[sum] : pairs[turn].start[sum];
+          totals[turn].of[sum] =
+              start + total_of(memory->partials, owned_part(turn) * SUMS + sum, partial_sum(&sums, turn, sum));
+        }
+        finish_pair(&pairs[turn], memory, gru, shift, totals[turn], tick, phase, time);
+      }
+    }
+  }
+
+  UNROLL
+  for (int turn = 0; turn < OWNED; ++turn) {
+    const Pair* pair = &pairs[turn];
+    if (!pair->real) continue;
+    if (TEAM) {
+      *pending_of(gru, shift, pair) = pair->state;
+    } else {
+      store_h_n(gru, cell_index(gru, 0, shift.direction), shift.first_row + pair->row, pair->unit, pair->state);
+    }
+  }
+  return true;
+}

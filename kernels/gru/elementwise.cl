@@ -1,0 +1,66 @@
+// The GRU kernels that multiply nothing. Each work-item takes one run.
+
+#define RUN 4
+#include "backend/standard.cl"
+#include "common/storage.cl"
+#include "gru/scratch_state.cl"
+
+typedef struct {
+  int matrix, row, column;
+} Place;
+
+// False past the last matrix.
+INLINE bool find_place(int matrices, int rows, int columns, Place* place) {
+  const size_t row_runs = CEIL_DIV(columns, RUN), line = get_global_id(0) / row_runs;
+  *place = (Place){line / rows, line % rows, get_global_id(0) % row_runs * RUN};
+  return line / rows < matrices;
+}
+
+// Moves every cell's h0 into scratch memory, and zeroes the counters there. With no steps, that is h_n too.
+kernel void begin(GRU_PARAMETERS, int counters) {
+  const Gru gru = GRU_FROM_PARAMETERS;
+  for (size_t i = get_global_id(0); i < counters; i += get_global_size(0)) {
+    ((global int*)(scratch + pass.control_start))[i] = 0;
+  }
+  Place at;
+  if (!find_place(pass.packing.cells, pass.batch, pass.packing.hidden, &at)) return;
+  store_state(&gru, at.matrix, 0, at.row, at.column, load_h0(&gru, at.matrix, at.row, at.column));
+}
+
+// Copies some times of x to where its rows are aligned and follow each other.
+kernel void stage_input(Layout from, ConstBytes x, Layout to, Bytes staged, int times, int batch, int input) {
+  Place at;
+  if (!find_place(times, batch, input, &at)) return;
+  const Run values = load_run(x, index_in(from, at.matrix, at.row) + at.column, OPERAND_TYPE, input - at.column, false);
+  store_run(staged, index_in(to, at.matrix, at.row) + at.column, OPERAND_TYPE, RUN, true, values);
+}
+
+INLINE Run load_product(global const float* products, int gate, int unit) {
+  RunValues values;
+  UNROLL
+  for (int i = 0; i < RUN; ++i) values.at[i] = products[packed_column(gate, unit + i)];
+  return values.run;
+}
+
+// The last stage of the unfused strategy. x holds the products with the input weights, and the scratch memory from
+// `recurrent_start` on those with the recurrent weights, one matrix a direction. Both are f32, in packed order.
+kernel void gates(GRU_PARAMETERS, int tick, long recurrent_start) {
+  const Gru gru = GRU_FROM_PARAMETERS;
+  Place at;
+  if (!find_place(pass.packing.directions, pass.batch, pass.packing.hidden, &at)) return;
+  const Moment moment = {0, at.matrix, tick};
+  const int cell = cell_index(&gru, 0, moment.direction), time = time_of(&gru, moment.direction, step_of(moment));
+  global const float* from_input =
+      (global const float*)x + index_in(pass.x, x_matrix(&gru, moment.direction, time), at.row);
+  global const float* from_state =
+      (global const float*)(scratch + recurrent_start) + ((long)at.matrix * pass.batch + at.row) * pass.packing.columns;
+
+  GateSums sums;
+  UNROLL
+  for (int sum = 0; sum < SUMS; ++sum) {
+    sums.of[sum] = load_bias(&gru, cell, sum, at.column);
+    if (sum != RECURRENT_CANDIDATE) sums.of[sum] += load_product(from_input, sum, at.column);
+    if (sum != INPUT_CANDIDATE) sums.of[sum] += load_product(from_state, min(sum, CANDIDATE), at.column);
+  }
+  advance_state(&gru, moment, at.row, at.column, sums, load_state(&gru, moment, at.row, at.column));
+}

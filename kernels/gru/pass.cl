@@ -1,0 +1,95 @@
+// The caller's side of a GRU pass: times, lengths, states and the order of packed weights.
+//
+// Needs OPERAND_TYPE, STRIP, STRIP_INTERLEAVED, LINEAR_BEFORE_RESET, HAS_ATTENTION, and OUTPUT_ALIGNED: 1 if every run of y and h_n is
+// whole and aligned.
+
+#include "gru/arguments.h"
+#include "gru/packed_order.cl"
+
+// Reset-before multiplies twice a step: h for r and z, then r * h for n. A tick is one phase of one step.
+#define PHASES (LINEAR_BEFORE_RESET ? 1 : 2)
+
+// Absent arguments are null.
+typedef struct {
+  GruPass pass;
+  ConstBytes weights, x;
+  Bytes y;
+  ConstBytes h0;
+  Bytes h_n;
+  global const int* lengths;
+  ConstBytes attention;
+  global const int* state_rows;
+  Bytes scratch;
+} Gru;
+
+#define GRU_PARAMETERS                                                                                  \
+  GruPass pass, ConstBytes weights, ConstBytes x, Bytes y, ConstBytes h0, Bytes h_n, global const int *lengths, \
+      ConstBytes attention, global const int *state_rows, Bytes scratch
+#define GRU_FROM_PARAMETERS {pass, weights, x, y, h0, h_n, lengths, attention, state_rows, scratch}
+
+// A layer counts from the first of its pass.
+INLINE int cell_index(const Gru* gru, int layer, int direction) {
+  return gru->pass.first_cell + layer * gru->pass.packing.directions + direction;
+}
+
+INLINE bool runs_backward(const Gru* gru, int direction) { return direction || gru->pass.reverse; }
+
+// Going backward, every row starts at the last time, and keeps its state until the time falls within its length.
+INLINE int time_of(const Gru* gru, int direction, int step) {
+  return runs_backward(gru, direction) ? gru->pass.total_steps - 1 - step : step;
+}
+
+INLINE int x_matrix(const Gru* gru, int direction, int time) {
+  return time - (direction ? gru->pass.x_origin_reverse : gru->pass.x_origin);
+}
+
+INLINE int length_of(const Gru* gru, int row) {
+  return gru->lengths ? gru->lengths[gru->pass.lengths_offset + row] : INT_MAX;
+}
+
+INLINE long index_in(Layout layout, int matrix, int row) {
+  return layout.offset + matrix * layout.matrix_stride + row * layout.row_stride;
+}
+
+INLINE float attention_at(const Gru* gru, int time, int row) {
+  if (!HAS_ATTENTION) return 0.0f;
+  return load_value(gru->attention, index_in(gru->pass.attention, time, row), gru->pass.attention_type);
+}
+
+INLINE long y_index(const Gru* gru, int direction, int time, int row, int unit) {
+  return index_in(gru->pass.y, time - gru->pass.y_origin, row) + direction * gru->pass.packing.hidden + unit;
+}
+
+// Negative if a batch row has no row in that state.
+INLINE int state_row(const Gru* gru, GruState state, int row) {
+  if (state.indexed_rows < 0) return row;
+  const int chosen = gru->state_rows[gru->pass.state_rows_offset + row];
+  return chosen < state.indexed_rows ? chosen : -1;
+}
+
+INLINE Run load_h0(const Gru* gru, int cell, int row, int unit) {
+  const GruState h0 = gru->pass.h0;
+  const int source = gru->h0 ? state_row(gru, h0, row) : -1, count = gru->pass.packing.hidden - unit;
+  if (source < 0) return 0.0f;
+  const long index = index_in(h0.layout, cell, source) + unit;
+  return h0.type == F32 ? load_run(gru->h0, index, F32, count, false)
+                        : load_run(gru->h0, index, OPERAND_TYPE, count, false);
+}
+
+INLINE void store_h_n(const Gru* gru, int cell, int row, int unit, Run state) {
+  const GruState h_n = gru->pass.h_n;
+  const int target = gru->h_n ? state_row(gru, h_n, row) : -1, count = gru->pass.packing.hidden - unit;
+  if (target < 0) return;
+  const long index = index_in(h_n.layout, cell, target) + unit;
+  if (h_n.type == F32) {
+    store_run(gru->h_n, index, F32, count, OUTPUT_ALIGNED, state);
+  } else {
+    store_run(gru->h_n, index, OPERAND_TYPE, count, OUTPUT_ALIGNED, state);
+  }
+}
+
+INLINE Run load_bias(const Gru* gru, int cell, int sum, int unit) {
+  const GruPacking packing = gru->pass.packing;
+  return load_run(gru->weights + packing.bias_start, (long)(cell * SUMS + sum) * packing.hidden_pitch + unit, F32, RUN,
+                  true);
+}

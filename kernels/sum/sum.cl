@@ -1,0 +1,125 @@
+// y = carry + sum of scale[i] * x[i], in f32 and in order. The carry is the dense f32 result of the launch before.
+//
+// Needs INPUTS, and its binary digits INPUTS_1 to INPUTS_64; INPUT_TYPE, or -1 if the types differ; OUTPUT_TYPE;
+// HAS_CARRY; FLAT: 1 if there is only one row; UNIT_STRIDE: 1 if all columns are neighbours;
+// WORK_GROUP_SIZE; ITEM_TURNS: the runs that a work-item takes; ALIGNED: 1 if every row starts on a whole run; and
+// SPREAD: 1 if a run's values lie a work-group apart. That suits any strides, and keeps unaligned GPU loads coalesced.
+
+#include "backend/standard.cl"
+#include "common/storage.cl"
+#include "sum/arguments.h"
+
+// EACH_INPUT(F) calls F on INPUTS different names, by the binary digits of that count.
+#define TIMES_1(F, name) F(name)
+#define TIMES_2(F, name) TIMES_1(F, name##0) TIMES_1(F, name##1)
+#define TIMES_4(F, name) TIMES_2(F, name##0) TIMES_2(F, name##1)
+#define TIMES_8(F, name) TIMES_4(F, name##0) TIMES_4(F, name##1)
+#define TIMES_16(F, name) TIMES_8(F, name##0) TIMES_8(F, name##1)
+#define TIMES_32(F, name) TIMES_16(F, name##0) TIMES_16(F, name##1)
+#define TIMES_64(F, name) TIMES_32(F, name##0) TIMES_32(F, name##1)
+#define DIGIT_0(...)
+#define DIGIT_1(...) __VA_ARGS__
+#define EACH_INPUT(F)                                                                                   \
+  PASTE(DIGIT_, INPUTS_64)(TIMES_64(F, g)) PASTE(DIGIT_, INPUTS_32)(TIMES_32(F, f))                     \
+  PASTE(DIGIT_, INPUTS_16)(TIMES_16(F, e)) PASTE(DIGIT_, INPUTS_8)(TIMES_8(F, d))                       \
+  PASTE(DIGIT_, INPUTS_4)(TIMES_4(F, c)) PASTE(DIGIT_, INPUTS_2)(TIMES_2(F, b))                         \
+  PASTE(DIGIT_, INPUTS_1)(TIMES_1(F, a))
+
+typedef struct {
+  SumTerm of[INPUTS];
+} SumTerms;
+
+typedef struct {
+  long matrix, row, column;
+} Place;
+
+// The values of one run: one place and a count, or with SPREAD a place for each.
+typedef struct {
+  Place at[SPREAD ? RUN : 1];
+  int count;
+} Places;
+
+INLINE Place place_of(SumShape shape, long number, long row_length, int width) {
+  const long line = FLAT ? 0 : number / row_length;
+  const Place place = {FLAT ? 0 : line / shape.rows, FLAT ? 0 : line % shape.rows, (number - line * row_length) * width};
+  return place;
+}
+
+INLINE Places find_places(SumShape shape, int turn) {
+  const long block = (long)get_group_id(0) * ITEM_TURNS + turn, lines = FLAT ? 1 : shape.matrices * shape.rows;
+  Places places;
+  if (SPREAD) {
+    const long first = block * WORK_GROUP_SIZE * RUN + item_id();
+    places.count = clamp(CEIL_DIV(lines * shape.columns - first, WORK_GROUP_SIZE), 0L, (long)RUN);
+    UNROLL
+    for (int i = 0; i < (SPREAD ? RUN : 1); ++i) {
+      places.at[i] = place_of(shape, first + i * WORK_GROUP_SIZE, shape.columns, 1);
+    }
+  } else {
+    const long number = block * WORK_GROUP_SIZE + item_id(), row_runs = CEIL_DIV(shape.columns, RUN);
+    places.at[0] = place_of(shape, number, row_runs, RUN);
+    places.count = number < lines * row_runs ? min(shape.columns - places.at[0].column, (long)RUN) : 0;
+  }
+  return places;
+}
+
+INLINE long index_of(SumTerm term, Place at) {
+  return term.layout.offset + at.matrix * term.layout.matrix_stride + at.row * term.layout.row_stride +
+         at.column * (UNIT_STRIDE ? 1 : term.column_stride);
+}
+
+INLINE Run load_term(ConstBytes data, SumTerm term, int type, const Places* places, bool whole) {
+  const int count = whole ? RUN : places->count;
+  if (!SPREAD) return load_run(data, index_of(term, places->at[0]), type, count, ALIGNED && whole);
+  RunValues values;
+  UNROLL
+  for (int i = 0; i < RUN; ++i) {
+    values.at[i] = i < count ? load_value(data, index_of(term, places->at[SPREAD ? i : 0]), type) : 0.0f;
+  }
+  return values.run;
+}
+
+INLINE void store_term(Bytes data, SumTerm term, const Places* places, bool whole, Run run) {
+  const int count = whole ? RUN : places->count;
+  if (!SPREAD) {
+    store_run(data, index_of(term, places->at[0]), OUTPUT_TYPE, count, ALIGNED && whole, run);
+    return;
+  }
+  const RunValues values = {run};
+  UNROLL
+  for (int i = 0; i < RUN; ++i) {
+    if (i < count) store_value(data, index_of(term, places->at[SPREAD ? i : 0]), OUTPUT_TYPE, values.at[i]);
+  }
+}
+
+INLINE Run add_term(Run total, ConstBytes data, SumTerm term, const Places* places, bool whole) {
+  return fma((Run)term.scale, load_term(data, term, INPUT_TYPE < 0 ? term.type : INPUT_TYPE, places, whole), total);
+}
+
+#define PARAMETER(name) , ConstBytes x_##name
+#define ADD_INPUT(name) total = add_term(total, x_##name, terms.of[next++], &places, whole);
+
+// Adding to -0 changes no value, not even a zero's sign.
+#define SUM_RUN(is_whole)                                                                \
+  {                                                                                      \
+    const bool whole = is_whole;                                                         \
+    Run total = HAS_CARRY ? load_term(carry, carry_term, F32, &places, whole) : -0.0f;   \
+    int next = 0;                                                                        \
+    EACH_INPUT(ADD_INPUT)                                                                \
+    store_term(y, y_term, &places, whole, total);                                        \
+  }
+
+kernel __attribute__((reqd_work_group_size(WORK_GROUP_SIZE, 1, 1))) void sum(SumShape shape, SumTerm y_term, Bytes y,
+                                                                             SumTerm carry_term, ConstBytes carry,
+                                                                             SumTerms terms EACH_INPUT(PARAMETER)) {
+  NO_UNROLL
+  for (int turn = 0; turn < ITEM_TURNS; ++turn) {
+    const Places places = find_places(shape, turn);
+    // Whole runs get code without checks, in which the loads of all inputs can be in flight together.
+    if (places.count == RUN) {
+      SUM_RUN(true)
+    } else if (places.count > 0) {
+      SUM_RUN(false)
+    }
+  }
+}
