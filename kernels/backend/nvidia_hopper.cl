@@ -26,7 +26,7 @@ INLINE void arrive_after_copies(local Barrier* barrier) {
 INLINE void await_phase(local Barrier* barrier, int phase) {
   PTX("{.reg .pred p; .reg .u32 tries; mov.u32 tries, 0;\n"
       "again: mbarrier.try_wait.parity.shared.b64 p, [%0], %1; @p bra done;\n"
-      "add.u32 tries, tries, 1; setp.lt.u32 p, tries, 0x10000000; @p bra again; trap;\n"
+      "add.u32 tries, tries, 1; setp.lt.u32 p, tries, 0x4000000; @p bra again; trap;\n"
       "done:}" ::"r"(local_address(barrier)),
       "r"(phase)
       : "memory");
@@ -44,8 +44,9 @@ INLINE void barrier_among(int items) { PTX("barrier.sync %0, %1;" ::"r"(items / 
 #define MAP_BYTES 128
 #define BOX_WIDTH 64
 
-#define SET_MAP(field, bits, rest, ...) \
-  PTX("tensormap.replace.tile." field ".shared::cta.b1024." bits " [%0], " rest ";" ::__VA_ARGS__ : "memory")
+#define SET_MAP(at, field, bits, value, operand) \
+  PTX("tensormap.replace.tile." field ".shared::cta.b1024." bits " [%0], " value ";" ::"r"(at), operand : "memory")
+#define SET_MAP_CONSTANT(at, field, value) SET_MAP(at, field, "b32", value, "n"(0))
 
 // Writes the map of a three-axis tensor of 16-bit values, for this work-group's use. A whole warp calls it.
 INLINE void write_map(Bytes map, local uint* draft, ConstBytes data, int3 sizes, long2 byte_strides, int box_rows) {
@@ -53,23 +54,23 @@ INLINE void write_map(Bytes map, local uint* draft, ConstBytes data, int3 sizes,
   warp_barrier();
   const uint at = local_address(draft);
   if (warp_lane() == 0) {
-    SET_MAP("global_address", "b64", "%1", "r"(at), "l"(data));
-    SET_MAP("rank", "b32", "2", "r"(at));  // One less than the axes.
-    SET_MAP("box_dim", "b32", "0, %1", "r"(at), "r"(BOX_WIDTH));
-    SET_MAP("box_dim", "b32", "1, %1", "r"(at), "r"(box_rows));
-    SET_MAP("box_dim", "b32", "2, 1", "r"(at));
-    SET_MAP("global_dim", "b32", "0, %1", "r"(at), "r"(sizes.x));
-    SET_MAP("global_dim", "b32", "1, %1", "r"(at), "r"(sizes.y));
-    SET_MAP("global_dim", "b32", "2, %1", "r"(at), "r"(sizes.z));
-    SET_MAP("global_stride", "b64", "0, %1", "r"(at), "l"(byte_strides.x));
-    SET_MAP("global_stride", "b64", "1, %1", "r"(at), "l"(byte_strides.y));
-    SET_MAP("element_stride", "b32", "0, 1", "r"(at));
-    SET_MAP("element_stride", "b32", "1, 1", "r"(at));
-    SET_MAP("element_stride", "b32", "2, 1", "r"(at));
-    SET_MAP("elemtype", "b32", "1", "r"(at));           // 16-bit integers, since only bits move.
-    SET_MAP("interleave_layout", "b32", "0", "r"(at));  // None.
-    SET_MAP("swizzle_mode", "b32", "3", "r"(at));       // 128 bytes.
-    SET_MAP("fill_mode", "b32", "0", "r"(at));          // Zeros outside the tensor.
+    SET_MAP(at, "global_address", "b64", "%1", "l"(data));
+    SET_MAP_CONSTANT(at, "rank", "2");  // One less than the axes.
+    SET_MAP(at, "box_dim", "b32", "0, %1", "r"(BOX_WIDTH));
+    SET_MAP(at, "box_dim", "b32", "1, %1", "r"(box_rows));
+    SET_MAP_CONSTANT(at, "box_dim", "2, 1");
+    SET_MAP(at, "global_dim", "b32", "0, %1", "r"(sizes.x));
+    SET_MAP(at, "global_dim", "b32", "1, %1", "r"(sizes.y));
+    SET_MAP(at, "global_dim", "b32", "2, %1", "r"(sizes.z));
+    SET_MAP(at, "global_stride", "b64", "0, %1", "l"(byte_strides.x));
+    SET_MAP(at, "global_stride", "b64", "1, %1", "l"(byte_strides.y));
+    SET_MAP_CONSTANT(at, "element_stride", "0, 1");
+    SET_MAP_CONSTANT(at, "element_stride", "1, 1");
+    SET_MAP_CONSTANT(at, "element_stride", "2, 1");
+    SET_MAP_CONSTANT(at, "elemtype", "1");           // 16-bit integers, since only bits move.
+    SET_MAP_CONSTANT(at, "interleave_layout", "0");  // None.
+    SET_MAP_CONSTANT(at, "swizzle_mode", "3");       // 128 bytes.
+    SET_MAP_CONSTANT(at, "fill_mode", "0");          // Zeros outside the tensor.
   }
   warp_barrier();
   PTX("tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned [%0], [%1], 128;" ::"l"(map),

@@ -17,13 +17,11 @@
 #define TIMES_16(F, name) TIMES_8(F, name##0) TIMES_8(F, name##1)
 #define TIMES_32(F, name) TIMES_16(F, name##0) TIMES_16(F, name##1)
 #define TIMES_64(F, name) TIMES_32(F, name##0) TIMES_32(F, name##1)
-#define DIGIT_0(...)
-#define DIGIT_1(...) __VA_ARGS__
-#define EACH_INPUT(F)                                                                                   \
-  PASTE(DIGIT_, INPUTS_64)(TIMES_64(F, g)) PASTE(DIGIT_, INPUTS_32)(TIMES_32(F, f))                     \
-  PASTE(DIGIT_, INPUTS_16)(TIMES_16(F, e)) PASTE(DIGIT_, INPUTS_8)(TIMES_8(F, d))                       \
-  PASTE(DIGIT_, INPUTS_4)(TIMES_4(F, c)) PASTE(DIGIT_, INPUTS_2)(TIMES_2(F, b))                         \
-  PASTE(DIGIT_, INPUTS_1)(TIMES_1(F, a))
+#define DIGIT_0(times, F, name)
+#define DIGIT_1(times, F, name) times(F, name)
+#define DIGIT(value, F, name) PASTE(DIGIT_, INPUTS_##value)(TIMES_##value, F, name)
+#define EACH_INPUT(F) \
+  DIGIT(64, F, g) DIGIT(32, F, f) DIGIT(16, F, e) DIGIT(8, F, d) DIGIT(4, F, c) DIGIT(2, F, b) DIGIT(1, F, a)
 
 typedef struct {
   SumTerm of[INPUTS];
