@@ -1,0 +1,164 @@
+// Between the C API's structs and the C++ API's.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "gatefold/gatefold.h"
+#include "gatefold/gatefold.hpp"
+
+namespace gatefold::c_api {
+
+template <class Value>
+Value& required(Value* pointer, const char* name) {
+  if (pointer == nullptr) throw InvalidArgument(std::string(name) + " is null");
+  return *pointer;
+}
+
+template <class Value>
+std::span<const Value> span_of(const Value* first, std::size_t count, const char* name) {
+  return {count == 0 ? first : &required(first, name), count};
+}
+
+/// The C constants of optional enumerations are one higher, so that zero means any.
+template <class Enum>
+std::optional<Enum> optional_of(std::int32_t value) {
+  return value == 0 ? std::nullopt : std::optional(static_cast<Enum>(value - std::uint32_t{1}));
+}
+
+inline View from_c(const gatefold_view& view) {
+  View result;
+  result.buffer = view.buffer;
+  result.type = static_cast<DataType>(view.type);
+  result.rank = view.rank;
+  result.offset = view.offset;
+  result.sizes = std::to_array(view.sizes);
+  result.strides = std::to_array(view.strides);
+  return result;
+}
+
+inline gatefold_view to_c(const View& view) {
+  gatefold_view result{view.buffer, static_cast<gatefold_type>(view.type), view.rank, view.offset, {}, {}};
+  std::copy(view.sizes.begin(), view.sizes.end(), result.sizes);
+  std::copy(view.strides.begin(), view.strides.end(), result.strides);
+  return result;
+}
+
+/// Without its `choice`, which needs a C++ object to receive it.
+inline Call from_c(const gatefold_call& call) {
+  return {.wait = span_of(call.wait, call.wait_count, "call.wait"),
+          .done = call.done,
+          .prefer = {optional_of<Backend>(call.backend), optional_of<Strategy>(call.strategy),
+                     call.config == nullptr ? std::nullopt : std::optional(parse_config(call.config))},
+          .action = static_cast<Action>(call.action)};
+}
+
+inline gatefold_choice to_c(const Choice& choice) {
+  gatefold_choice result{};
+  to_string(choice.config).copy(result.config, sizeof result.config - 1);
+  choice.source.copy(result.source, sizeof result.source - 1);
+  choice.shape_class.copy(result.shape_class, sizeof result.shape_class - 1);
+  return result;
+}
+
+inline Gemm from_c(const gatefold_gemm_args& args) {
+  return {.a = from_c(args.a),
+          .b = from_c(args.b),
+          .c = from_c(args.c),
+          .d = from_c(args.d),
+          .alpha = args.alpha,
+          .beta = args.beta};
+}
+
+inline RaggedGemm from_c(const gatefold_ragged_gemm_args& args) {
+  return {.a = from_c(args.a),
+          .b = from_c(args.b),
+          .offsets = from_c(args.offsets),
+          .c = from_c(args.c),
+          .d = from_c(args.d),
+          .bias = from_c(args.bias),
+          .gather = from_c(args.gather),
+          .scatter = from_c(args.scatter),
+          .row_scale = from_c(args.row_scale),
+          .alpha = args.alpha,
+          .beta = args.beta,
+          .activation = static_cast<Activation>(args.activation),
+          .zero_tail = args.keep_tail == 0};
+}
+
+inline Routing from_c(const gatefold_route_args& args) {
+  return {.expert_ids = from_c(args.expert_ids),
+          .weights = from_c(args.weights),
+          .offsets = from_c(args.offsets),
+          .gather = from_c(args.gather),
+          .scatter = from_c(args.scatter),
+          .row_scale = from_c(args.row_scale)};
+}
+
+inline GruWeights from_c(const gatefold_gru_weights& weights) {
+  return {.input = from_c(weights.input),
+          .recurrent = from_c(weights.recurrent),
+          .bias = from_c(weights.bias),
+          .recurrent_bias = from_c(weights.recurrent_bias)};
+}
+
+inline GateActivation from_c(gatefold_gate_activation activation) {
+  return {static_cast<Activation>(activation.function), activation.slope};
+}
+
+inline gatefold_gate_activation to_c(GateActivation activation) {
+  return {static_cast<gatefold_activation>(activation.function), activation.slope};
+}
+
+inline GruOptions from_c(const gatefold_gru_options& options) {
+  return {.type = static_cast<DataType>(options.type),
+          .layout = static_cast<WeightLayout>(options.layout),
+          .direction = static_cast<Direction>(options.direction),
+          .merge = static_cast<Merge>(options.merge),
+          .linear_before_reset = options.linear_before_reset != 0,
+          .gate_activation = from_c(options.gate_activation),
+          .activation = from_c(options.activation),
+          .clip = options.clip == 0 ? std::nullopt : std::optional(options.clip),
+          .backend = optional_of<Backend>(options.backend)};
+}
+
+inline gatefold_gru_options to_c(const GruOptions& options) {
+  return {.type = static_cast<gatefold_type>(options.type),
+          .layout = static_cast<gatefold_layout>(options.layout),
+          .direction = static_cast<gatefold_direction>(options.direction),
+          .merge = static_cast<gatefold_merge>(options.merge),
+          .linear_before_reset = options.linear_before_reset ? 1 : 0,
+          .gate_activation = to_c(options.gate_activation),
+          .activation = to_c(options.activation),
+          .clip = options.clip.value_or(0),
+          .backend = options.backend ? static_cast<gatefold_backend>(*options.backend) + 1 : 0};
+}
+
+inline GruSequence from_c(const gatefold_gru_run_args& args) {
+  return {.x = from_c(args.x),
+          .y = from_c(args.y),
+          .h0 = from_c(args.h0),
+          .h_n = from_c(args.h_n),
+          .lengths = from_c(args.lengths),
+          .attention = from_c(args.attention),
+          .state_rows = from_c(args.state_rows)};
+}
+
+inline GruStep from_c(const gatefold_gru_step_args& args) {
+  return {.x = from_c(args.x),
+          .y = from_c(args.y),
+          .h0 = from_c(args.h0),
+          .h_n = from_c(args.h_n),
+          .attention = from_c(args.attention),
+          .state_rows = from_c(args.state_rows)};
+}
+
+template <class Item>
+auto list_from_c(const Item* first, std::size_t count, const char* name) {
+  std::vector<decltype(from_c(*first))> list;
+  list.reserve(count);
+  for (const Item& item : span_of(first, count, name)) list.push_back(from_c(item));
+  return list;
+}
+
+}  // namespace gatefold::c_api
