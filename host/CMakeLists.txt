@@ -15,7 +15,8 @@ add_library(gatefold::gatefold ALIAS gatefold)
 include(GenerateExportHeader)
 generate_export_header(gatefold EXPORT_FILE_NAME include/gatefold/export.h)
 set_target_properties(gatefold PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
-                                          POSITION_INDEPENDENT_CODE ON)
+                                          POSITION_INDEPENDENT_CODE ON VERSION ${PROJECT_VERSION}
+                                          SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 target_compile_features(gatefold PUBLIC cxx_std_20)
 target_include_directories(
   gatefold
@@ -24,5 +25,16 @@ target_include_directories(
 target_link_libraries(gatefold PUBLIC OpenCL::OpenCL
                       PRIVATE $<BUILD_INTERFACE:fmt::fmt-header-only> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
-install(TARGETS gatefold)
-install(DIRECTORY include/ ${CMAKE_CURRENT_BINARY_DIR}/include/ TYPE INCLUDE)
+if(BUILD_SHARED_LIBS AND CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF")
+  target_link_options(gatefold PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")
+  set_target_properties(gatefold PROPERTIES LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+endif()
+
+# With CMAKE_UNITY_BUILD, each of these folders is one unit. The back ends all use the same names, so they stay apart.
+set_target_properties(gatefold PROPERTIES UNITY_BUILD_MODE GROUP)
+foreach(folder ops runtime select)
+  file(GLOB members src/${folder}/*.cpp)
+  set_source_files_properties(${members} PROPERTIES UNITY_GROUP ${folder})
+endforeach()
+# Its private problem_of would hide the other operations'.
+set_source_files_properties(src/ops/gru_model.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

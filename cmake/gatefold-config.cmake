@@ -1,0 +1,4 @@
+# What find_package(gatefold) reads. It defines gatefold::gatefold.
+include(CMakeFindDependencyMacro)
+find_dependency(OpenCL)
+include("${CMAKE_CURRENT_LIST_DIR}/gatefold-targets.cmake")
