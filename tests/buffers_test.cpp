@@ -63,7 +63,7 @@ DEVICE_TEST_CASE("operands that start past element 2^31", "[buffers][pitfalls]")
 
 BACKEND_TEST_CASE("gemm with offsets and strides past 2^31 elements", "[gemm][buffers][pitfalls]") {
   const Buffer pool = huge_buffer(stream.context());
-  for (const Placement placement : {Placement::aligned, Placement::odd}) {
+  for (const Placement placement : load_paths(Placement::aligned)) {
     const GemmFormat format{.type = bf16, .placement = placement};
     ListedTester far(stream, {{70, 40, 24}, {3, 5, 7}}, format);
     far.mirror.use_pool(pool, four_gigabytes, false);

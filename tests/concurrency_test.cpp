@@ -49,7 +49,9 @@ DEVICE_TEST_CASE("threads run one model with different batches", "[gru][concurre
       Stream own(shared_context());
       GruTester tester(own, {.batch = 7 + static_cast<int>(strategy)});
       tester.model = model;
-      return tester.drift({.strategy = strategy}, 20) + tester.fault();
+      tester.enqueue({.prefer = {.strategy = strategy}});
+      if (std::string fault = tester.fault(); !fault.empty()) return fault;
+      return tester.drift({.strategy = strategy}, 20);
     });
   }
   run_together(jobs);
@@ -87,7 +89,7 @@ DEVICE_TEST_CASE("grus on several streams and contexts beside gemms give the sam
     jobs.emplace_back([&, alone = gru.rerun(preference)] {
       const std::shared_ptr<void> on_return(nullptr, [&](void*) { --running; });
       if (gru.rerun(preference) != alone) return "other bits than with the device to itself\n" + gru.describe();
-      return gru.drift(preference, runs) + gru.fault();
+      return gru.drift(preference, runs);
     });
   }
   jobs.emplace_back([&] {

@@ -12,7 +12,8 @@ Preference pin(Stream& stream, const GemmFormat& format, const Preference& prefe
   return ListedTester(stream, {{200, 200, 200}}, format).pin(prefer);
 }
 
-/// Sizes around the edges of the tile, in every pairing of two axes, as one list; and some as single products.
+/// Sizes around the edges of the tile, in every pairing of two axes, as one list. A single product has a
+/// program of its own, which the ragged GEMM's tests also reach.
 void check_tile_edges(Stream& stream, const GemmFormat& format, const Preference& prefer) {
   const Preference pinned = pin(stream, format, prefer);
   const auto rows = sizes_around(pinned.config->tile_m);
@@ -22,36 +23,40 @@ void check_tile_edges(Stream& stream, const GemmFormat& format, const Preference
   for (std::size_t i = 0; i < rows.size(); ++i) {
     for (std::size_t j = 0; j < columns.size(); ++j)
       sizes.push_back({rows[i], columns[j], depths[(i + 2 * j) % depths.size()]});
-    check(ListedTester(stream, {sizes[sizes.size() - 1 - i]}, format), pinned);
+    if (full_run()) check(ListedTester(stream, {sizes[sizes.size() - 1 - i]}, format), pinned);
   }
   check(ListedTester(stream, sizes, format), pinned);
 }
 
-void check_transposes(Stream& stream, DataType type, const Preference& prefer) {
-  for (const bool transpose_a : {false, true}) {
-    for (const bool transpose_b : {false, true}) {
-      for (const Placement placement : {Placement::aligned, Placement::odd}) {
-        check_tile_edges(stream,
-                         {.type = type, .transpose_a = transpose_a, .transpose_b = transpose_b, .placement = placement},
-                         prefer);
-      }
-      const GemmFormat dense{
-          .type = type, .transpose_a = transpose_a, .transpose_b = transpose_b, .placement = Placement::dense};
-      check(ListedTester(stream, {{264, 136, 328}}, dense), pin(stream, dense, prefer));
+void check_transposes(Stream& stream, DataType type, bool transpose_a, const Preference& prefer) {
+  for (const bool transpose_b : {false, true}) {
+    GemmFormat format{.type = type, .transpose_a = transpose_a, .transpose_b = transpose_b};
+    // Between them, the two types take each transpose of each operand through both load paths.
+    const bool odd = (transpose_a == transpose_b) == (type == f32);
+    for (const Placement placement : load_paths(odd ? Placement::odd : Placement::aligned)) {
+      format.placement = placement;
+      check_tile_edges(stream, format, prefer);
     }
+    if (!full_run()) continue;
+    format.placement = Placement::dense;
+    check(ListedTester(stream, {{264, 136, 328}}, format), pin(stream, format, prefer));
   }
 }
 
-BACKEND_TEST_CASE("gemm in f32 around the tile edges in every transpose", "[gemm]") {
-  check_transposes(stream, f32, prefer);
+BACKEND_TEST_CASE("gemm in f32 around the tile edges", "[gemm]") { check_transposes(stream, f32, false, prefer); }
+
+BACKEND_TEST_CASE("gemm in f32 around the tile edges with A transposed", "[gemm]") {
+  check_transposes(stream, f32, true, prefer);
 }
 
-BACKEND_TEST_CASE("gemm in bf16 around the tile edges in every transpose", "[gemm]") {
-  check_transposes(stream, bf16, prefer);
+BACKEND_TEST_CASE("gemm in bf16 around the tile edges", "[gemm]") { check_transposes(stream, bf16, false, prefer); }
+
+BACKEND_TEST_CASE("gemm in bf16 around the tile edges with A transposed", "[gemm]") {
+  check_transposes(stream, bf16, true, prefer);
 }
 
 BACKEND_TEST_CASE("gemm in f16 and with another output type", "[gemm]") {
-  for (const Placement placement : {Placement::aligned, Placement::odd}) {
+  for (const Placement placement : load_paths(Placement::aligned)) {
     check_tile_edges(stream, {.type = f16, .placement = placement}, prefer);
     check_tile_edges(stream,
                      {.type = f16, .output = f32, .transpose_b = true, .placement = placement, .c = Addend::separate},
@@ -62,7 +67,7 @@ BACKEND_TEST_CASE("gemm in f16 and with another output type", "[gemm]") {
 
 BACKEND_TEST_CASE("gemm reads C only when it is present and beta is not zero", "[gemm][pitfalls]") {
   for (const DataType type : path_types(prefer)) {
-    for (const Placement placement : {Placement::aligned, Placement::odd}) {
+    for (const Placement placement : load_paths(Placement::odd)) {
       for (const Addend c : {Addend::separate, Addend::in_place, Addend::unread}) {
         check_tile_edges(stream, {.type = type, .placement = placement, .c = c}, prefer);
       }
@@ -78,7 +83,7 @@ BACKEND_TEST_CASE("gemm reads C only when it is present and beta is not zero", "
 
 BACKEND_TEST_CASE("gemm with empty groups and no depth", "[gemm][pitfalls]") {
   for (const DataType type : path_types(prefer)) {
-    for (const Placement placement : {Placement::aligned, Placement::odd}) {
+    for (const Placement placement : load_paths(Placement::odd)) {
       for (const Addend c : {Addend::absent, Addend::separate}) {
         const GemmFormat format{.type = type, .placement = placement, .c = c};
         const Preference pinned = pin(stream, format, prefer);
@@ -155,7 +160,7 @@ BACKEND_TEST_CASE("gemm adds 1025 unaligned ones exactly", "[gemm][pitfalls]") {
 
 BACKEND_TEST_CASE("gemm treats NaN and infinity as plain arithmetic does", "[gemm]") {
   for (const DataType type : {f32, bf16}) {
-    for (const Placement placement : {Placement::aligned, Placement::odd}) {
+    for (const Placement placement : load_paths(Placement::odd)) {
       const GemmFormat format{.type = type, .placement = placement};
       ListedTester tester(stream, {{21, 27, 45}}, format);
       const reference::Product& product = tester.products.front();

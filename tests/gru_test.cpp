@@ -32,9 +32,9 @@ void check_tile_edges(Stream& stream, DataType type, const Preference& prefer) {
 /// Unaligned and time-major, then aligned and batch-major, in each type that the back end multiplies differently.
 void check_paths(Stream& stream, GruCase problem, const Preference& prefer) {
   for (const DataType type : path_types(prefer)) {
-    for (const bool aligned : {false, true}) {
-      problem.placement = aligned ? Placement::aligned : Placement::odd;
-      problem.batch_major = aligned;
+    for (const Placement placement : {Placement::odd, Placement::aligned}) {
+      problem.placement = placement;
+      problem.batch_major = placement == Placement::aligned;
       check_gru(stream, problem.with_type(type), prefer);
     }
   }

@@ -43,7 +43,7 @@ DEVICE_TEST_CASE("after prepare a smaller listed gemm neither compiles nor alloc
   ListedTester largest(prepared.stream, std::vector<GemmSize>(6, {300, 264, 520}), aligned_bf16);
   prepared.prepare(largest);
   const std::vector<GemmSize> lists[]{
-      {{1, 8, 520}, {2, 8, 512}}, {{300, 7, 3}, {0, 8, 8}, {100, 100, 0}}, {{64, 64, 64}}};
+      {{1, 8, 520}, {2, 8, 512}}, {{300, 7, 3}, {0, 8, 8}, {100, 100, 0}}, {{64, 64, 64}, {0, 8, 8}}};
   for (const auto& sizes : lists) prepared.run(ListedTester(prepared.stream, sizes, aligned_bf16));
 }
 

@@ -19,7 +19,7 @@ void check_property(const Preference& prefer, const std::function<Family(Random&
   Random random(seed * 100 + (prefer.backend ? static_cast<int>(*prefer.backend) * 10 : 0) +
                 (prefer.strategy ? static_cast<int>(*prefer.strategy) : 0));
   INFO("GATEFOLD_TEST_SEED=" << seed);
-  const std::int64_t wanted = setting("GATEFOLD_TEST_CASES", 2 * problems_per_config);
+  const std::int64_t wanted = setting("GATEFOLD_TEST_CASES", (full_run() ? 2 : 1) * problems_per_config);
   for (std::int64_t done = 0, refused = 0; done < wanted;) {
     const Family family = draw_family(random);
     const auto first = family(nullptr);

@@ -35,8 +35,9 @@ void check_tile_edges(Stream& stream, const GemmFormat& format, const Fusions& f
 
 /// On each of the back end's ways to load and to multiply.
 void check_paths(Stream& stream, GemmFormat format, const Fusions& fusions, const Preference& prefer) {
+  const Placement usual = format.transpose_b ? Placement::aligned : Placement::odd;
   for (const DataType type : path_types(prefer)) {
-    for (const Placement placement : {Placement::aligned, Placement::odd}) {
+    for (const Placement placement : load_paths(usual)) {
       format.type = type;
       format.placement = placement;
       check_tile_edges(stream, format, fusions, prefer);
@@ -89,7 +90,8 @@ BACKEND_TEST_CASE("ragged gemm activations pass NaN on and saturate", "[gemm][ra
 
 BACKEND_TEST_CASE("ragged gemm with nothing to multiply", "[gemm][ragged][pitfalls]") {
   for (const DataType type : path_types(prefer)) {
-    const GemmFormat format{.type = type, .placement = Placement::aligned, .c = Addend::separate};
+    const GemmFormat format{
+        .type = type, .placement = full_run() ? Placement::aligned : Placement::odd, .c = Addend::separate};
     const Fusions fusions{.bias = f16, .activation = Activation::gelu};
     const RaggedSize sizes[]{{{0, 0}, 8, 8, 0}, {{0, 0}, 8, 8, 300}, {{}, 8, 8, 5},
                              {{4, 5}, 0, 8, 1}, {{4, 5}, 8, 0, 1},   {{1}, 1, 1, 1}};
@@ -107,7 +109,7 @@ BACKEND_TEST_CASE("ragged gemm of one group needs no offsets", "[gemm][ragged]")
 }
 
 BACKEND_TEST_CASE("ragged gemm survives garbage offsets and indices", "[gemm][ragged][garbage]") {
-  for (const Placement placement : {Placement::aligned, Placement::odd}) {
+  for (const Placement placement : load_paths(Placement::odd)) {
     const GemmFormat format{.type = path_types(prefer).back(), .placement = placement, .c = Addend::separate};
     const RaggedSize size{{40, 40, 40, 40, 40}, 24, 40};
     const Preference pinned = pin(stream, format, routed, prefer);

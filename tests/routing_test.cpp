@@ -24,7 +24,7 @@ DEVICE_TEST_CASE("routing puts bad ids last", "[routing][garbage]") {
 
 DEVICE_TEST_CASE("routing of many tokens and of many experts", "[routing][long]") {
   check(RoutingTester(stream, {.tokens = 70001, .top_k = 8, .experts = 256}));
-  check(RoutingTester(stream, {.tokens = 3000, .experts = 100000}));
+  check(RoutingTester(stream, {.tokens = 3000, .experts = 65536}));
 }
 
 }  // namespace

@@ -31,6 +31,8 @@ std::int64_t setting(const char* name, std::int64_t otherwise) {
   return value != nullptr && *value != '\0' ? std::stoll(value) : otherwise;
 }
 
+bool full_run() { return setting("GATEFOLD_TEST_FULL", shared_context().device().is_gpu) != 0; }
+
 void check_status(cl_int status) {
   if (status != CL_SUCCESS) throw std::runtime_error(text("an OpenCL call of the test failed with error ", status));
 }

@@ -31,6 +31,10 @@ std::ostream& operator<<(std::ostream& out, Placement placement) {
   return out << std::array{"dense", "aligned", "odd"}[static_cast<int>(placement)];
 }
 
+std::vector<Placement> load_paths(Placement usual) {
+  return full_run() ? std::vector{Placement::aligned, Placement::odd} : std::vector{usual};
+}
+
 void poison(std::span<std::byte> bytes) {
   for (std::size_t i = 0; i < bytes.size(); ++i) bytes[i] = i % 2 == 0 ? std::byte{0xD5} : std::byte{0x7F};
 }

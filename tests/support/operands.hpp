@@ -29,6 +29,9 @@ enum class Placement {
 inline constexpr std::array all_placements{Placement::dense, Placement::aligned, Placement::odd};
 std::ostream& operator<<(std::ostream& out, Placement placement);
 
+/// Aligned and odd in a full run, and otherwise only `usual`.
+std::vector<Placement> load_paths(Placement usual);
+
 /// Sets every 16 bits to a pattern that is NaN in each floating type and far out of range as an index.
 void poison(std::span<std::byte> bytes);
 
