@@ -20,8 +20,9 @@ typedef struct {
 
 // Volatile, or the compiler would keep both parts of every weight that stays in registers.
 INLINE uint tf32_part(uint bits) {
-  PTX("and.b32 %0, %0, 0xFFFFE000;" : "+r"(bits));
-  return bits;
+  uint part;
+  PTX("and.b32 %0, %1, 0xFFFFE000;" : "=r"(part) : "r"(bits));
+  return part;
 }
 
 INLINE Fragment make_fragment(uint4 bits) {

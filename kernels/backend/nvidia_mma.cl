@@ -33,11 +33,12 @@ INLINE int piece_place(Side side, int line, int k) {
   return side.k_major ? line * pitch + k * OPERAND_SIZE : k * pitch + line * OPERAND_SIZE;
 }
 
-// The wide fragment of 16 lines from `line` on, MMA_K deep from `k` on.
-INLINE uint4 load_fragment(local const uchar* block, Side side, int line, int k) {
+// 16 lines from `line` on, MMA_K deep from `k` on: as one wide fragment, or as two slim ones.
+INLINE uint4 load_fragment(local const uchar* block, Side side, int line, int k, bool wide) {
   uint x, y, z, w;
   // ldmatrix loads four 8 x 16-byte matrices, and each lane points at one row of one.
-  const int matrix_line = line + lane() / 8 % 2 * 8, matrix_k = k + lane() / 16 * PIECE, row = lane() % 8;
+  const int odd = lane() / 8 % 2, late = lane() / 16, row = lane() % 8;
+  const int matrix_line = line + (wide ? odd : late) * 8, matrix_k = k + (wide ? late : odd) * PIECE;
   if (side.k_major) {
     PTX("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
         : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
@@ -51,7 +52,7 @@ INLINE uint4 load_fragment(local const uchar* block, Side side, int line, int k)
   } else {
     local const uint* near = (local const uint*)(block + piece_place(side, line + lane() / 4, k + lane() % 4));
     local const uint* far = near + PIECE * PITCH(side.lines, false) / 4;
-    x = near[0], y = near[8], z = far[0], w = far[8];
+    x = near[0], y = wide ? near[8] : far[0], z = wide ? far[0] : near[8], w = far[8];
   }
   return (uint4)(x, y, z, w);
 }
@@ -63,13 +64,12 @@ INLINE void multiply_block(Accumulator* sums, local const uchar* a_block, local 
     Fragment bands[SG_TILE_M / 16];
     UNROLL
     for (int band = 0; band < SG_TILE_M / 16; ++band) {
-      bands[band] = make_fragment(load_fragment(a_block, SIDE_A, sub_group_m() * SG_TILE_M + 16 * band, k));
+      bands[band] = make_fragment(load_fragment(a_block, SIDE_A, sub_group_m() * SG_TILE_M + 16 * band, k, true));
     }
     UNROLL
     for (int pair = 0; pair < SG_TILE_N / 16; ++pair) {
-      // A wide fragment of B is two slim ones, interleaved.
       const Fragment columns =
-          make_fragment(load_fragment(b_block, SIDE_B, sub_group_n() * SG_TILE_N + 16 * pair, k).xzyw);
+          make_fragment(load_fragment(b_block, SIDE_B, sub_group_n() * SG_TILE_N + 16 * pair, k, false));
       UNROLL
       for (int i = 0; i < SG_TILE_M / 8; ++i) {
         multiply_fragments(sums->at[i / 2][2 * pair + i % 2], bands[i / 2], columns, i % 2);

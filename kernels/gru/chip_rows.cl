@@ -19,22 +19,35 @@ INLINE int place_in_frame(int row, int unit) {
   return (row / 8 * BLOCKS(HIDDEN) + unit / BLOCK) * BLOCK_BYTES + row % 8 * 64 + unit % BLOCK * OPERAND_SIZE;
 }
 
+INLINE int row_of_piece(int piece) { return BY_FMA ? piece : piece * 8 + lane() / 4; }
+
+// Where one of this work-item's ROW_PIECES lies in a frame, counted in pieces.
+INLINE int piece_in_frame(int depth, int turn, int piece) {
+  return BY_FMA ? block_of(turn) * WARP + piece * 4 + lane() % 4 : (piece * BLOCKS(depth) + block_of(turn)) * WARP + lane();
+}
+
 INLINE void multiply_local_frame(ChipSums* sums, const Weights* weights, Source source, local const uint4* frame) {
   UNROLL
   for (int turn = 0; turn < WARP_BLOCKS(depth_of(source)); ++turn) {
     if (!has_block(turn, depth_of(source))) continue;
-    uint4 rows[ROW_TILES];
+    uint4 rows[ROW_PIECES];
     UNROLL
-    for (int tile = 0; tile < ROW_TILES; ++tile) {
-      rows[tile] = frame[(tile * BLOCKS(depth_of(source)) + block_of(turn)) * WARP + lane()];
-    }
+    for (int piece = 0; piece < ROW_PIECES; ++piece) rows[piece] = frame[piece_in_frame(depth_of(source), turn, piece)];
     multiply_turn(sums, weights, source, turn, rows);
   }
 }
 
 // ---- x
 
-#define INPUT_TURNS CEIL_DIV(FRAME_PIECES(INPUT), COMPUTING_ITEMS)
+#define FED_ROWS SMALLER(TILE_M, 8)
+#define FED_PIECES (FRAME_PIECES(INPUT) / 8 * FED_ROWS)
+#define INPUT_TURNS CEIL_DIV(FED_PIECES, COMPUTING_ITEMS)
+
+// The piece of a frame that this work-item copies in a turn.
+INLINE int fed_piece(int turn) {
+  const int number = turn * COMPUTING_ITEMS + item_id();
+  return number / (4 * FED_ROWS) * WARP + number % (4 * FED_ROWS);
+}
 
 // Copies x into the ring, STAGES - 1 steps ahead of its use.
 typedef struct {
@@ -48,7 +61,7 @@ INLINE void start_feed(InputFeed* feed, const Gru* gru, int direction, int first
   const int matrix = x_matrix(gru, direction, time_of(gru, direction, first_step));
   UNROLL
   for (int turn = 0; turn < INPUT_TURNS; ++turn) {
-    const int piece = turn * COMPUTING_ITEMS + item_id(), blocks = LARGER(BLOCKS(INPUT), 1);
+    const int piece = fed_piece(turn), blocks = LARGER(BLOCKS(INPUT), 1);
     const int row = first_row + piece / WARP / blocks * 8 + piece % WARP / 4;
     const int k = piece / WARP % blocks * BLOCK + piece % 4 * PIECE;
     feed->bytes[turn] = row < gru->pass.batch ? clamp(gru->pass.input - k, 0, PIECE) * OPERAND_SIZE : 0;
@@ -61,9 +74,8 @@ INLINE void start_feed(InputFeed* feed, const Gru* gru, int direction, int first
 INLINE void feed_step(InputFeed* feed, local uint4* frame) {
   UNROLL
   for (int turn = 0; turn < INPUT_TURNS; ++turn) {
-    const int piece = turn * COMPUTING_ITEMS + item_id();
-    if (FRAME_PIECES(INPUT) % COMPUTING_ITEMS == 0 || piece < FRAME_PIECES(INPUT)) {
-      copy_async(frame + piece, feed->next[turn], feed->steps_left > 0 ? feed->bytes[turn] : 0);
+    if (FED_PIECES % COMPUTING_ITEMS == 0 || fed_piece(turn) < FRAME_PIECES(INPUT)) {
+      copy_async(frame + fed_piece(turn), feed->next[turn], feed->steps_left > 0 ? feed->bytes[turn] : 0);
     }
     feed->next[turn] += feed->step_bytes;
   }
@@ -85,37 +97,59 @@ INLINE void post_units(Bytes to, Run values) {
 
 INLINE bool is_unwritten(uint4 piece) { return max(max(piece.x, piece.y), max(piece.z, piece.w)) == UNWRITTEN; }
 
-// Multiplies a frame of the history as it arrives. Every poll that misses costs one of `patience`, which is negative
-// afterwards if the frame never came. `rows` of the tile exist.
-INLINE void multiply_posted_frame(ChipSums* sums, const Weights* weights, Source source, ConstBytes frame, int rows,
-                                  int* patience) {
+// The pieces of POLL_TURNS turns, from `first` on, on their way from the history.
+typedef struct {
+  uint4 pieces[POLL_TURNS][ROW_PIECES];
+} Poll;
+
+#define POLL_PIECES (POLL_TURNS * ROW_PIECES)
+
+// The last poll of a frame may be short.
+INLINE bool is_polled(int first, int piece) { return first + piece / ROW_PIECES < WARP_BLOCKS(HIDDEN); }
+
+// Asks for the pieces, and does not wait. `rows` of the tile exist.
+INLINE void start_poll(Poll* poll, ConstBytes frame, int first, int rows) {
+  UNROLL
+  for (int i = 0; i < POLL_PIECES; ++i) {
+    if (!is_polled(first, i)) continue;
+    const int turn = first + i / ROW_PIECES, piece = i % ROW_PIECES;
+    const bool exists = row_of_piece(piece) < rows &&
+                        (HIDDEN % (BLOCK * K_SLICES) == 0 || block_of(turn) * BLOCK + lane() % 4 * PIECE < HIDDEN);
+    poll->pieces[turn - first][piece] = peek_words(0, frame + piece_in_frame(HIDDEN, turn, piece) * 16, exists);
+  }
+}
+
+// Asks again until all are written. Each time costs one of `patience`, which is negative if they never came.
+INLINE void finish_poll(Poll* poll, ConstBytes frame, int first, int* patience) {
+  while (true) {
+    bool missing[POLL_PIECES], any_missing = false;
+    UNROLL
+    for (int i = 0; i < POLL_PIECES; ++i) {
+      if (!is_polled(first, i)) continue;
+      missing[i] = is_unwritten(poll->pieces[i / ROW_PIECES][i % ROW_PIECES]);
+      any_missing |= missing[i];
+    }
+    if (!any_in_warp(any_missing) || --*patience < 0) return;
+    UNROLL
+    for (int i = 0; i < POLL_PIECES; ++i) {
+      if (!is_polled(first, i)) continue;
+      uint4* piece = &poll->pieces[i / ROW_PIECES][i % ROW_PIECES];
+      *piece = peek_words(*piece, frame + piece_in_frame(HIDDEN, first + i / ROW_PIECES, i % ROW_PIECES) * 16, missing[i]);
+    }
+  }
+}
+
+// Multiplies a frame of the history as it arrives. Its first poll has been started.
+INLINE void multiply_posted_frame(ChipSums* sums, const Weights* weights, Source source, ConstBytes frame, Poll poll,
+                                  int rows, int* patience) {
   UNROLL
   for (int first = 0; first < WARP_BLOCKS(HIDDEN); first += POLL_TURNS) {
-    const int turns = min(WARP_BLOCKS(HIDDEN) - first, POLL_TURNS);
-    uint4 pieces[POLL_TURNS][ROW_TILES];
-    bool missing[POLL_TURNS][ROW_TILES], any_missing;
+    finish_poll(&poll, frame, first, patience);
+    const Poll arrived = poll;
+    start_poll(&poll, frame, first + POLL_TURNS, rows);
     UNROLL
-    for (int i = 0; i < turns * ROW_TILES; ++i) {
-      const int turn = i / ROW_TILES, tile = i % ROW_TILES;
-      pieces[turn][tile] = 0;
-      missing[turn][tile] = tile * 8 + lane() / 4 < rows && block_of(first + turn) * BLOCK + lane() % 4 * PIECE < HIDDEN;
-    }
-    do {
-      UNROLL
-      for (int i = 0; i < turns * ROW_TILES; ++i) {
-        const int turn = i / ROW_TILES, tile = i % ROW_TILES;
-        ConstBytes piece = frame + (tile * BLOCKS(HIDDEN) + block_of(first + turn)) * BLOCK_BYTES + lane() * 16;
-        pieces[turn][tile] = peek_words(pieces[turn][tile], piece, missing[turn][tile]);
-      }
-      any_missing = false;
-      UNROLL
-      for (int i = 0; i < turns * ROW_TILES; ++i) {
-        any_missing |= missing[i / ROW_TILES][i % ROW_TILES] = is_unwritten(pieces[i / ROW_TILES][i % ROW_TILES]);
-      }
-    } while (any_in_warp(any_missing) && --*patience >= 0);
-    UNROLL
-    for (int turn = 0; turn < turns; ++turn) {
-      if (has_block(first + turn, HIDDEN)) multiply_turn(sums, weights, source, first + turn, pieces[turn]);
+    for (int turn = 0; turn < POLL_TURNS; ++turn) {
+      if (has_block(first + turn, HIDDEN)) multiply_turn(sums, weights, source, first + turn, arrived.pieces[turn]);
     }
   }
 }

@@ -3,13 +3,16 @@
 // Needs TEAM: 1 if work-groups exchange the state, or 0 if this one owns every unit; and STACKED: 1 if the team holds
 // several layers.
 
-#define PARTS (UNIT_TILES * ROW_TILES * 2)
+// Of each tile of units and rows, a work-item holds two rows of two units.
+#define LANE_ROWS SMALLER(TILE_M, 2)
+#define PARTS (UNIT_TILES * ROW_TILES * LANE_ROWS)
 #define OWNED OWNED_PARTS(PARTS)
 #define PROJECTED (INPUT == 0)
+#define SHARED_SUMS (PROJECTED ? SUMS - 1 : SUMS)
 
 typedef struct {
   LocalWeights weights;
-  Run partials[PARTIALS_SIZE(PARTS * SUMS)];
+  Run partials[PARTIALS_SIZE(PARTS * SHARED_SUMS)];
   uint4 input[STAGES][LARGER(FRAME_PIECES(INPUT), 1)];
   uint4 state[2][TEAM ? 1 : FRAME_PIECES(HIDDEN)];
 } ChipMemory;
@@ -21,7 +24,8 @@ typedef struct {
   bool stop_at_reset;        // Reset-before: post r * h, and leave the state as it was.
   Bytes history;             // This cell's.
   long history_bytes;        // The layer below lies this far back.
-  global float* pending;     // This cell's state, [TILE_M, hidden_pitch], until the whole team is known to be done.
+  bool alone;                // Run by the member that finishes for its team.
+  global float* resumable;   // [TILE_M, hidden_pitch]: the state from which that member would go on. At first h0.
 } Shift;
 
 // Two neighbouring units of one row, which this work-item carries from step to step.
@@ -32,7 +36,7 @@ typedef struct {
   int length;
   float attention;
   Run state;
-  Run start[SUMS];  // The bias, and any input product.
+  Run bias[SUMS];
   long y_index;
 } Pair;
 
@@ -41,8 +45,8 @@ INLINE int first_unit_of_item(Shift shift) {
 }
 
 INLINE Run partial_sum(const ChipSums* sums, int part, int sum) {
-  const float* fragment = sums->of[part / 2 / ROW_TILES][part / 2 % ROW_TILES][sum];
-  return (Run)(fragment[part % 2], fragment[part % 2 + 2]);
+  const float* fragment = sums->of[part / LANE_ROWS / ROW_TILES][part / LANE_ROWS % ROW_TILES][sum];
+  return (Run)(fragment[part % LANE_ROWS], fragment[part % LANE_ROWS + 2]);
 }
 
 // Padding units stay zero, or an infinite input would make NaN of them and then of all others.
@@ -51,25 +55,25 @@ INLINE Run without_padding(const Pair* pair, Run values) {
   return (Run)(pair->unit < HIDDEN ? values.x : 0.0f, pair->unit + 1 < HIDDEN ? values.y : 0.0f);
 }
 
-INLINE global Run* pending_of(const Gru* gru, Shift shift, const Pair* pair) {
-  return (global Run*)(shift.pending + pair->row * gru->pass.packing.hidden_pitch + pair->unit);
+INLINE global Run* resumable_of(const Gru* gru, Shift shift, const Pair* pair) {
+  return (global Run*)(shift.resumable + pair->row * gru->pass.packing.hidden_pitch + pair->unit);
 }
 
 INLINE void start_pair(Pair* pair, const Gru* gru, Shift shift, int part) {
   const int cell = cell_index(gru, shift.layer, shift.direction);
-  pair->row = part / 2 % ROW_TILES * 8 + lane() % 4 * 2 + part % 2;
-  pair->unit = first_unit_of_item(shift) + part / 2 / ROW_TILES * 16;
+  pair->row = part / LANE_ROWS % ROW_TILES * 8 + lane() % 4 * 2 + part % LANE_ROWS;
+  pair->unit = first_unit_of_item(shift) + part / LANE_ROWS / ROW_TILES * 16;
   const int row = shift.first_row + pair->row;
-  pair->posted = part < PARTS && row < gru->pass.batch && pair->unit < ROUND_UP(HIDDEN, PIECE);
+  pair->posted = part < PARTS && pair->row < TILE_M && row < gru->pass.batch && pair->unit < ROUND_UP(HIDDEN, PIECE);
   pair->real = pair->posted && pair->unit < HIDDEN;
   pair->length = pair->real ? length_of(gru, row) : 0;
   pair->attention = 0.0f;
   pair->state = 0.0f;
   if (pair->real) {
-    pair->state = TEAM && shift.first_step > 0 ? *pending_of(gru, shift, pair) : load_h0(gru, cell, row, pair->unit);
+    pair->state = TEAM && shift.alone ? *resumable_of(gru, shift, pair) : load_h0(gru, cell, row, pair->unit);
   }
   UNROLL
-  for (int sum = 0; sum < SUMS; ++sum) pair->start[sum] = load_bias(gru, cell, sum, pair->real ? pair->unit : 0);
+  for (int sum = 0; sum < SUMS; ++sum) pair->bias[sum] = load_bias(gru, cell, sum, pair->real ? pair->unit : 0);
   const int time = time_of(gru, shift.direction, gru->pass.first_step + shift.first_step);
   pair->y_index = y_index(gru, shift.direction, time, row, pair->unit);
 }
@@ -120,6 +124,45 @@ INLINE void finish_pair(Pair* pair, local ChipMemory* memory, const Gru* gru, Sh
 }
 
 INLINE bool in_phase(int sum, int phase) { return PHASES == 1 || (sum == RECURRENT_CANDIDATE) == (phase == 1); }
+INLINE bool is_multiplied(int sum) { return !PROJECTED || sum != INPUT_CANDIDATE; }
+INLINE int shared_run(int part, int sum) { return part * SHARED_SUMS + min(sum, SHARED_SUMS - 1); }
+
+INLINE void share_sums(local ChipMemory* memory, ChipSums* sums, int phase) {
+  UNROLL
+  for (int sum = 0; sum < SUMS; ++sum) {
+    if (!in_phase(sum, phase) || !is_multiplied(sum)) continue;
+    collect_lanes(sums, sum);
+    UNROLL
+    for (int part = 0; part < PARTS; ++part) {
+      share_partial(memory->partials, shared_run(part, sum), partial_sum(sums, part, sum));
+    }
+  }
+}
+
+// `totals` holds any input products, and gains the bias and the sums of all slices.
+INLINE void add_sums(GateSums* totals, local const ChipMemory* memory, const ChipSums* sums, const Pair* pair, int turn,
+                     int phase) {
+  UNROLL
+  for (int sum = 0; sum < SUMS; ++sum) {
+    if (!in_phase(sum, phase)) continue;
+    totals->of[sum] = PROJECTED && sum < GATES ? pair->bias[sum] + totals->of[sum] : pair->bias[sum];
+    if (!is_multiplied(sum)) continue;
+    totals->of[sum] += total_of(memory->partials, shared_run(owned_part(turn), sum), partial_sum(sums, turn, sum));
+  }
+}
+
+INLINE ConstBytes frame_of(Shift shift, int tick) { return shift.history + tick * FRAME_BYTES(HIDDEN); }
+
+// The state of the layer below after a step.
+INLINE ConstBytes frame_below(Shift shift, int step) { return frame_of(shift, (step + 1) * PHASES) - shift.history_bytes; }
+
+INLINE void end_shift(const Pair* pair, const Gru* gru, Shift shift) {
+  if (!pair->real) return;
+  if (TEAM && shift.alone) *resumable_of(gru, shift, pair) = pair->state;
+  if (shift.end_step == gru->pass.steps) {
+    store_h_n(gru, cell_index(gru, shift.layer, shift.direction), shift.first_row + pair->row, pair->unit, RUN, pair->state);
+  }
+}
 
 // Returns false if a wait ran out. Whatever was stored until then is right.
 INLINE bool run_shift(local ChipMemory* memory, const Gru* gru, Shift shift) {
@@ -143,8 +186,13 @@ INLINE bool run_shift(local ChipMemory* memory, const Gru* gru, Shift shift) {
   for (int turn = 0; turn < OWNED; ++turn) start_pair(&pairs[turn], gru, shift, owned_part(turn));
   UNROLL
   for (int turn = 0; turn < OWNED; ++turn) {
-    if (shift.first_step == 0) publish(memory, shift, &pairs[turn], 0, pairs[turn].state);
+    if (shift.alone) continue;
+    publish(memory, shift, &pairs[turn], 0, pairs[turn].state);
+    if (TEAM && pairs[turn].real) *resumable_of(gru, shift, &pairs[turn]) = pairs[turn].state;
   }
+  settle_weights(&weights, gru);
+  Poll below;
+  if (STACKED && !reads_x) start_poll(&below, frame_below(shift, shift.first_step), 0, shift.end_step > 0 ? rows : 0);
 
   NO_UNROLL
   for (int step = shift.first_step; step < shift.end_step; ++step) {
@@ -155,14 +203,15 @@ INLINE bool run_shift(local ChipMemory* memory, const Gru* gru, Shift shift) {
     if (reads_x) AWAIT_COPY_GROUPS(STAGES - 2);
     barrier(CLK_LOCAL_MEM_FENCE);  // This step's x and a local state are whole; the last step's x and sums are free.
 
-    ChipSums sums = {{{{{0}}}}};
+    ChipSums sums = {{{{{0}}}}, {{{(Run)0.0f}}}};
     int patience = gru->pass.wait_limit;
     if (reads_x) {
       multiply_local_frame(&sums, &weights, INPUT_SOURCE, memory->input[(uint)step % STAGES]);
       feed_step(&feed, memory->input[(uint)(step + STAGES - 1) % STAGES]);
     } else if (STACKED) {
-      ConstBytes below = shift.history - shift.history_bytes + (step + 1) * PHASES * FRAME_BYTES(HIDDEN);
-      multiply_posted_frame(&sums, &weights, INPUT_SOURCE, below, rows, &patience);
+      multiply_posted_frame(&sums, &weights, INPUT_SOURCE, frame_below(shift, step), below, rows, &patience);
+      // The layer below is usually ahead, so its next frame can come with this layer's own.
+      start_poll(&below, frame_below(shift, step + 1), 0, step + 1 < shift.end_step ? rows : 0);
     }
 
     UNROLL
@@ -171,43 +220,27 @@ INLINE bool run_shift(local ChipMemory* memory, const Gru* gru, Shift shift) {
       if (phase == 1 && TEAM && shift.stop_at_reset) return true;
       if (phase == 1) barrier(CLK_LOCAL_MEM_FENCE);  // A local r * h is whole.
       if (TEAM) {
-        ConstBytes frame = shift.history + tick * FRAME_BYTES(HIDDEN);
-        multiply_posted_frame(&sums, &weights, STATE_SOURCE(phase), frame, rows, &patience);
+        Poll state;
+        start_poll(&state, frame_of(shift, tick), 0, rows);
+        multiply_posted_frame(&sums, &weights, STATE_SOURCE(phase), frame_of(shift, tick), state, rows, &patience);
       } else {
         multiply_local_frame(&sums, &weights, STATE_SOURCE(phase), memory->state[tick % 2]);
       }
 
-      UNROLL
-      for (int i = 0; i < PARTS * SUMS; ++i) {
-        if (in_phase(i % SUMS, phase)) share_partial(memory->partials, i, partial_sum(&sums, i / SUMS, i % SUMS));
-      }
+      share_sums(memory, &sums, phase);
       // Every slice's sums are there, and all agree on whether the frames were.
       if ((TEAM || K_SLICES > 1) && barrier_any(TEAM && patience < 0)) return false;
 
       UNROLL
       for (int turn = 0; turn < OWNED; ++turn) {
-        if (owned_part(turn) >= PARTS) continue;
-        UNROLL
-        for (int sum = 0; sum < SUMS; ++sum) {
-          if (!in_phase(sum, phase)) continue;
-          const Run start = PROJECTED ? pairs[turn].start[sum] + totals[turn].of[sum] : pairs[turn].start[sum];
-          totals[turn].of[sum] =
-              start + total_of(memory->partials, owned_part(turn) * SUMS + sum, partial_sum(&sums, turn, sum));
-        }
+        if (PARTS % K_SLICES != 0 && owned_part(turn) >= PARTS) continue;
+        add_sums(&totals[turn], memory, &sums, &pairs[turn], turn, phase);
         finish_pair(&pairs[turn], memory, gru, shift, totals[turn], tick, phase, time);
       }
     }
   }
 
   UNROLL
-  for (int turn = 0; turn < OWNED; ++turn) {
-    const Pair* pair = &pairs[turn];
-    if (!pair->real) continue;
-    if (TEAM) {
-      *pending_of(gru, shift, pair) = pair->state;
-    } else {
-      store_h_n(gru, cell_index(gru, 0, shift.direction), shift.first_row + pair->row, pair->unit, pair->state);
-    }
-  }
+  for (int turn = 0; turn < OWNED; ++turn) end_shift(&pairs[turn], gru, shift);
   return true;
 }

@@ -8,13 +8,21 @@
 // A warp's weights are slabs: three gates of 16 units, one block deep, recurrent ones first. REGISTER_SLABS stay in
 // registers and LOCAL_SLABS in local memory. Any others are read again each step, from the cache.
 //
-// Needs HIDDEN, and INPUT: the widest input of the pass, or 0 if x holds the finished input products.
+// Splitting f32 weights for the tensor cores costs more than multiplying a few rows by them, so with fewer than 8 rows
+// the product is by plain fma.
+//
+// Needs HIDDEN; PACKED_DEPTH and INPUT_START, as in GruPacking; and INPUT: the widest input of the pass, or 0 if x holds the finished input products.
 
 #define OPERAND_SIZE SIZE_OF(OPERAND_TYPE)
 #define PIECE (16 / OPERAND_SIZE)
 #define BLOCK (4 * PIECE)
 
-#define ROW_TILES (TILE_M / 8)
+#define ROW_TILES CEIL_DIV(TILE_M, 8)
+#define BY_FMA (TILE_M < 8)
+
+// The pieces of a block that a work-item multiplies: its own of each tile of rows, or by fma its lane c of each row.
+#define ROW_PIECES (BY_FMA ? TILE_M : ROW_TILES)
+
 #define TILE_UNITS (TILE_N / GATES)
 #define UNIT_TILES (TILE_UNITS / SUB_GROUPS_N / 16)
 
@@ -30,13 +38,12 @@ typedef struct {
 typedef struct {
   uint4 fragments[LARGER(REGISTER_SLABS, 1)][SLAB_FRAGMENTS];
   local uint4* in_local;
-  ConstBytes cell;  // Its packed weights.
-  int line_bytes, input_start;
-  int first_unit;  // This work-item's.
+  ConstBytes packed[UNIT_TILES];  // This work-item's first piece. All others lie a constant distance from it.
 } Weights;
 
 typedef struct {
   float of[UNIT_TILES][ROW_TILES][SUMS][4];
+  Run by_lane[UNIT_TILES][ROW_PIECES][SUMS];  // By fma: this lane's share of the depth, until `collect_lanes`.
 } ChipSums;
 
 // The block that a warp takes in one of its turns.
@@ -51,12 +58,11 @@ INLINE bool has_block(int turn, int depth) {
 INLINE void fetch_gate(uint4* fragments, const Weights* weights, int slab, int gate) {
   const bool recurrent = slab / UNIT_TILES < WARP_BLOCKS(HIDDEN);
   const int turn = slab / UNIT_TILES - (recurrent ? 0 : WARP_BLOCKS(HIDDEN));
-  // What lies outside is never used, so any valid address will do.
-  const int block = min(block_of(turn), BLOCKS(recurrent ? HIDDEN : INPUT) - 1);
-  const int unit = min(weights->first_unit + slab % UNIT_TILES * 16, ROUND_UP(HIDDEN, STRIP) - 2);
-  ConstBytes line = weights->cell + (long)packed_column(gate, unit) * weights->line_bytes +
-                    (recurrent ? 0 : weights->input_start) + (block * 4 + lane() % 4) * 16;
-  const uint4 even = load_read_only(line), odd = load_read_only(line + weights->line_bytes);
+  // A block that does not exist is never used, so the first stands in for it.
+  const int blocks_on = has_block(turn, recurrent ? HIDDEN : INPUT) ? turn * K_SLICES : -k_slice();
+  ConstBytes line = weights->packed[slab % UNIT_TILES] +
+                    (gate * STRIP * PACKED_DEPTH + (recurrent ? 0 : INPUT_START) + blocks_on * BLOCK) * OPERAND_SIZE;
+  const uint4 even = load_read_only(line), odd = load_read_only(line + PACKED_DEPTH * OPERAND_SIZE);
   fragments[0] = (uint4)(even.x, odd.x, even.y, odd.y);
   fragments[1] = (uint4)(even.z, odd.z, even.w, odd.w);
 }
@@ -67,12 +73,14 @@ INLINE local uint4* local_fragment(const Weights* weights, int slab, int fragmen
 
 // Each work-item reads back only what it stored, so this needs no barrier.
 INLINE void load_weights(Weights* weights, local LocalWeights* memory, const Gru* gru, int cell, int first_unit) {
-  const GruPacking packing = gru->pass.packing;
   weights->in_local = memory->fragments + item_id();
-  weights->line_bytes = packing.depth * OPERAND_SIZE;
-  weights->cell = gru->weights + (long)cell * packing.columns * weights->line_bytes;
-  weights->input_start = packing.hidden_pitch * OPERAND_SIZE;
-  weights->first_unit = first_unit;
+  UNROLL
+  for (int tile = 0; tile < UNIT_TILES; ++tile) {
+    // Likewise for units past the padding.
+    const int unit = min(first_unit + 16 * tile, ROUND_UP(HIDDEN, STRIP) - 2);
+    const long line = (long)cell * gru->pass.packing.columns + packed_column(0, unit);
+    weights->packed[tile] = gru->weights + (line * PACKED_DEPTH + k_slice() * BLOCK + lane() % 4 * PIECE) * OPERAND_SIZE;
+  }
   UNROLL
   for (int i = 0; i < LOCAL_SLABS * GATES; ++i) {
     const int slab = REGISTER_SLABS + i / GATES, gate = i % GATES;
@@ -84,6 +92,16 @@ INLINE void load_weights(Weights* weights, local LocalWeights* memory, const Gru
   UNROLL
   for (int i = 0; i < REGISTER_SLABS * GATES; ++i) {
     fetch_gate(&weights->fragments[i / GATES][i % GATES * 2], weights, i / GATES, i % GATES);
+  }
+}
+
+// A fragment must lie in four neighbouring registers, and ptxas would rather copy it there at every step than once.
+// An operation that it cannot see through makes it do so here.
+INLINE void settle_weights(Weights* weights, const Gru* gru) {
+  const uint zero = (uint)gru->pass.steps >> 31;
+  UNROLL
+  for (int i = 0; i < (BY_FMA ? 0 : REGISTER_SLABS * SLAB_FRAGMENTS); ++i) {
+    weights->fragments[i / SLAB_FRAGMENTS][i % SLAB_FRAGMENTS] ^= zero;
   }
 }
 
@@ -110,11 +128,32 @@ typedef struct {
 
 INLINE int depth_of(Source source) { return source.recurrent ? HIDDEN : INPUT; }
 
-// `rows` is one turn's block of each tile of rows.
+INLINE void multiply_by_fma(Run* sum, const uint4* pair, uint4 row) {
+  const float4 first = as_float4(pair[0]), second = as_float4(pair[1]), values = as_float4(row);
+  *sum = fma(first.lo, values.xx, *sum);
+  *sum = fma(first.hi, values.yy, *sum);
+  *sum = fma(second.lo, values.zz, *sum);
+  *sum = fma(second.hi, values.ww, *sum);
+}
+
+// Adds a sum over each four lanes, and leaves it where the tensor cores would have.
+INLINE void collect_lanes(ChipSums* sums, int sum) {
+  UNROLL
+  for (int i = 0; i < (BY_FMA ? UNIT_TILES * TILE_M : 0); ++i) {
+    const int unit_tile = i / TILE_M, row = i % TILE_M;
+    Run total = sums->by_lane[unit_tile][row][sum];
+    total += (Run)(shuffle_xor(total.x, 1), shuffle_xor(total.y, 1));
+    total += (Run)(shuffle_xor(total.x, 2), shuffle_xor(total.y, 2));
+    float* fragment = sums->of[unit_tile][0][sum];
+    if (row < 2 || lane() % 4 == row / 2) fragment[row % 2] = total.x, fragment[row % 2 + 2] = total.y;
+  }
+}
+
+// `rows` is one turn's ROW_PIECES.
 INLINE void multiply_turn(ChipSums* sums, const Weights* weights, Source source, int turn, const uint4* rows) {
   Fragment slim[ROW_TILES];
   UNROLL
-  for (int tile = 0; tile < ROW_TILES; ++tile) slim[tile] = make_fragment(rows[tile]);
+  for (int tile = 0; tile < (BY_FMA ? 0 : ROW_TILES); ++tile) slim[tile] = make_fragment(rows[tile]);
   UNROLL
   for (int i = 0; i < UNIT_TILES * GATES; ++i) {
     const int unit_tile = i / GATES, gate = i % GATES;
@@ -123,7 +162,9 @@ INLINE void multiply_turn(ChipSums* sums, const Weights* weights, Source source,
     uint4 pair[2];
     read_gate(pair, weights, (turn + (source.recurrent ? 0 : WARP_BLOCKS(HIDDEN))) * UNIT_TILES + unit_tile, gate);
     UNROLL
-    for (int which = 0; which < 2; ++which) {
+    for (int row = 0; row < (BY_FMA ? TILE_M : 0); ++row) multiply_by_fma(&sums->by_lane[unit_tile][row][sum], pair, rows[row]);
+    UNROLL
+    for (int which = 0; which < (BY_FMA ? 0 : 2); ++which) {
       const Fragment wide = make_fragment(pair[which]);
       UNROLL
       for (int tile = 0; tile < ROW_TILES; ++tile) {

@@ -5,7 +5,7 @@
 //
 // OpenCL does not promise that they run together, so waits are bounded. A member whose wait runs out leaves. The last
 // member to leave then runs the whole team's work by itself, a step at a time, with the same code and so to the same
-// bits. It alone writes h_n, which may be h0.
+// bits. It starts from a copy of h0, since members that did finish have written h_n, which may be the same memory.
 
 #define RUN 2
 #include "backend/nvidia.cl"
@@ -27,7 +27,7 @@
 #define GAVE_UP 0x10000
 
 // Launches take turns with the two halves of the scratch memory. Each finds its own half all ones, and wipes what the
-// last launch left in the other. A half has a counter for each team at `control_start`, the pending states at
+// last launch left in the other. A half has a counter for each team at `control_start`, the resumable states at
 // `state_start` and the histories at `operands_start`.
 INLINE Shift shift_of(const Gru* gru, int team, int member) {
   const int directions = gru->pass.packing.directions, layer = member / LAYER_MEMBERS;
@@ -35,7 +35,7 @@ INLINE Shift shift_of(const Gru* gru, int team, int member) {
   const long history_bytes = (long)(gru->pass.steps * PHASES + 1) * FRAME_BYTES(HIDDEN);
   const Shift shift = {
       layer, team % directions, team / directions * TILE_M, member % LAYER_MEMBERS * TILE_UNITS, 0, gru->pass.steps, false,
-      gru->scratch + gru->pass.operands_start + team_cell * history_bytes, history_bytes,
+      gru->scratch + gru->pass.operands_start + team_cell * history_bytes, history_bytes, false,
       (global float*)(gru->scratch + gru->pass.state_start) + team_cell * TILE_M * gru->pass.packing.hidden_pitch};
   return shift;
 }
@@ -45,6 +45,7 @@ INLINE Shift shift_of(const Gru* gru, int team, int member) {
 INLINE Shift lone_shift(const Gru* gru, int team, int number) {
   const int tick = number / LAYER_MEMBERS, layer_ticks = gru->pass.steps * PHASES;
   Shift shift = shift_of(gru, team, tick / layer_ticks * LAYER_MEMBERS + number % LAYER_MEMBERS);
+  shift.alone = true;
   shift.first_step = tick % layer_ticks / PHASES;
   shift.end_step = shift.first_step + 1;
   shift.stop_at_reset = tick % PHASES < PHASES - 1;
@@ -54,28 +55,6 @@ INLINE Shift lone_shift(const Gru* gru, int team, int number) {
 INLINE void wipe(Bytes start, long bytes) {
   for (long at = get_global_id(0) * 16; at < bytes; at += get_global_size(0) * 16) {
     *(global uint4*)(start + at) = (uint4)UNWRITTEN;
-  }
-}
-
-INLINE void commit_states(const Gru* gru, int team) {
-  const Shift first = shift_of(gru, team, 0);
-  const int rows = min(gru->pass.batch - first.first_row, TILE_M), row_pairs = CEIL_DIV(HIDDEN, RUN);
-  // Several loads go out before the first store, which the compiler may not move them past.
-  enum { batched = 4 };
-  const int pairs = gru->pass.layers * rows * row_pairs;
-  for (int start = item_id(); start < pairs; start += batched * COMPUTING_ITEMS) {
-    Run states[batched];
-    UNROLL
-    for (int i = 0; i < 2 * batched; ++i) {
-      const int pair = start + i % batched * COMPUTING_ITEMS, line = pair / row_pairs, unit = pair % row_pairs * RUN;
-      if (pair >= pairs) continue;
-      const int layer = STACKED ? line / rows : 0, row = line - layer * rows;
-      if (i < batched) {
-        states[i] = *(global Run*)(first.pending + (layer * TILE_M + row) * gru->pass.packing.hidden_pitch + unit);
-      } else {
-        store_h_n(gru, cell_index(gru, layer, first.direction), first.first_row + row, unit, states[i - batched]);
-      }
-    }
   }
 }
 
@@ -107,5 +86,4 @@ kernel __attribute__((reqd_work_group_size(COMPUTING_ITEMS, 1, 1))) void on_chip
     if (departures % GAVE_UP != members) return;
     if (departures >= GAVE_UP) lone_shifts = members * pass.steps * PHASES;
   }
-  if (h_n) commit_states(&gru, team);
 }

@@ -76,9 +76,10 @@ INLINE Run load_h0(const Gru* gru, int cell, int row, int unit) {
                         : load_run(gru->h0, index, OPERAND_TYPE, count, false);
 }
 
-INLINE void store_h_n(const Gru* gru, int cell, int row, int unit, Run state) {
+// Up to `units` of the run.
+INLINE void store_h_n(const Gru* gru, int cell, int row, int unit, int units, Run state) {
   const GruState h_n = gru->pass.h_n;
-  const int target = gru->h_n ? state_row(gru, h_n, row) : -1, count = gru->pass.packing.hidden - unit;
+  const int target = gru->h_n ? state_row(gru, h_n, row) : -1, count = min(gru->pass.packing.hidden - unit, units);
   if (target < 0) return;
   const long index = index_in(h_n.layout, cell, target) + unit;
   if (h_n.type == F32) {

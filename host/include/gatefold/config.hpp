@@ -33,7 +33,7 @@ struct Config {
   int k_slices = 1;        ///< Sub-groups along the depth, added in local memory.
   int k_splits = 1;        ///< Work-groups along the depth, added in scratch memory.
   int stages = 1;          ///< Blocks of `tile_k` that local memory holds.
-  int on_chip = 0;         ///< GRU: 1 if weights stay in registers and local memory between steps.
+  int on_chip = 0;         ///< GRU: weights stay on chip between steps, 1 as matrix fragments or 2 unit by unit.
   int project_input = 0;   ///< GRU: 1 if a GEMM multiplies the input of many steps ahead of the recurrence.
   int overlap_layers = 0;  ///< GRU: 1 if the layers of a stack share launches, as a wavefront.
 

@@ -17,10 +17,11 @@ int unit_axis(const View& view, int k_axis, int line_axis) {
   return view.strides[line_axis] == 1 || view.sizes[k_axis] > 1 ? line_axis : k_axis;
 }
 
-// Vector loads need each 16 bytes aligned, and tensor maps also refuse empty tensors and repeated lines.
+// Vector loads need each 16 bytes aligned, and a tensor map cannot repeat a line.
 bool is_aligned(const View& view, int unit) {
+  if (view.elements() == 0) return true;
   for (int axis = 0; axis < view.rank; ++axis) {
-    if (view.strides[axis] == 0 || view.sizes[axis] == 0) return false;
+    if (axis != unit && view.strides[axis] == 0) return false;
   }
   return steps_by(view, unit, 16 / size_of(view.type));
 }

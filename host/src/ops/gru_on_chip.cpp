@@ -3,6 +3,7 @@
 #include "ops/gru_run.hpp"
 #include "ops/probe.hpp"
 #include "select/on_chip.hpp"
+#include "select/small_gru.hpp"
 
 namespace gatefold::detail {
 namespace {
@@ -24,6 +25,8 @@ Program program_of(const GruRun& run, const ChipPlan& plan, int layers) {
                   {"STRIP", traits_of(run.config.backend).strip},
                   {"HIDDEN", run.problem.hidden},
                   {"INPUT", plan.input},
+                  {"PACKED_DEPTH", run.model.packing.depth},
+                  {"INPUT_START", run.model.packing.hidden_pitch},
                   {"TEAM", is_team(run.config)},
                   {"STACKED", layers > 1},
                   {"REGISTER_SLABS", plan.register_slabs},
@@ -32,11 +35,28 @@ Program program_of(const GruRun& run, const ChipPlan& plan, int layers) {
   return program;
 }
 
+void launch_small(const GruRun& run, const Pass& pass, Index work_groups) {
+  const BackendTraits& traits = traits_of(run.problem.packed_for);
+  Program program{"gru/small.cl", run.config.backend == Backend::nvidia_mma ? "backend/nvidia.cl" : "backend/standard.cl"};
+  define_gates(program, run, 0);
+  program.define({{"RUN", 2},
+                  {"HOPPER", 0},
+                  {"OPERAND_TYPE", run.problem.type},
+                  {"STRIP", traits.strip},
+                  {"B_K_MAJOR", traits.packs_k_major},
+                  {"HIDDEN", run.problem.hidden},
+                  {"INPUT", std::max(pass.arguments.input, 1)},
+                  {"TILE_M", run.config.tile_m},
+                  {"STAGES", run.config.stages}});
+  launch_pass(run, run.submission.stream().kernel(program, "small"),
+              {work_groups, Index{run.config.tile_m} * run.problem.hidden}, pass, nullptr, {});
+}
+
 }  // namespace
 
 ChipRecurrence::ChipRecurrence(const GruRun& run)
     : run_(run),
-      device_(proven_device(run.model.context)),
+      device_(run.config.on_chip == in_work_items ? run.submission.device() : proven_device(run.model.context)),
       teams_(ceil_div(run.problem.batch, run.config.tile_m) * run.problem.directions),
       most_steps_(1) {
   if (run.problem.steps <= 1) return;
@@ -55,8 +75,6 @@ void ChipRecurrence::enqueue(Pass pass) const {
   Submission& submission = run_.submission;
   const GruProblem& problem = run_.problem;
   const GruPacking& packing = run_.model.packing;
-  const ChipPlan plan = plan_on_chip(run_.config, problem, device_, arguments.first_cell);
-  const cl::Kernel& kernel = submission.stream().kernel(program_of(run_, plan, arguments.layers), "on_chip");
 
   // Between chunks the state is carried in f32.
   const bool first = arguments.first_step == 0;
@@ -69,13 +87,17 @@ void ChipRecurrence::enqueue(Pass pass) const {
     if (!last) std::tie(pass.h_n, arguments.h_n) = std::pair(carry, carried);
   }
 
+  if (run_.config.on_chip == in_work_items) return launch_small(run_, pass, teams_);
+
+  const ChipPlan plan = plan_on_chip(run_.config, problem, device_, arguments.first_cell);
+  const cl::Kernel& kernel = submission.stream().kernel(program_of(run_, plan, arguments.layers), "on_chip");
   const Grid grid{teams_ * plan.members, Index{run_.config.sub_group_size} * sub_groups(run_.config)};
   if (!is_team(run_.config)) return launch_pass(run_, kernel, grid, pass, nullptr, {Index{0}, Index{0}});
 
-  // Each half of the exchange: the teams' counters, their pending states, then their histories.
+  // Each half of the exchange: the teams' counters, their resumable states, then their histories.
   const Index cells = teams_ * arguments.layers;
   const Index states_start = round_up(4 * teams_, 512);
-  const Index history_start = states_start + 4 * cells * run_.config.tile_m * packing.hidden_pitch;
+  const Index history_start = round_up(states_start + 4 * cells * run_.config.tile_m * packing.hidden_pitch, 512);
   const auto history_bytes = [&](Index steps) { return cells * (steps * problem.phases + 1) * plan.frame_bytes; };
   const Index reserved = std::min(history_bytes(problem.steps), std::max(history_budget, history_bytes(1)));
   cl_mem exchange = submission.scratch(Scratch::exchange, 2 * (history_start + reserved));

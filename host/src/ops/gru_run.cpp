@@ -7,6 +7,7 @@
 #include "ops/choose.hpp"
 #include "ops/gemm_launch.hpp"
 #include "ops/sum_launch.hpp"
+#include "select/small_gru.hpp"
 
 namespace gatefold::detail {
 namespace {
@@ -86,6 +87,7 @@ class Passes {
   }
 
   [[nodiscard]] bool is_ready(const View& x) const {
+    if (run_.config.on_chip == in_work_items) return true;  // It reads value by value.
     const bool aligned = run_.buffers_aligned && x.strides[0] > 0 && x.strides[1] > 0 && x.sizes[2] > 0 &&
                          steps_by(x, 2, 16 / size_of(x.type));
     return aligned && (!projects() || x.sizes[0] <= 1 || x.sizes[1] <= 1 || x.strides[0] == x.sizes[1] * x.strides[1]);
@@ -243,7 +245,7 @@ void define_gates(Program& program, const GruRun& run, int width) {
   const GruOptions& options = run.model.options;
   const auto bits = [](float value) { return std::bit_cast<std::uint32_t>(value); };
   const auto slope = [&](GateActivation f) { return f.function == Activation::hard_sigmoid ? bits(f.slope) : 0; };
-  const bool aligned = run.buffers_aligned && run.problem.hidden % width == 0 && steps_by(run.sequence.y, 2, width) &&
+  const bool aligned = width > 0 && run.buffers_aligned && run.problem.hidden % width == 0 && steps_by(run.sequence.y, 2, width) &&
                        steps_by(run.sequence.h_n, 2, width);
   program.define({{"STRIP_INTERLEAVED", traits_of(run.problem.packed_for).strip_interleaved},
                   {"OUTPUT_ALIGNED", aligned},
@@ -271,9 +273,11 @@ void launch_pass(const GruRun& run, const cl::Kernel& kernel, Grid grid, const P
                  std::initializer_list<Argument> more) {
   const GruSequence& sequence = run.sequence;
   cl_mem weights = run.model.weights.get();
-  const std::array<Argument, 12> arguments{pass.arguments, weights, pass.x, pass.y, pass.h0, pass.h_n,
-                                           sequence.lengths.buffer, sequence.attention.buffer,
-                                           sequence.state_rows.buffer, scratch, *more.begin(), *std::prev(more.end())};
+  // The last two only hold the place of `more`.
+  std::array<Argument, 12> arguments{pass.arguments, weights, pass.x, pass.y, pass.h0, pass.h_n,
+                                     sequence.lengths.buffer, sequence.attention.buffer,
+                                     sequence.state_rows.buffer, scratch, scratch, scratch};
+  std::copy(more.begin(), more.end(), arguments.end() - 2);
   run.submission.launch(kernel, grid, std::span(arguments).first(arguments.size() - 2 + more.size()));
 }
 

@@ -31,7 +31,8 @@ struct Pass {
 /// The caller's whole sequence, as the first layer sees it.
 Pass whole_pass(const GruRun& run);
 
-/// Adds the macros of pass.cl and gates.cl, for a kernel whose runs are `width` long. `STRIP` is not among them.
+/// Adds the macros of pass.cl and gates.cl, for a kernel whose runs are `width` long, or 0 if it stores single
+/// values. `STRIP` is not among them.
 void define_gates(Program& program, const GruRun& run, int width);
 
 const cl::Kernel& elementwise_kernel(const GruRun& run, const char* name);
@@ -39,7 +40,7 @@ const cl::Kernel& elementwise_kernel(const GruRun& run, const char* name);
 /// One work-item for each run of an element-wise kernel.
 Grid elementwise_grid(const GruRun& run, Index matrices, Index columns);
 
-/// Launches a kernel that takes GRU_PARAMETERS and then one or two more.
+/// Launches a kernel that takes GRU_PARAMETERS and then up to two more.
 void launch_pass(const GruRun& run, const cl::Kernel& kernel, Grid grid, const Pass& pass, cl_mem scratch,
                  std::initializer_list<Argument> more);
 

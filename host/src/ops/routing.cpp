@@ -9,8 +9,8 @@ namespace gatefold {
 namespace detail {
 namespace {
 
-// Every expert's work-group reads every choice, which is quick only while experts are few.
-constexpr Index max_experts = 65536;
+// Every expert's work-group reads every choice. This allows 4096 experts for 16 million choices.
+constexpr Index max_reads = Index{1} << 36;
 
 void check_output(Checker& checker, Name name, const View& view, DataType type, Index size) {
   checker.shape(name, view, {size});
@@ -26,10 +26,11 @@ void check_routing(Checker& checker, const Routing& routing) {
   checker.dense("expert_ids", ids);
   checker.reads("expert_ids", ids);
   check_output(checker, "offsets", routing.offsets, DataType::i32, any_size);
-  if (routing.offsets.sizes[0] > max_experts) {
-    checker.fail("offsets", "has {} experts, more than {}", routing.offsets.sizes[0], max_experts);
-  }
   check_output(checker, "gather", routing.gather, DataType::i32, ids.elements());
+  if (routing.offsets.sizes[0] * ids.elements() > max_reads) {
+    checker.fail("offsets", "has {} experts for {} choices; their product may be at most {}", routing.offsets.sizes[0],
+                 ids.elements(), max_reads);
+  }
   check_output(checker, "scatter", routing.scatter, DataType::i32, ids.elements());
   if (routing.weights.present() || routing.row_scale.present()) {
     checker.shape("weights", routing.weights, {ids.sizes[0], ids.sizes[1]});

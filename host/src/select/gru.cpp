@@ -7,6 +7,7 @@
 
 #include "select/gemm.hpp"
 #include "select/on_chip.hpp"
+#include "select/small_gru.hpp"
 
 namespace gatefold::detail {
 namespace {
@@ -24,9 +25,10 @@ double gemm_ns(const GruProblem& problem, const DeviceInfo& device, Index rows, 
     if (shares_packing(candidate.config.backend, problem.packed_for)) best = std::min(best, candidate.ns);
   }
   // The products are f32, and so often take longer to store than to compute.
-  const double store_ns = 4.0 * static_cast<double>(rows * gemm.columns) / (0.035 * vector_flops_per_ns(device)) /
-                          device.compute_units;
-  return std::max(best, store_ns) + launch_ns(device);
+  const double store_ns = 4.0 * static_cast<double>(rows * gemm.columns) / memory_bytes_per_ns(device);
+  const double weight_bytes = static_cast<double>(gemm.columns) * depth * size_of(problem.type);
+  const double load_ns = weight_bytes > cache_bytes(device) ? weight_bytes / memory_bytes_per_ns(device) : 0;
+  return std::max(best, store_ns + load_ns) + launch_ns(device);
 }
 
 // One tick of `cells` cells, in one launch.
@@ -39,7 +41,10 @@ double tick_ns(const Config& config, const GruProblem& problem, const DeviceInfo
   if (config.strategy == Strategy::sequence) {
     return cells * unit_tiles * product_ns(config, operands, device, {row_tiles * problem.directions, depth});
   }
-  return product_ns(config, operands, device, {cells * problem.directions * row_tiles * unit_tiles, depth});
+  // Weights that the cache cannot hold come from memory at every step.
+  const double weight_bytes = cells * problem.directions * unit_tiles * config.tile_n * depth * size_of(problem.type);
+  return std::max(product_ns(config, operands, device, {cells * problem.directions * row_tiles * unit_tiles, depth}),
+                  weight_bytes > cache_bytes(device) ? weight_bytes / memory_bytes_per_ns(device) : 0);
 }
 
 double tiled_ns(const Config& config, const GruProblem& problem, const DeviceInfo& device) {
@@ -83,6 +88,7 @@ Operands cell_operands(const GruProblem& problem) {
 }
 
 double step_ns(const Config& config, const GruProblem& problem, const DeviceInfo& device) {
+  if (config.on_chip == in_work_items) return small_step_ns(config, problem, device);
   if (config.on_chip != 0) return on_chip_step_ns(config, problem, device);
   // Unfused steps are launches of their own, so no watchdog cares how many there are.
   if (config.strategy == Strategy::unfused) return 1;
@@ -114,6 +120,11 @@ std::vector<Candidate> candidates(const GruProblem& problem, const DeviceInfo& d
     add_tiled(found, backend, problem, device);
     found.push_back({{.backend = backend, .strategy = Strategy::unfused, .project_input = 1},
                      launch_ns(device) + projection_ns + cells * static_cast<double>(steps) * problem.phases * unfused_tick_ns});
+    if (traits_of(backend).helper) continue;
+    for (const Config& config : small_configs(backend, problem, device)) {
+      const double layer_ns = launch_ns(device) + 1500 + static_cast<double>(steps) * step_ns(config, problem, device);
+      found.push_back({config, problem.layers * layer_ns});
+    }
     if (backend != Backend::nvidia_mma) continue;
     for (const Config& config : on_chip_configs(problem, device)) {
       found.push_back({config, on_chip_ns(config, problem, device) + (config.project_input != 0 ? projection_ns : 0)});

@@ -19,20 +19,28 @@ int ceil_div(int value, int divisor) { return (value + divisor - 1) / divisor; }
 
 // A configuration in the kernel's terms.
 struct Division {
-  int row_tiles, unit_tiles, warps, owned, block;
-  bool team;
+  bool by_fma, team;
+  int row_tiles, row_pieces, unit_tiles, warps, parts, owned, block;
 
   Division(const Config& config, const GruProblem& problem)
-      : row_tiles(config.tile_m / 8),
+      : by_fma(config.tile_m < 8),
+        team(config.strategy == Strategy::resident),
+        row_tiles(ceil_div(config.tile_m, 8)),
+        row_pieces(by_fma ? config.tile_m : row_tiles),
         unit_tiles(config.tile_n / 3 / 16 / config.sub_groups_n),
         warps(sub_groups(config)),
-        owned(ceil_div(2 * row_tiles * unit_tiles, config.k_slices)),
-        block(64 / size_of(problem.type)),
-        team(config.strategy == Strategy::resident) {}
+        parts(std::min(config.tile_m, 2) * row_tiles * unit_tiles),
+        owned(ceil_div(parts, config.k_slices)),
+        block(64 / size_of(problem.type)) {}
 };
 
 int turns(int depth, const Division& division, const Config& config) {
   return ceil_div(ceil_div(depth, division.block), config.k_slices);
+}
+
+Index partial_bytes(const Config& config, const Division& division) {
+  const int sums = config.project_input != 0 ? 3 : 4;
+  return config.k_slices > 1 ? Index{8} * division.parts * sums * division.warps * warp : 0;
 }
 
 // Teams that the device runs at once.
@@ -50,25 +58,24 @@ double pass_step_ns(const Config& config, const GruProblem& problem, const Devic
   const auto sharing = static_cast<double>(detail::ceil_div(at_once * plan.members, device.compute_units));
   const double scheduler_warps = std::ceil(sharing * division.warps / schedulers);
 
-  const double fragment_ns = f32 ? 10 + 11.0 * division.row_tiles : 4.5 * division.row_tiles;
+  const double fragment_ns = division.by_fma ? 1 + 2.5 * config.tile_m : (f32 ? 14 + 14.0 * division.row_tiles : 4.5 * division.row_tiles);
   const int state_turns = turns(problem.hidden, division, config);
   const double from_local = sharing * division.warps * plan.local_slabs * slab_bytes / 200;
-  const double from_cache = 1.0 * division.warps * (plan.slabs - plan.register_slabs - plan.local_slabs) * slab_bytes / 45;
+  const double from_cache = 1.0 * division.warps * (plan.slabs - plan.register_slabs - plan.local_slabs) * slab_bytes / 60;
   const double multiplying = std::max(scheduler_warps * plan.slabs * 6 * fragment_ns, from_local) + from_cache;
   const double state_share = 1.0 * state_turns * division.unit_tiles / plan.slabs;
 
-  const double partial_bytes = 16.0 * config.k_slices * config.tile_m * config.tile_n / 3;
-  const double adding = config.k_slices > 1 ? 50 + 6 * config.k_slices + sharing * partial_bytes / 100 : 0;
+  const double adding = config.k_slices > 1 ? 50 + 6 * config.k_slices + sharing * static_cast<double>(partial_bytes(config, division)) / 100 : 0;
   const double gates = 110 + scheduler_warps * division.owned * (f32 ? 45 : 25);
 
   double step = multiplying + problem.phases * (adding + gates);
   if (division.team) {
     const double rows = static_cast<double>(std::min<Index>(config.tile_m, std::max<Index>(problem.batch, 1)));
     const double polled_bytes = sharing * rows * problem.hidden * size_of(problem.type) * config.sub_groups_n;
-    const double reading = 350.0 * ceil_div(state_turns, plan.poll_turns) + polled_bytes / 45;
+    const double reading = 200 + 150.0 * ceil_div(state_turns, plan.poll_turns) + polled_bytes / 60;
     const double posting = 350 + 2.0 * plan.members / layers_per_pass(config, problem);
     // The input's products run while the state is on its way.
-    const double input = multiplying * (1 - state_share) + (layers_per_pass(config, problem) > 1 ? reading : 0);
+    const double input = multiplying * (1 - state_share);
     step += problem.phases * (reading + posting) - multiplying * (1 - state_share) + std::max(input - posting, 0.0);
   } else if (plan.input == 0) {
     step = std::max(step, 600.0);  // Projected inputs are fetched in the step that uses them.
@@ -84,7 +91,7 @@ void add_if_fitting(std::vector<Config>& configs, Config config, const GruProble
     config.project_input = project;
     config.overlap_layers = overlap;
     // Steps of a lone work-group are short, so its input must be asked for further ahead.
-    config.stages = project != 0 ? 2 : (team ? 3 : 8);
+    config.stages = project != 0 ? 2 : (team ? 4 : 8);
     if (plan_on_chip(config, problem, device, 0).fits &&
         (overlap != 0 || plan_on_chip(config, problem, device, problem.layers - 1).fits)) {
       configs.push_back(config);
@@ -104,26 +111,30 @@ ChipPlan plan_on_chip(const Config& config, const GruProblem& problem, const Dev
   const Index members = Index{layers} * ceil_div(problem.hidden, config.tile_n / 3);
   const int state_turns = turns(problem.hidden, division, config);
   const Index slabs = Index{state_turns + turns(plan.input, division, config)} * division.unit_tiles;
-  if (members > device.compute_units || slabs * division.row_tiles > most_unrolled_slabs) return plan;
+  if (members > device.compute_units || slabs * division.row_pieces > most_unrolled_slabs) return plan;
   plan.members = static_cast<int>(members);
   plan.slabs = static_cast<int>(slabs);
-  plan.poll_turns = std::clamp(8 / division.row_tiles, 1, state_turns);
+  // Up to 8 pieces are in flight: a whole frame's, or those of two polls.
+  const bool one_poll = state_turns * division.row_pieces <= 8;
+  plan.poll_turns = one_poll ? state_turns : std::max(4 / division.row_pieces, 1);
+  const int polls = (one_poll ? 1 : 2) + (layers > 1 ? 1 : 0);
   plan.frame_bytes = Index{division.row_tiles} * ceil_div(problem.hidden, division.block) * block_bytes;
 
   const int items = division.warps * warp;
   const Index input_frame_bytes = Index{division.row_tiles} * ceil_div(plan.input, division.block) * block_bytes;
-  const int feed_turns = static_cast<int>(detail::ceil_div(input_frame_bytes / 16, items));
-  const int working = 36 + 16 * division.row_tiles * division.unit_tiles + (plan.input == 0 ? 21 : 15) * division.owned +
-                      4 * division.row_tiles * (division.team ? plan.poll_turns : 1) + 3 * feed_turns +
-                      (problem.type == DataType::f32 ? 16 + 4 * division.row_tiles : 0);
+  const int feed_turns = static_cast<int>(detail::ceil_div(input_frame_bytes / 16 * std::min(config.tile_m, 8) / 8, items));
+  const int sums = plan.input == 0 ? 3 : 4;
+  const int working = (division.team ? 44 : 28) + sums * (division.by_fma ? 2 : 4) * division.row_pieces * division.unit_tiles +
+                      (plan.input == 0 ? 23 : 15) * division.owned +
+                      4 * division.row_pieces * (division.team ? polls * plan.poll_turns : 1) + 3 * feed_turns +
+                      (problem.type == DataType::f32 && !division.by_fma ? 24 + 4 * division.row_tiles : 0);
   const int budget = std::min(unit_registers / warp / static_cast<int>(round_up(division.warps, schedulers)) / 8 * 8, 255);
   const bool all_in_registers = working + plan.slabs * slab_registers <= budget;
   // Weights from elsewhere need a slab's registers to pass through.
   plan.register_slabs = all_in_registers ? plan.slabs : (budget - working) / slab_registers - 1;
   plan.registers = all_in_registers ? working + plan.slabs * slab_registers : budget;
 
-  const Index partials = config.k_slices > 1 ? Index{16} * config.k_slices * config.tile_m * config.tile_n / 3 : 0;
-  const Index fixed = partials + config.stages * input_frame_bytes + (division.team ? 0 : 2 * plan.frame_bytes) + 512;
+  const Index fixed = partial_bytes(config, division) + config.stages * input_frame_bytes + (division.team ? 0 : 2 * plan.frame_bytes) + 512;
   plan.fits = plan.register_slabs >= 0 && fixed <= device.local_memory_bytes && items <= device.max_work_group_size;
   if (!plan.fits) return plan;
   plan.local_slabs = static_cast<int>(std::min<Index>(
@@ -137,7 +148,8 @@ std::vector<Config> on_chip_configs(const GruProblem& problem, const DeviceInfo&
   const int all_unit_tiles = ceil_div(problem.hidden, 16);
   const int blocks = ceil_div(problem.hidden, 64 / size_of(problem.type));
   std::vector<Config> configs;
-  for (const int rows : {8, 16, 32}) {
+  for (const int rows : {1, 2, 4, 8, 16, 32}) {
+    if (rows < 8 && problem.type != DataType::f32) continue;
     for (const int warp_tiles : {1, 2}) {
       for (int unit_warps = 1; unit_warps <= most_warps; ++unit_warps) {
         for (int slices = 1; slices <= blocks && slices * unit_warps <= most_warps; slices = slices < 4 ? slices + 1 : slices + 4) {
@@ -169,8 +181,8 @@ double on_chip_ns(const Config& config, const GruProblem& problem, const DeviceI
   const auto pass_ns = [&](int first_layer) {
     const ChipPlan plan = plan_on_chip(config, problem, device, first_layer);
     const double loading = 1.0 * sub_groups(config) * (plan.register_slabs + plan.local_slabs) * slab_bytes / 50;
-    const double committing = config.strategy == Strategy::resident ? 2000 : 0;
-    return launch_ns(device) + 1500 + loading + committing +
+    const double departing = config.strategy == Strategy::resident ? 1200 : 0;
+    return launch_ns(device) + 1500 + loading + departing +
            static_cast<double>(problem.steps + layers - 1) * pass_step_ns(config, problem, device, plan);
   };
   return pass_ns(0) + (layers < problem.layers ? (problem.layers - 1) * pass_ns(1) : 0);
