@@ -1,2 +1,3 @@
 add_subdirectory(cli)
 add_subdirectory(examples)
+add_subdirectory(overhead)
