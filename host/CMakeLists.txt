@@ -30,9 +30,9 @@ if(BUILD_SHARED_LIBS AND CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF")
   set_target_properties(gatefold PROPERTIES LINK_DEPENDS ${PROJECT_SOURCE_DIR}/cmake/exports.map)
 endif()
 
-# With CMAKE_UNITY_BUILD, each of these folders is one unit. The back ends all use the same names, so they stay apart.
+# With CMAKE_UNITY_BUILD, each of these folders is one unit, which compiles fmt and the OpenCL bindings once.
 set_target_properties(gatefold PROPERTIES UNITY_BUILD_MODE GROUP)
-foreach(folder ops runtime select)
+foreach(folder ops runtime)
   file(GLOB members src/${folder}/*.cpp)
   set_source_files_properties(${members} PROPERTIES UNITY_GROUP ${folder})
 endforeach()

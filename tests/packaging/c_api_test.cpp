@@ -1,0 +1,326 @@
+// The C API gives the C++ API's bits with every argument in use, and turns its exceptions into statuses.
+#include <random>
+#include <thread>
+
+#include "catch.hpp"
+#include "gatefold/gatefold.h"
+#include "gatefold/gatefold.hpp"
+
+namespace gatefold {
+namespace {
+
+template <class Handle>
+using Owned = std::unique_ptr<Handle, void (*)(Handle*)>;
+
+void require_success(gatefold_status status) {
+  INFO(gatefold_last_error());
+  REQUIRE(status == GATEFOLD_SUCCESS);
+}
+
+void require_refusal(gatefold_status status, const std::string& message) {
+  REQUIRE(status == GATEFOLD_INVALID_ARGUMENT);
+  REQUIRE_THAT(gatefold_last_error(), ContainsSubstring(message));
+}
+
+/// One window on a buffer, as each API sees it.
+struct Array {
+  Buffer buffer;
+  View view;
+  gatefold_view c;
+};
+
+/// Both APIs on one queue.
+class Fixture {
+ protected:
+  Fixture() {
+    gatefold_context* adopted = nullptr;
+    require_success(gatefold_context_adopt(context.get(), context.device().id, &adopted));
+    c_context.reset(adopted);
+    gatefold_stream* on_queue = nullptr;
+    require_success(gatefold_stream_adopt(adopted, stream.get(), &on_queue));
+    c_stream.reset(on_queue);
+  }
+
+  /// Dense, and one element into its buffer.
+  Array floats(std::initializer_list<std::int64_t> shape) {
+    View view({}, DataType::f32, shape, 1);
+    std::vector<float> values(view.elements() + 1);
+    for (float& value : values) value = std::uniform_real_distribution(-1.0F, 1.0F)(engine_);
+    const Buffer buffer(context, std::as_bytes(std::span(values)));
+    view.buffer = buffer.get();
+    const auto [first, second, third] = view.sizes;
+    gatefold_view c = view.rank == 1   ? gatefold_view_1d(buffer.get(), GATEFOLD_F32, first)
+                      : view.rank == 2 ? gatefold_view_2d(buffer.get(), GATEFOLD_F32, first, second)
+                                       : gatefold_view_3d(buffer.get(), GATEFOLD_F32, first, second, third);
+    c.offset = 1;
+    return {buffer, view, c};
+  }
+
+  Array integers(const std::vector<std::int32_t>& values) {
+    const Buffer buffer(context, std::as_bytes(std::span(values)));
+    return {buffer, View(buffer, DataType::i32, {std::ssize(values)}),
+            gatefold_view_1d(buffer.get(), GATEFOLD_I32, std::ssize(values))};
+  }
+
+  /// Runs each from the same contents of the outputs, which both must change in the same way.
+  template <class InC, class InCpp>
+  void require_same(const std::vector<Array>& outputs, const InC& in_c, const InCpp& in_cpp) {
+    const auto before = contents(outputs);
+    require_success(in_c());
+    const auto after = contents(outputs);
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      REQUIRE(after[i] != before[i]);
+      stream.write(outputs[i].buffer, std::as_bytes(std::span(before[i])));
+    }
+    in_cpp();
+    REQUIRE(contents(outputs) == after);
+  }
+
+  [[nodiscard]] gatefold_context_info c_info() const {
+    gatefold_context_info info{};
+    require_success(gatefold_context_describe(c_context.get(), &info));
+    return info;
+  }
+
+  Context context;
+  Stream stream{context};
+  Owned<gatefold_context> c_context{nullptr, gatefold_context_destroy};
+  Owned<gatefold_stream> c_stream{nullptr, gatefold_stream_destroy};
+
+ private:
+  std::vector<std::vector<std::uint32_t>> contents(const std::vector<Array>& arrays) {
+    std::vector<std::vector<std::uint32_t>> all;
+    for (const Array& array : arrays) {
+      all.emplace_back(array.view.offset + array.view.elements());
+      stream.read(array.buffer, std::as_writable_bytes(std::span(all.back())));
+    }
+    return all;
+  }
+
+  std::mt19937 engine_{1};
+};
+
+TEST_CASE_METHOD(Fixture, "C: the sum") {
+  const Array x0 = floats({3, 5}), x1 = floats({3, 5}), y = floats({3, 5});
+  const std::array c_inputs{x0.c, x1.c};
+  const std::array inputs{x0.view, x1.view};
+  const std::array scales{2.0F, -3.0F};
+  for (const std::span<const float> given : {std::span<const float>(scales), {}}) {
+    const gatefold_sum_args args{c_inputs.data(), given.data(), 2, y.c};
+    require_same(
+        {y}, [&] { return gatefold_sum(c_stream.get(), &args, nullptr); },
+        [&] {
+          sum(stream, {inputs, given, y.view});
+        });
+  }
+}
+
+TEST_CASE_METHOD(Fixture, "C: plain and listed products") {
+  const Array a = floats({3, 5}), b = floats({5, 4}), c = floats({3, 4}), d0 = floats({3, 4}), d1 = floats({3, 4});
+  const std::array<gatefold_gemm_args, 2> c_groups{{{a.c, b.c, c.c, d0.c, 2, 3}, {a.c, b.c, c.c, d1.c, 4, 5}}};
+  const std::array<Gemm, 2> groups{{{a.view, b.view, c.view, d0.view, 2, 3}, {a.view, b.view, c.view, d1.view, 4, 5}}};
+  SECTION("plain") {
+    require_same(
+        {d0}, [&] { return gatefold_gemm(c_stream.get(), c_groups.data(), nullptr); },
+        [&] { gemm(stream, groups[0]); });
+  }
+  SECTION("listed") {
+    require_same(
+        {d0, d1}, [&] { return gatefold_grouped_gemm(c_stream.get(), c_groups.data(), 2, nullptr); },
+        [&] { grouped_gemm(stream, groups); });
+  }
+}
+
+TEST_CASE_METHOD(Fixture, "C: the ragged product") {
+  const Array a = floats({3, 5}), b = floats({2, 5, 4}), c = floats({4, 4}), d = floats({4, 4});
+  const Array bias = floats({2, 4}), row_scale = floats({4});
+  const Array offsets = integers({1, 3}), gather = integers({2, 0, 1, 1}), scatter = integers({3, 1, 0, 2});
+  const gatefold_ragged_gemm_args args{
+      a.c, b.c, offsets.c, c.c, d.c, bias.c, gather.c, scatter.c, row_scale.c, 2, 3, GATEFOLD_ACTIVATION_SILU, 1};
+  require_same(
+      {d}, [&] { return gatefold_ragged_gemm(c_stream.get(), &args, nullptr); },
+      [&] {
+        grouped_gemm(stream, RaggedGemm{a.view, b.view, offsets.view, c.view, d.view, bias.view, gather.view,
+                                        scatter.view, row_scale.view, 2, 3, Activation::silu, false});
+      });
+}
+
+TEST_CASE_METHOD(Fixture, "C: routing") {
+  const Array ids = integers({1, 0, 0, 2}), weights = floats({2, 2}), row_scale = floats({4});
+  const Array offsets = integers({9, 9, 9}), gather = integers({9, 9, 9, 9}), scatter = integers({9, 9, 9, 9});
+  const gatefold_route_args args{
+      gatefold_view_2d(ids.buffer.get(), GATEFOLD_I32, 2, 2), weights.c, offsets.c, gather.c, scatter.c, row_scale.c};
+  require_same(
+      {offsets, gather, scatter, row_scale}, [&] { return gatefold_route(c_stream.get(), &args, nullptr); },
+      [&] {
+        route(stream, {View(ids.buffer, DataType::i32, {2, 2}), weights.view, offsets.view, gather.view, scatter.view,
+                       row_scale.view});
+      });
+}
+
+TEST_CASE_METHOD(Fixture, "C: a GRU's sequence, with every option") {
+  const Array input = floats({5, 12}), recurrent = floats({4, 12}), bias = floats({12});
+  const gatefold_gru_weights c_cell{input.c, recurrent.c, bias.c, {}};
+  const GruWeights cell{input.view, recurrent.view, bias.view};
+  const gatefold_gru_options options{GATEFOLD_F32,
+                                     GATEFOLD_LAYOUT_KERAS,
+                                     GATEFOLD_DIRECTION_BIDIRECTIONAL,
+                                     GATEFOLD_MERGE_SUM,
+                                     0,
+                                     {GATEFOLD_ACTIVATION_HARD_SIGMOID, 0.3F},
+                                     {GATEFOLD_ACTIVATION_RELU, 0},
+                                     0.9F,
+                                     GATEFOLD_BACKEND_PORTABLE};
+  gatefold_gru* created = nullptr;
+  require_success(
+      gatefold_gru_create(c_stream.get(), std::array{c_cell, c_cell}.data(), 2, &options, nullptr, &created));
+  const Owned<gatefold_gru> c_gru(created, gatefold_gru_destroy);
+  const Gru gru(stream, std::array{cell, cell},
+                {DataType::f32,
+                 WeightLayout::keras,
+                 Direction::bidirectional,
+                 Merge::sum,
+                 false,
+                 {Activation::hard_sigmoid, 0.3F},
+                 {Activation::relu},
+                 0.9F,
+                 Backend::portable});
+
+  gatefold_gru_info info{};
+  require_success(gatefold_gru_describe(created, &info));
+  REQUIRE(std::array{info.input_size, info.hidden_size, info.output_size, info.layers, info.directions} ==
+          std::array{5, 4, 4, 1, 2});
+
+  const Array x = floats({3, 2, 5}), y = floats({3, 2, 4}), h0 = floats({2, 3, 4}), h_n = floats({2, 3, 4});
+  const Array lengths = integers({3, 1}), attention = floats({3, 2}), rows = integers({2, 0});
+  const gatefold_gru_run_args args{x.c, y.c, h0.c, h_n.c, lengths.c, attention.c, rows.c};
+  gatefold_choice choice{};
+  gatefold_call call{};
+  call.strategy = GATEFOLD_STRATEGY_UNFUSED;
+  call.choice = &choice;
+  require_same(
+      {y, h_n}, [&] { return gatefold_gru_run(c_stream.get(), created, &args, &call); },
+      [&] {
+        gru.run(stream, {x.view, y.view, h0.view, h_n.view, lengths.view, attention.view, rows.view},
+                {.prefer = {.strategy = Strategy::unfused}});
+      });
+  REQUIRE(parse_config(choice.config).strategy == Strategy::unfused);
+  REQUIRE(parse_config(choice.config).backend == Backend::portable);
+}
+
+TEST_CASE_METHOD(Fixture, "C: a GRU's step, with the default options") {
+  const Array input = floats({12, 5}), recurrent = floats({12, 4}), bias = floats({12}), other_bias = floats({12});
+  const gatefold_gru_weights c_cell{input.c, recurrent.c, bias.c, other_bias.c};
+  const Gru gru(stream, std::array{GruWeights{input.view, recurrent.view, bias.view, other_bias.view}});
+  const gatefold_gru_options defaults = gatefold_gru_default_options();
+  for (const gatefold_gru_options* options : {&defaults, {}}) {
+    gatefold_gru* created = nullptr;
+    require_success(gatefold_gru_create(c_stream.get(), &c_cell, 1, options, nullptr, &created));
+    const Owned<gatefold_gru> c_gru(created, gatefold_gru_destroy);
+    const Array x = floats({2, 5}), y = floats({2, 4}), h0 = floats({1, 3, 4}), h_n = floats({1, 3, 4});
+    const Array attention = floats({2}), rows = integers({2, 0});
+    const gatefold_gru_step_args args{x.c, y.c, h0.c, h_n.c, attention.c, rows.c};
+    require_same(
+        {y, h_n}, [&] { return gatefold_gru_step(c_stream.get(), created, &args, nullptr); },
+        [&] {
+          gru.step(stream, {x.view, y.view, h0.view, h_n.view, attention.view, rows.view});
+        });
+  }
+}
+
+TEST_CASE_METHOD(Fixture, "C: a call's action, preference, choice and events") {
+  const Array a = floats({3, 5}), b = floats({5, 4}), d = floats({3, 4});
+  const gatefold_gemm_args args{a.c, b.c, {}, d.c, 1, 0};
+  const auto programs = [&] { return c_info().programs_compiled + c_info().programs_from_cache; };
+  gatefold_choice first{};
+  gatefold_call call{};
+  call.backend = GATEFOLD_BACKEND_PORTABLE;
+  call.choice = &first;
+  call.action = GATEFOLD_ACTION_EXPLAIN;
+  require_success(gatefold_gemm(c_stream.get(), &args, &call));
+  REQUIRE(programs() == 0);
+  REQUIRE(parse_config(first.config).backend == Backend::portable);
+  REQUIRE_THAT(first.shape_class, ContainsSubstring("gemm f32"));
+
+  gatefold_choice second{};
+  call = {};
+  call.config = first.config;
+  call.choice = &second;
+  call.action = GATEFOLD_ACTION_PREPARE;
+  require_success(gatefold_gemm(c_stream.get(), &args, &call));
+  REQUIRE(std::string(second.config) == first.config);
+  REQUIRE(std::string(second.source) == "caller");
+  REQUIRE(programs() == 1);
+  const std::int64_t allocations = c_info().allocations;
+
+  cl_event gate = clCreateUserEvent(context.get(), nullptr);
+  cl_event done = nullptr;
+  call.wait = &gate;
+  call.wait_count = 1;
+  call.done = &done;
+  call.action = GATEFOLD_ACTION_RUN;
+  CHECK(gatefold_gemm(c_stream.get(), &args, &call) == GATEFOLD_SUCCESS);
+  cl_int state = CL_COMPLETE;
+  clGetEventInfo(done, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, nullptr);
+  CHECK(state > CL_RUNNING);
+  clSetUserEventStatus(gate, CL_COMPLETE);
+  CHECK(clWaitForEvents(1, &done) == CL_SUCCESS);
+  clReleaseEvent(gate);
+  clReleaseEvent(done);
+  REQUIRE(programs() == 1);
+  REQUIRE(c_info().allocations == allocations);
+}
+
+TEST_CASE_METHOD(Fixture, "C: handles show the objects that they adopted") {
+  gatefold_stream_info info{};
+  require_success(gatefold_stream_describe(c_stream.get(), &info));
+  REQUIRE(info.queue == stream.get());
+  REQUIRE(c_info().context == context.get());
+  REQUIRE(c_info().device == context.device().id);
+  REQUIRE(c_info().device_name == context.device().name);
+}
+
+TEST_CASE_METHOD(Fixture, "C: bad input becomes a status and a message") {
+  gatefold_context* unmade = nullptr;
+  require_refusal(gatefold_context_create("no such device", &unmade), "'no such device' matches none");
+  REQUIRE(unmade == nullptr);
+  require_refusal(gatefold_context_create(nullptr, nullptr), "context is null");
+
+  const Array a = floats({3, 5}), b = floats({5, 4}), d = floats({3, 4});
+  gatefold_gemm_args args{a.c, b.c, {}, d.c, 1, 0};
+  require_refusal(gatefold_gemm(nullptr, &args, nullptr), "stream is null");
+  require_refusal(gatefold_gemm(c_stream.get(), nullptr, nullptr), "product is null");
+  require_refusal(gatefold_grouped_gemm(c_stream.get(), nullptr, 1, nullptr), "groups is null");
+  require_refusal(gatefold_gru_step(c_stream.get(), nullptr, nullptr, nullptr), "is null");
+
+  gatefold_call call{};
+  call.backend = 77;
+  require_refusal(gatefold_gemm(c_stream.get(), &args, &call), "backend");
+  call = {};
+  call.config = "colour=red";
+  require_refusal(gatefold_gemm(c_stream.get(), &args, &call), "colour");
+  call = {};
+  call.wait_count = 1;
+  require_refusal(gatefold_gemm(c_stream.get(), &args, &call), "call.wait is null");
+
+  args.d.type = 77;
+  require_refusal(gatefold_gemm(c_stream.get(), &args, nullptr), "gemm: d ");
+  gatefold_view too_deep = a.c;
+  too_deep.rank = 77;
+  const gatefold_sum_args terms{&too_deep, nullptr, 1, too_deep};
+  require_refusal(gatefold_sum(c_stream.get(), &terms, nullptr), "77 axes");
+}
+
+TEST_CASE("C: each thread has its own last error") {
+  require_refusal(gatefold_stream_describe(nullptr, nullptr), "stream is null");
+  std::string elsewhere = "unset";
+  std::thread([&] {
+    elsewhere = gatefold_last_error();
+    gatefold_gru_describe(nullptr, nullptr);
+  }).join();
+  REQUIRE(elsewhere.empty());
+  REQUIRE(std::string(gatefold_last_error()) == "stream is null");
+}
+
+}  // namespace
+}  // namespace gatefold
