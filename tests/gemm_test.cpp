@@ -43,7 +43,7 @@ void check_transposes(Stream& stream, DataType type, bool transpose_a, const Pre
   }
 }
 
-BACKEND_TEST_CASE("gemm in f32 around the tile edges", "[gemm]") { check_transposes(stream, f32, false, prefer); }
+BACKEND_TEST_CASE("gemm in f32 around the tile edges", "[core][gemm]") { check_transposes(stream, f32, false, prefer); }
 
 BACKEND_TEST_CASE("gemm in f32 around the tile edges with A transposed", "[gemm]") {
   check_transposes(stream, f32, true, prefer);
@@ -149,7 +149,7 @@ BACKEND_TEST_CASE("gemm with few tiles and a deep K gives the same bits every ti
   }
 }
 
-BACKEND_TEST_CASE("gemm adds 1025 unaligned ones exactly", "[gemm][pitfalls]") {
+BACKEND_TEST_CASE("gemm adds 1025 unaligned ones exactly", "[core][gemm][pitfalls]") {
   ListedTester tester(stream, {{3, 3, 1025}}, {.type = bf16, .output = f32});
   tester.products[0].a.fill(1);
   tester.products[0].b.fill(1);

@@ -61,7 +61,7 @@ STRATEGY_TEST_CASE("gru stack whose input and hidden widths differ", "[gru][pitf
   check_paths(stream, {.input = 3, .hidden = 100, .layers = 3, .in_place = true}, prefer);
 }
 
-STRATEGY_TEST_CASE("gru bidirectional stack with lengths", "[gru]") {
+STRATEGY_TEST_CASE("gru bidirectional stack with lengths", "[core][gru]") {
   check_paths(stream, {.layers = 3, .options = {.direction = Direction::bidirectional}, .lengths = true}, prefer);
 }
 

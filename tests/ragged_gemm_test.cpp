@@ -60,7 +60,7 @@ BACKEND_TEST_CASE("ragged gemm with a bias and each activation", "[gemm][ragged]
   check_paths(stream, {}, {.bias = bf16, .activation = Activation::silu, .row_scale = true}, prefer);
 }
 
-BACKEND_TEST_CASE("ragged gemm with swiglu", "[gemm][ragged]") {
+BACKEND_TEST_CASE("ragged gemm with swiglu", "[core][gemm][ragged]") {
   check_paths(stream, {.c = Addend::separate}, {.bias = f32, .activation = Activation::swiglu}, prefer);
   check_paths(stream, {.transpose_b = true}, {.activation = Activation::swiglu, .gather = true}, prefer);
 }

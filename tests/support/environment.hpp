@@ -23,8 +23,8 @@ const Context& shared_context();
 bool runs_resident();
 std::vector<Strategy> device_strategies();
 
-/// Whether to cross every option with every load path, which compiles several times as many programs. Set by
-/// GATEFOLD_TEST_FULL, and on by default on a GPU.
+/// Whether to cross every option with every load path and back end, which compiles several times as many programs. Set
+/// by GATEFOLD_TEST_FULL, and on by default on a GPU.
 bool full_run();
 
 /// The number in an environment variable.

@@ -19,7 +19,11 @@ void report_skip(const std::string& reason) {
 #endif
 }
 
-void skip_if_unavailable(const Preference& prefer) {
+void skip_if_left_out(const Preference& prefer, bool core) {
+  // A CPU's runtime takes several times as long to compile this back end's barriers as it takes for `cpu`.
+  if (prefer.backend == Backend::portable && !core && !full_run()) {
+    skip("back end portable: only its [core] cases run without GATEFOLD_TEST_FULL=1");
+  }
   if (prefer.strategy == Strategy::resident && !runs_resident()) skip("the device has no resident strategy");
   if (!prefer.backend) return;
   const std::string reason = shared_context().why_unavailable(*prefer.backend);
@@ -28,11 +32,11 @@ void skip_if_unavailable(const Preference& prefer) {
 
 class Invoker final : public Catch::ITestInvoker {
  public:
-  Invoker(Registration::Body* body, const Preference& prefer) : body_(body), prefer_(prefer) {}
+  Invoker(Registration::Body* body, const Preference& prefer, bool core) : body_(body), prefer_(prefer), core_(core) {}
 
   void invoke() const override {
     try {
-      skip_if_unavailable(prefer_);
+      skip_if_left_out(prefer_, core_);
       Stream stream(shared_context());
       body_(stream, prefer_);
     } catch (const Skipped& skipped) {
@@ -43,6 +47,7 @@ class Invoker final : public Catch::ITestInvoker {
  private:
   Registration::Body* body_;
   Preference prefer_;
+  bool core_;
 };
 
 void register_variant(std::string name, std::string tags, const Catch::SourceLineInfo& line, Registration::Body* body,
@@ -55,10 +60,11 @@ void register_variant(std::string name, std::string tags, const Catch::SourceLin
     name += text(' ', to_string(*prefer.strategy));
     tags += text('[', to_string(*prefer.strategy), ']');
   }
+  const bool core = tags.find("[core]") != std::string::npos;
 #if GATEFOLD_CATCH_MAJOR >= 3
-  const Catch::AutoReg registered(Catch::Detail::make_unique<Invoker>(body, prefer), line, {}, {name, tags});
+  const Catch::AutoReg registered(Catch::Detail::make_unique<Invoker>(body, prefer, core), line, {}, {name, tags});
 #else
-  const Catch::AutoReg registered(new Invoker(body, prefer), line, {}, {name, tags});  // Catch2 owns it.
+  const Catch::AutoReg registered(new Invoker(body, prefer, core), line, {}, {name, tags});  // Catch2 owns it.
 #endif
 }
 
