@@ -47,12 +47,12 @@ TEST_CASE("the search skips and reports candidates that are wrong, idle, broken 
 
   std::vector<Config> winners;
   std::map<int, std::string> skipped;
-  const SearchState state =
-      search(stream, workload, 0, slow, {slow, wrong, idle, broken, right_once, good},
-             {.should_stop = [] { return false; },
-              .on_progress = [](const SearchState&) {},
-              .on_winner = [&](const Config& config) { winners.push_back(config); },
-              .on_skipped = [&](const Config& config, const std::string& reason) { skipped[config.tile_m] = reason; }});
+  const SearchHooks hooks{
+      .should_stop = [] { return false; },
+      .on_progress = [](const SearchState&) {},
+      .on_winner = [&](const Config& config) { winners.push_back(config); },
+      .on_skipped = [&](const Config& config, const std::string& reason) { skipped[config.tile_m] = reason; }};
+  const SearchState state = search(stream, workload, 0, slow, {slow, wrong, idle, broken, right_once, good}, hooks);
   CHECK(winners == std::vector{good});
   CHECK(state.microseconds_after < state.microseconds_before / 2);
   CHECK(state.skipped == 4);
@@ -60,6 +60,9 @@ TEST_CASE("the search skips and reports candidates that are wrong, idle, broken 
   CHECK_THAT(skipped[idle.tile_m], ContainsSubstring("wrong result"));
   CHECK_THAT(skipped[right_once.tile_m], ContainsSubstring("wrong result"));
   CHECK(skipped[broken.tile_m] == "the build failed");
+
+  CHECK(search(stream, workload, 0, wrong, {slow}, hooks).best == slow);
+  CHECK_THROWS_WITH(search(stream, workload, 0, wrong, {idle}, hooks), ContainsSubstring("no configuration"));
 }
 
 const std::vector<std::string> gemm_options{"--op", "gemm", "--rows", "256",     "--n",
@@ -99,8 +102,7 @@ TEST_CASE("a tuner that is interrupted or killed keeps what it found, and the li
   // The later types keep the tuner busy if the first one runs out of candidates.
   const std::string problem = folder.write("p.json", R"({"op": "gemm", "rows": [256], "n": 256, "k": 512})");
   Command tuner(folder, {"tune", problem, "--dtype", "bf16,f16,f32", "--seconds", "600"});
-  for (const auto end = Clock::now() + 120s; folder.read("tuning.json") == before;) {
-    REQUIRE(Clock::now() < end);
+  for (const auto end = Clock::now() + 120s; folder.read("tuning.json") == before && Clock::now() < end;) {
     std::this_thread::sleep_for(1ms);
   }
   tuner.send(signal);

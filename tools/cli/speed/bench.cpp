@@ -84,8 +84,7 @@ bool bench(const BenchOptions& options, const Target& target) {
   const Context context(target.device);
   if (const auto backend = forced_backend(target.prefer)) {
     const std::string reason = context.why_unavailable(*backend);
-    if (!reason.empty())
-      refuse("--backend {} cannot run on {}: {}", to_string(*backend), context.device().name, reason);
+    if (!reason.empty()) refuse("backend {} cannot run on {}: {}", to_string(*backend), context.device().name, reason);
   }
   BenchTable table(context.device(), name_width(jobs), options.json);
   for (const Job& job : jobs) {

@@ -36,7 +36,9 @@ class Search {
 
   SearchState run(CandidateQueue queue) {
     state_.candidates = queue.size();
-    state_.microseconds_before = state_.microseconds_after = time_trusted(start_);
+    const std::optional<double> start_time = time_or_skip(start_);
+    start_failed_ = !start_time;
+    state_.microseconds_before = state_.microseconds_after = start_failed_ ? time_holder(start_) : *start_time;
     while (queue.size() > 0 && !hooks_.should_stop()) {
       std::vector<Config> batch(std::min(host_threads(), queue.size()));
       for (Config& config : batch) config = queue.take(state_.best);
@@ -44,6 +46,7 @@ class Search {
       compile_in_parallel(stream_.context(), workload_, part_, batch);
       try_batch(batch);
     }
+    if (start_failed_ && state_.best == start_) throw Error("no configuration that was tried gave the right result");
     return state_;
   }
 
@@ -52,7 +55,9 @@ class Search {
     return measure(stream_, workload_, calls_forcing(workload_, part_, config), Timing::quick);
   }
 
-  double time_trusted(const Config& config) {
+  /// A starting choice that failed takes for ever, so that any right candidate replaces it.
+  double time_holder(const Config& config) {
+    if (config == start_ && start_failed_) return std::numeric_limits<double>::infinity();
     const Measurement measured = time(config);
     if (!measured.failure.empty()) throw Error(fmt::format("{}: {}", to_string(config), measured.failure));
     return measured.microseconds;
@@ -88,8 +93,8 @@ class Search {
       const auto microseconds = time_or_skip(challenger);
       if (!microseconds) return;
       challenger_times.push_back(*microseconds);
-      start_times.push_back(time_trusted(start_));
-      best_times.push_back(state_.best == start_ ? start_times.back() : time_trusted(state_.best));
+      start_times.push_back(time_holder(start_));
+      best_times.push_back(state_.best == start_ ? start_times.back() : time_holder(state_.best));
     }
     state_.microseconds_before = median(start_times);
     state_.microseconds_after = median(best_times);
@@ -104,6 +109,7 @@ class Search {
   const Workload& workload_;
   std::size_t part_;
   Config start_;
+  bool start_failed_ = false;
   const SearchHooks& hooks_;
   SearchState state_;
 };

@@ -41,7 +41,7 @@ struct SearchHooks {
 };
 
 /// Looks among `candidates` for a configuration of one part that is right and clearly faster than `start`.
-/// Throws `Error` if `start` itself fails.
+/// If `start` fails, its time is infinite. Throws `Error` if nothing that was tried is right.
 SearchState search(Stream& stream, const Workload& workload, std::size_t part, const Config& start,
                    std::vector<Config> candidates, const SearchHooks& hooks);
 
