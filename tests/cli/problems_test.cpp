@@ -21,7 +21,7 @@ TEST_CASE("optional keys reach the problem", "[readers]") {
     {"name": "g", "op": "gru", "steps": 1, "batch": 2, "input": 3, "hidden": 4, "layers": 5, "directions": 2,
      "linear_before_reset": 0, "attention": true, "lengths": true, "merge": "sum", "clip": 0.5,
      "gate_activation": "hard_sigmoid:0.25", "activation": "relu", "dtype": "bf16", "config": "backend=cpu,tile_m=6"},
-    {"op": "gemm", "n": 8, "k": 9, "rows": [0, 2], "b_layout": "kn", "c": true},
+    {"op": "gemm", "n": 8.0, "k": 0.9e1, "rows": [0, 2], "b_layout": "kn", "c": true},
     {"op": "gemm", "groups": [[1, 2, 3]]}])");
   const auto& gru = std::get<GruProblem>(problems[0].operation);
   CHECK(Shape{gru.steps, gru.batch, gru.input, gru.hidden, gru.layers} == Shape{1, 2, 3, 4, 5});
@@ -47,6 +47,7 @@ TEST_CASE("a bad problem is refused with its place, key and value", "[readers]")
       {R"({"op": "sum", "inputs": "2", "elements": 1})", "inputs: \"2\" is not a whole number"},
       {R"({"op": "sum", "inputs": 1, "elements": 18446744073709551615})", "from 1 to 1099511627776"},
       {R"({"op": "sum", "inputs": 1, "inputs": 2})", "given twice"},
+      {R"({"op": "sum", "inputs": 2.5})", "inputs: 2.5 is not a whole number"},
       {R"({"op": "lstm"})", "\"lstm\" is not one of"},
       {R"({"op": "gemm", "n": 1, "k": 1, "rows": [1073741824, 1]})", "add up to 1073741825"},
       {R"({"op": "gemm", "n": 1, "groups": [[1, 1, 1]]})", "either groups"},

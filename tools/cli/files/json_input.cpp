@@ -1,5 +1,6 @@
 #include "files/json_input.hpp"
 
+#include <cmath>
 #include <set>
 #include <vector>
 
@@ -66,6 +67,11 @@ nlohmann::json parse_json(std::string_view text, std::size_t max_depth) {
 std::string excerpt(const nlohmann::json& value) { return shortened(value.dump(-1, ' ', true), 80); }
 
 std::int64_t whole_number(const nlohmann::json& value, std::int64_t least, std::int64_t most) {
+  // People and scripts write 1e6 and 512.0 too. Below 2^53 such a number is exact.
+  if (const double real = value.is_number_float() ? value.get<double>() : -1;
+      real >= 0 && real < 0x1p53 && real == std::floor(real)) {
+    return whole_number(static_cast<std::uint64_t>(real), least, most);
+  }
   if (!value.is_number_unsigned() || std::cmp_less(value.get<std::uint64_t>(), least) ||
       std::cmp_greater(value.get<std::uint64_t>(), most)) {
     refuse("{} is not a whole number from {} to {}", excerpt(value), least, most);
