@@ -67,9 +67,10 @@ gatefold_view dense_view(cl_mem buffer, gatefold_type type, std::initializer_lis
 }
 
 }  // namespace
+}  // namespace gatefold::c_api
 
-// Functions with C linkage are the same in every namespace.
-extern "C" {
+using namespace gatefold;
+using namespace gatefold::c_api;
 
 const char* gatefold_last_error() { return last_error.c_str(); }
 
@@ -190,6 +191,3 @@ gatefold_status gatefold_gru_step(gatefold_stream* stream, const gatefold_gru* g
     required(gru, "gru").object.step(on, from_c(required(frame, "frame")), how);
   });
 }
-
-}  // extern "C"
-}  // namespace gatefold::c_api
