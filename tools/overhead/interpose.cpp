@@ -41,7 +41,6 @@ std::vector<Launch> record_launches(const std::function<void()>& work) {
 
 void drop_launches(const std::function<void()>& work) { run_in(Mode::drop, work); }
 
-// NOLINTBEGIN(readability-identifier-naming): these are OpenCL's names.
 extern "C" {
 
 cl_mem clCreateBuffer(cl_context context, cl_mem_flags flags, std::size_t size, void* host_ptr, cl_int* errcode_ret) {
@@ -57,15 +56,14 @@ cl_int clSetKernelArg(cl_kernel kernel, cl_uint arg_index, std::size_t arg_size,
 }
 
 cl_int clEnqueueNDRangeKernel(cl_command_queue queue, cl_kernel kernel, cl_uint work_dim, const std::size_t* offset,
-                              const std::size_t* global_size, const std::size_t* local_size, cl_uint wait_count,
-                              const cl_event* wait, cl_event* event) {
+                              const std::size_t* global_work_size, const std::size_t* local_work_size,
+                              cl_uint num_events, const cl_event* wait_list, cl_event* event) {
   static auto* const next = from_loader<decltype(::clEnqueueNDRangeKernel)>("clEnqueueNDRangeKernel");
   if (mode == Mode::drop) return CL_SUCCESS;
-  if (mode == Mode::record) recorded.push_back({std::exchange(pending, {}), *global_size, *local_size});
-  return next(queue, kernel, work_dim, offset, global_size, local_size, wait_count, wait, event);
+  if (mode == Mode::record) recorded.push_back({std::exchange(pending, {}), *global_work_size, *local_work_size});
+  return next(queue, kernel, work_dim, offset, global_work_size, local_work_size, num_events, wait_list, event);
 }
 
 }  // extern "C"
-// NOLINTEND(readability-identifier-naming)
 
 }  // namespace gatefold::overhead
