@@ -99,8 +99,20 @@ INLINE uint local_address(local const void* pointer) { return (uint)(size_t)poin
 
 INLINE void warp_barrier(void) { PTX("bar.warp.sync 0xffffffff;" ::: "memory"); }
 
-INLINE float shuffle_xor(float value, int lane_mask) {
-  PTX("shfl.sync.bfly.b32 %0, %0, %1, 31, 0xffffffff;" : "+f"(value) : "r"(lane_mask));
+INLINE uint shuffle_xor(uint word, int lane_mask) {
+  PTX("shfl.sync.bfly.b32 %0, %0, %1, 31, 0xffffffff;" : "+r"(word) : "r"(lane_mask));
+  return word;
+}
+
+INLINE int count_in_warp(bool condition) {
+  uint vote = condition;
+  PTX("{.reg .pred p; setp.ne.u32 p, %0, 0; vote.sync.ballot.b32 %0, p, 0xffffffff;}" : "+r"(vote));
+  return popcount(vote);
+}
+
+// The value of the warp's first lane.
+INLINE int from_first_lane(int value) {
+  PTX("shfl.sync.idx.b32 %0, %0, 0, 31, 0xffffffff;" : "+r"(value));
   return value;
 }
 
@@ -133,6 +145,13 @@ INLINE uint4 load_read_only(global const void* from) {
 // Starts to copy `bytes` of 16 aligned ones to local memory, and zeroes the rest.
 INLINE void copy_async(local void* to, global const void* from, int bytes) {
   PTX("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(local_address(to)), "l"(from), "r"(bytes) : "memory");
+}
+
+// The same for all 16 bytes or none, which takes a fifth of the instructions.
+INLINE void copy_whole_async(local void* to, global const void* from, bool wanted) {
+  PTX("{.reg .pred p; setp.eq.u32 p, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, p;}" ::"r"(local_address(to)),
+      "l"(from), "r"((uint)wanted)
+      : "memory");
 }
 
 // The same for one word, which is zero unless `wanted`.
@@ -182,4 +201,5 @@ INLINE void add_release(global int* counter, int amount) {
   PTX("red.release.gpu.global.add.s32 [%0], %1;" ::"l"(counter), "r"(amount) : "memory");
 }
 
+#define HAS_WARPS
 #define ORDERS_WORK_GROUPS

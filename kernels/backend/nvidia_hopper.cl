@@ -48,7 +48,8 @@ INLINE void barrier_among(int items) { PTX("barrier.sync %0, %1;" ::"r"(items / 
   PTX("tensormap.replace.tile." field ".shared::cta.b1024." bits " [%0], " value ";" ::"r"(at), operand : "memory")
 #define SET_MAP_CONSTANT(at, field, value) SET_MAP(at, field, "b32", value, "n"(0))
 
-// Writes the map of a three-axis tensor of 16-bit values, for this work-group's use. A whole warp calls it.
+// Writes the map of a three-axis tensor of 16-bit values. A whole warp calls it, and whoever uses the map then calls
+// `acquire_map`.
 INLINE void write_map(Bytes map, local uint* draft, ConstBytes data, int3 sizes, long2 byte_strides, int box_rows) {
   draft[warp_lane()] = 0;
   warp_barrier();
@@ -76,8 +77,10 @@ INLINE void write_map(Bytes map, local uint* draft, ConstBytes data, int3 sizes,
   PTX("tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned [%0], [%1], 128;" ::"l"(map),
       "r"(at)
       : "memory");
+}
+
+INLINE void acquire_map(ConstBytes map) {
   PTX("fence.proxy.tensormap::generic.acquire.gpu [%0], 128;" ::"l"(map) : "memory");
-  warp_barrier();
 }
 
 INLINE void copy_box(local void* to, ConstBytes map, int x, int y, int z, local Barrier* arrival) {

@@ -27,23 +27,30 @@ INLINE void write_run(Accumulator* sums, int row, int run, Run value) {
 
 INLINE int item_column(void) { return warp_lane() % 4 * RUN; }
 
-// Transposes the 4 x 4 pairs of four lanes, so that each holds 8 neighbouring columns. The whole warp takes part.
-INLINE Run in_column_order(Run run) {
-  RunValues values = {run};
+// Transposes the 4 x 4 words of four lanes. Given a pair of columns in each word, every lane then holds 8 neighbours.
+// The whole warp takes part.
+#define ORDERS_WORDS
+INLINE uint4 words_in_column_order(uint4 words) {
+  RunWordValues values = {words};
   UNROLL
-  for (int lanes_apart = 1; lanes_apart <= 2; ++lanes_apart) {
-    const bool upper = warp_lane() & lanes_apart;
-    const int values_apart = 2 * lanes_apart;
+  for (int apart = 1; apart <= 2; ++apart) {
+    const bool upper = warp_lane() & apart;
     UNROLL
-    for (int i = 0; i < RUN; ++i) {
-      if (i & values_apart) continue;
-      const float first = values.at[i], second = values.at[i + values_apart];
-      const float received = shuffle_xor(upper ? first : second, lanes_apart);
+    for (int i = 0; i < 4; ++i) {
+      if (i & apart) continue;
+      const uint first = values.at[i], second = values.at[i + apart];
+      const uint received = shuffle_xor(upper ? first : second, apart);
       values.at[i] = upper ? received : first;
-      values.at[i + values_apart] = upper ? second : received;
+      values.at[i + apart] = upper ? second : received;
     }
   }
-  return values.run;
+  return values.words;
+}
+
+INLINE Run in_column_order(Run run) {
+  run.even = as_float4(words_in_column_order(as_uint4(run.even)));
+  run.odd = as_float4(words_in_column_order(as_uint4(run.odd)));
+  return run;
 }
 
 #define ITEM_PIECES(lines) CEIL_DIV(BLOCK_PIECES(lines), LOADING_ITEMS)
@@ -64,14 +71,17 @@ INLINE void start_cursors(Cursor* cursors, Operand operand, Side side) {
   }
 }
 
-INLINE void copy_block(local uchar* block, const Cursor* cursors, Operand operand, Side side, int k, int depth) {
+INLINE void copy_pieces(local uchar* block, const Cursor* cursors, Operand operand, Side side, int k, int depth,
+                        bool whole) {
   UNROLL
   for (int turn = 0; turn < ITEM_PIECES(side.lines); ++turn) {
     if (!has_piece(side, turn)) continue;
     const int index = item_piece(turn);
     const Piece piece = piece_at(cursors[turn], operand, side, index, k, depth);
     local uchar* to = block + piece_place(side, piece_line(side, index), piece_k(side, index));
-    if (side.aligned) {
+    if (whole) {
+      copy_whole_async(to, piece.data, cursors[turn].lines > 0);
+    } else if (side.aligned) {
       copy_async(to, piece.data, piece.count * OPERAND_SIZE);
     } else if (OPERAND_SIZE == 4) {
       UNROLL
@@ -79,5 +89,15 @@ INLINE void copy_block(local uchar* block, const Cursor* cursors, Operand operan
     } else {
       *(local uint4*)to = load_piece(piece, false);
     }
+  }
+}
+
+INLINE void copy_block(local uchar* block, const Cursor* cursors, Operand operand, Side side, int k, int depth) {
+  const int lines = operand.end - operand.first;
+  const bool cuts_lines = !side.k_major && lines < side.lines && lines % PIECE != 0;
+  if (side.aligned && k + TILE_K <= depth && !cuts_lines) {
+    copy_pieces(block, cursors, operand, side, k, depth, true);
+  } else {
+    copy_pieces(block, cursors, operand, side, k, depth, false);
   }
 }

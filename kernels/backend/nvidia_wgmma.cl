@@ -22,14 +22,16 @@
 
 #define LINE_BYTES (TILE_K * OPERAND_SIZE)
 #define MESSAGES 2
+#define MOST_MAPS 3
 
 // A place in a ring is `full` once written, and `empty` once every reading warp has left it.
 typedef struct __attribute__((aligned(1024))) {
   uchar a[STAGES][TILE_M * LINE_BYTES];
   uchar b[STAGES][TILE_N * LINE_BYTES];
-  uint map_draft[MAP_BYTES / 4];
+  uint map_drafts[MOST_MAPS][MAP_BYTES / 4];
   int8 messages[MESSAGES];
   Barrier stage_full[STAGES], stage_empty[STAGES], message_full[MESSAGES], message_empty[MESSAGES];
+  Barrier map_written[MOST_MAPS];
 } TileMemory;
 
 typedef struct {
@@ -42,8 +44,11 @@ INLINE void advance(RingPosition* position, int places) {
 
 typedef struct {
   local TileMemory* memory;
-  bool computes;
+  int computes;
   RingPosition stage, message;
+  Bytes maps[MOST_MAPS];
+  int described;
+  int maps_acquired;
 } Multiplier;
 
 INLINE void init_rings(local TileMemory* memory) {
@@ -56,6 +61,7 @@ INLINE void init_rings(local TileMemory* memory) {
       init_barrier(&memory->message_full[i], 1);
       init_barrier(&memory->message_empty[i], WORK_GROUP_SIZE / WARP);
     }
+    for (int i = 0; i < MOST_MAPS; ++i) init_barrier(&memory->map_written[i], 1);
     fence_async_local();
   }
   barrier(CLK_LOCAL_MEM_FENCE);  // The barriers exist.
@@ -65,18 +71,21 @@ INLINE void init_rings(local TileMemory* memory) {
 #define IN_EACH_ROLE(memory, call)                           \
   init_rings(memory);                                        \
   if (item_id() < COMPUTING_ITEMS) {                         \
-    Multiplier role = {memory, true, {0, 0}, {0, 0}};        \
+    Multiplier role = {memory, true};        \
     Multiplier* const multiplier = &role;                    \
     call;                                                    \
   } else {                                                   \
-    Multiplier role = {memory, false, {0, 0}, {0, 0}};       \
+    Multiplier role = {memory, false};       \
     Multiplier* const multiplier = &role;                    \
     call;                                                    \
     if (!ALL_MAPPED) PTX("cp.async.wait_all;" ::: "memory"); \
   }
 
-// The loading work-item that speaks for the work-group.
+// The first loading work-item speaks for the work-group.
 INLINE bool leads(const Multiplier* multiplier) { return !multiplier->computes && item_id() == COMPUTING_ITEMS; }
+INLINE bool in_leading_warp(const Multiplier* multiplier) {
+  return !multiplier->computes && (ALL_MAPPED || item_id() < COMPUTING_ITEMS + WARP);
+}
 
 INLINE void leave(local Barrier* empty) {
   warp_barrier();
@@ -111,13 +120,28 @@ INLINE int piece_place(Side side, int line, int k) {
   return row * LINE_BYTES + (column / PIECE ^ row % 8) * 16;
 }
 
+// Writing a map takes a microsecond, so each is left to another computing warp while the leader finds its first tile.
 INLINE void describe(Multiplier* multiplier, Tensor tensor, Side side) {
-  if (!multiplier->computes && item_id() < COMPUTING_ITEMS + WARP) {
+  const int which = multiplier->described++;
+  multiplier->maps[which] = tensor.map;
+  if (multiplier->computes && item_id() / WARP == which) {
     const int3 sizes = side.k_major ? (int3)(tensor.depth, tensor.lines, tensor.matrices)
                                     : (int3)(tensor.lines, tensor.depth, tensor.matrices);
-    write_map(tensor.map, multiplier->memory->map_draft, tensor.data, sizes,
+    write_map(tensor.map, multiplier->memory->map_drafts[which], tensor.data, sizes,
               (long2)(tensor.stride, tensor.matrix_stride) * OPERAND_SIZE, box_lines(side));
+    leave(&multiplier->memory->map_written[which]);
   }
+}
+
+INLINE void acquire_maps(Multiplier* multiplier) {
+  if (multiplier->maps_acquired) return;
+  UNROLL
+  for (int which = 0; which < MOST_MAPS; ++which) {
+    if (which >= multiplier->described) continue;
+    await_phase(&multiplier->memory->map_written[which], 0);
+    acquire_map(multiplier->maps[which]);
+  }
+  multiplier->maps_acquired = true;
 }
 
 // Boxes of A that hold no row of the tile stay away.
@@ -139,6 +163,7 @@ INLINE void load_blocks(Multiplier* multiplier, Operand a, Operand b, int depth)
   if (!A_MAPPED) start_cursors(a_cursors, a, SIDE_A);
   if (!B_MAPPED) start_cursors(b_cursors, b, SIDE_B);
   const int rows = wanted_rows(a);
+  acquire_maps(multiplier);
   NO_UNROLL
   for (int k = 0; k < depth; k += TILE_K) {
     const int stage = multiplier->stage.place;

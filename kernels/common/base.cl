@@ -39,4 +39,5 @@ typedef union {
   float at[RUN];
 } RunValues;
 
-INLINE int item_id(void) { return (int)get_local_id(0); }
+// The mask shows the compiler that it is not negative, which makes dividing it a shift.
+INLINE int item_id(void) { return (int)get_local_id(0) & 0xFFFF; }

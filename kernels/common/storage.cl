@@ -46,32 +46,34 @@ INLINE Run load_run(ConstBytes data, long index, int type, int count, bool align
   return widen(bits.words, type);
 }
 
-INLINE void store_run(Bytes data, long index, int type, int count, bool aligned, Run run) {
-  if (type == F32) {
-    global float* to = (global float*)data + index;
-    const RunValues values = {run};
-    if (aligned) {
-      *(global Run*)to = run;
-    } else if (count >= RUN) {
-      PASTE(vstore, RUN)(run, 0, to);
-    } else {
-      UNROLL
-      for (int i = 0; i < RUN; ++i) {
-        if (i < count) to[i] = values.at[i];
-      }
-    }
-    return;
-  }
+INLINE void store_words(Bytes data, long index, int count, bool aligned, RunWords words) {
   global ushort* to = (global ushort*)data + index;
-  const RunBits bits = {narrow(run, type)};
+  const RunBits bits = {words};
   if (aligned) {
-    *(global RunWords*)to = bits.words;
+    *(global RunWords*)to = words;
   } else if (count >= RUN) {
-    PASTE(vstore, RUN)(PASTE(as_ushort, RUN)(bits.words), 0, to);
+    PASTE(vstore, RUN)(PASTE(as_ushort, RUN)(words), 0, to);
   } else {
     UNROLL
     for (int i = 0; i < RUN; ++i) {
       if (i < count) to[i] = bits.at[i];
+    }
+  }
+}
+
+INLINE void store_run(Bytes data, long index, int type, int count, bool aligned, Run run) {
+  global float* to = (global float*)data + index;
+  const RunValues values = {run};
+  if (type != F32) {
+    store_words(data, index, count, aligned, narrow(run, type));
+  } else if (aligned) {
+    *(global Run*)to = run;
+  } else if (count >= RUN) {
+    PASTE(vstore, RUN)(run, 0, to);
+  } else {
+    UNROLL
+    for (int i = 0; i < RUN; ++i) {
+      if (i < count) to[i] = values.at[i];
     }
   }
 }

@@ -77,12 +77,13 @@ INLINE bool hand_in_split(const Job* job, const Accumulator* sums, int tile_numb
 }
 
 INLINE Run finished_run(const Job* job, const Accumulator* sums, int tile_number, int turn, int member) {
-  if (!is_split(job)) return in_column_order(owned_run(job, sums, turn, member));
+  if (!is_split(job)) return owned_run(job, sums, turn, member);
   Run total = 0.0f;
+  _Pragma("unroll 8")
   for (int split = 0; split < job->launch.k_splits; ++split) {
     total += *split_run(job, tile_number * job->launch.k_splits + split, turn, member);
   }
-  return in_column_order(total);
+  return total;
 }
 
 INLINE void finish_tile(const Job* job, const Accumulator* sums, GemmGroup group, Tile tile, int tile_number) {
@@ -99,9 +100,9 @@ INLINE void finish_tile(const Job* job, const Accumulator* sums, GemmGroup group
   UNROLL_TILE
   for (int turn = 0; turn < OWNED_PARTS(PARTS); ++turn) {
     const int part = owned_part(turn);
-    if (part >= PARTS) continue;
+    if (PARTS % K_SLICES != 0 && part >= PARTS) continue;
     if (K_SLICES > 1 || turn % ROW_PARTS == 0) {
-      row = find_output_row(job->launch, job->outputs, tile, item_row(part / ROW_PARTS));
+      row = find_output_row(job->launch, group, job->outputs, tile, item_row(part / ROW_PARTS));
     }
     const int column = tile.first_column + (sub_group_n() * ROW_PARTS + part % ROW_PARTS) * STRIP + item_column();
     const Run product = finished_run(job, sums, tile_number, turn, 0);
@@ -111,10 +112,12 @@ INLINE void finish_tile(const Job* job, const Accumulator* sums, GemmGroup group
 }
 
 INLINE void compute_tile(Multiplier* multiplier, const Job* job, Tile tile, int tile_number, int split) {
-  const GemmGroup group = LISTED ? job->listed[tile.group] : job->launch.ragged;
+  GemmGroup group = LISTED ? job->listed[tile.group] : job->launch.ragged;
+  // Every activation keeps a zero, so the rows past the last group are a product of nothing.
+  if (is_tail(job->launch, tile)) group.k = 0, group.alpha = group.beta = 0;
   const int split_depth = K_SPLIT ? ROUND_UP(CEIL_DIV(group.k, job->launch.k_splits), TILE_K) : group.k;
   const int first_k = split * split_depth;
-  const int depth = tile.group < job->launch.groups ? clamp(group.k - first_k, 0, split_depth) : 0;
+  const int depth = clamp(group.k - first_k, 0, split_depth);
   const Operand a = {tensor_a(job, group), 0, tile.first_row, tile.end_row, first_k};
   const Operand b = {tensor_b(job, group), LISTED ? 0 : tile.group, tile.first_column, group.n, first_k};
 
@@ -130,9 +133,12 @@ INLINE void compute_tile(Multiplier* multiplier, const Job* job, Tile tile, int 
 // Work-groups start with the tile of their own number and then draw tickets, which evens out uneven tiles. Each tile
 // leads to one draw, so the last draw is known and resets the counter.
 INLINE int draw_tile_number(const Job* job) {
-  const int ticket = atomic_inc(job->counters);
-  if (ticket == job->launch.tiles - 1) *job->counters = 0;
-  return get_num_groups(0) + ticket;
+  int ticket = 0;
+  if (warp_lane() == 0) {
+    ticket = atomic_inc(job->counters);
+    if (ticket == job->launch.tiles - 1) *job->counters = 0;
+  }
+  return get_num_groups(0) + from_first_lane(ticket);
 }
 
 INLINE void compute_tiles(Multiplier* multiplier, const Job* job) {
@@ -140,7 +146,7 @@ INLINE void compute_tiles(Multiplier* multiplier, const Job* job) {
   if (B_MAPPED) describe(multiplier, tensor_b(job, job->launch.ragged), SIDE_B);
   for (bool first = true;; first = false) {
     Tile tile = {0, 0, 0, 0};
-    if (leads(multiplier)) {
+    if (in_leading_warp(multiplier)) {
       int number = first ? get_group_id(0) : draw_tile_number(job);
       while (number < job->launch.tiles) {
         tile = find_tile(job->launch, job->listed, job->offsets, number);
@@ -161,7 +167,10 @@ INLINE void compute_tiles(Multiplier* multiplier, const Job* job) {
 INLINE void compute_tiles(Multiplier* multiplier, const Job* job) {
   const int splits = K_SPLIT ? job->launch.k_splits : 1, number = (int)get_group_id(0) / splits;
   const Tile tile = find_tile(job->launch, job->listed, job->offsets, number);
-  if (!is_empty(tile)) compute_tile(multiplier, job, tile, number, (int)get_group_id(0) % splits);
+  if (is_empty(tile)) return;
+  compute_tile(multiplier, job, tile, number, (int)get_group_id(0) % splits);
+  // PoCL 3.1 takes the first work-item's branches for all others between a conditional barrier and the kernel's end.
+  if (WORK_GROUP_SIZE > 1 && !K_SPLIT) barrier(CLK_LOCAL_MEM_FENCE);
 }
 
 #endif

@@ -14,14 +14,15 @@ typedef struct {
   int first_column;
 } Tile;
 
+INLINE bool is_tail(GemmLaunch launch, Tile tile) { return HAS_OFFSETS && tile.group == launch.groups; }
 INLINE bool is_empty(Tile tile) { return tile.first_row >= tile.end_row; }
 
 INLINE Tile tile_in_group(int group, int first_row, int end_row, int columns, int number) {
-  const int tiles_m = CEIL_DIV(max(end_row - first_row, 0), TILE_M), tiles_n = CEIL_DIV(columns, TILE_COLUMNS);
+  const uint tiles_m = CEIL_DIV(max(end_row - first_row, 0), TILE_M), tiles_n = CEIL_DIV(columns, TILE_COLUMNS);
   Tile tile = {group, end_row, end_row, 0};
   if (number < 0 || number / tiles_n >= tiles_m) return tile;
-  const int band_start = number / tiles_n / BAND_TILES * BAND_TILES, band_height = min(tiles_m - band_start, BAND_TILES);
-  const int in_band = number - band_start * tiles_n;
+  const uint band_start = number / tiles_n / BAND_TILES * BAND_TILES;
+  const uint band_height = min(tiles_m - band_start, (uint)BAND_TILES), in_band = number - band_start * tiles_n;
   tile.first_row = first_row + (band_start + in_band % band_height) * TILE_M;
   tile.first_column = in_band / band_height * TILE_COLUMNS;
   return tile;
@@ -39,23 +40,28 @@ INLINE int first_tile(GemmLaunch launch, global const GemmGroup* listed, global 
   return (ragged_first_row(launch, offsets, group) / TILE_M + group) * CEIL_DIV(launch.ragged.n, TILE_COLUMNS);
 }
 
+// The last group that starts at or before a tile. Each round of the search costs a memory latency, so where there are
+// warps, all lanes of one call this together and each looks in another place.
+INLINE int find_group(GemmLaunch launch, global const GemmGroup* listed, global const int* offsets, int number) {
+  const uint last = LISTED || !launch.zero_tail ? launch.groups - 1 : launch.groups;
+  uint group = 0;
+#ifdef HAS_WARPS
+  enum { round_bits = 5 };
+  for (int shift = (31 - clz(last | 1)) / round_bits * round_bits; shift >= 0; shift -= round_bits) {
+    const bool exists = warp_lane() > 0 && warp_lane() <= (last - group) >> shift;
+    group += count_in_warp(exists && first_tile(launch, listed, offsets, group + (warp_lane() << shift)) <= number) << shift;
+  }
+#else
+  for (uint step = 1u << (31 - clz(last | 1)); step > 0; step /= 2) {
+    if (step <= last - group && first_tile(launch, listed, offsets, group + step) <= number) group += step;
+  }
+#endif
+  return group;
+}
+
 INLINE Tile find_tile(GemmLaunch launch, global const GemmGroup* listed, global const int* offsets, int number) {
   if (!LISTED && !HAS_OFFSETS) return tile_in_group(0, 0, launch.ragged.m, launch.ragged.n, number);
-
-  // The last group that starts at or before this tile. The probes of a round are independent, so they share one
-  // memory latency.
-  const int last = LISTED || !launch.zero_tail ? launch.groups - 1 : launch.groups;
-  int group = 0;
-  for (int shift = (31 - clz(last | 1)) / 3 * 3; shift >= 0; shift -= 3) {
-    int found = group;
-    UNROLL
-    for (int probe = 1; probe < 8; ++probe) {
-      const int candidate = min((uint)group + ((uint)probe << shift), (uint)last);
-      if (first_tile(launch, listed, offsets, candidate) <= number) found = candidate;
-    }
-    group = found;
-  }
-
+  const int group = find_group(launch, listed, offsets, number);
   number -= first_tile(launch, listed, offsets, group);
   if (LISTED) return tile_in_group(group, 0, listed[group].m, listed[group].n, number);
   return tile_in_group(group, ragged_first_row(launch, offsets, group), ragged_first_row(launch, offsets, group + 1),

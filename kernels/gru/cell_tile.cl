@@ -156,22 +156,37 @@ INLINE Run partial_sum(const CellSums* sums, int part, int sum) {
   return (sum == RECURRENT_CANDIDATE) == sums->recurrent_first ? sums->first_candidate[part] : last;
 }
 
+INLINE int row_of(CellTile tile, int part) { return tile.first_row + item_row(part / ROW_PARTS); }
+
+INLINE bool exists(const Gru* gru, CellTile tile, int part) {
+  return part < PARTS && row_of(tile, part) < gru->pass.batch && unit_of(tile, part) < gru->pass.packing.hidden;
+}
+
+INLINE Run old_state(const Gru* gru, CellTile tile, int part) {
+  return exists(gru, tile, part) ? load_state(gru, tile.at, row_of(tile, part), unit_of(tile, part)) : (Run)0.0f;
+}
+
+// An old state is asked for a turn before its use, once there are registers to spare.
+INLINE bool is_fetched_ahead(int turn) { return turn > (OWNED_PARTS(PARTS) > 2 ? 1 : 0); }
+
 INLINE void finish_cell(const CellSums* sums, local Run* partials, const Gru* gru, CellTile tile) {
   if (K_SLICES > 1) {
     UNROLL_TILE
     for (int i = 0; i < PARTS * SUMS; ++i) share_partial(partials, i, partial_sum(sums, i / SUMS, i % SUMS));
     barrier(CLK_LOCAL_MEM_FENCE);  // Every slice's sums are there.
   }
+  Run next_state = 0.0f;
   UNROLL_TILE
   for (int turn = 0; turn < OWNED_PARTS(PARTS); ++turn) {
     const int part = owned_part(turn);
-    const int row = tile.first_row + item_row(part / ROW_PARTS), unit = unit_of(tile, part);
-    if (part >= PARTS || row >= gru->pass.batch || unit >= gru->pass.packing.hidden) continue;
+    const Run state = is_fetched_ahead(turn) ? next_state : old_state(gru, tile, part);
+    if (is_fetched_ahead(turn + 1)) next_state = old_state(gru, tile, owned_part(turn + 1));
+    if (!exists(gru, tile, part)) continue;
     GateSums totals;
     UNROLL
     for (int sum = 0; sum < SUMS; ++sum) {
       totals.of[sum] = total_of(partials, part * SUMS + sum, partial_sum(sums, turn, sum));
     }
-    advance_state(gru, tile.at, row, unit, totals, load_state(gru, tile.at, row, unit));
+    advance_state(gru, tile.at, row_of(tile, part), unit_of(tile, part), totals, state);
   }
 }

@@ -7,7 +7,7 @@
 // The history has a frame for every tick of the launch, and starts out as all ones. No value has those bits, so a word
 // is its own flag: readers poll the data itself, and nothing needs a fence.
 //
-// Needs STAGES: the frames in the ring; and POLL_TURNS: how many turns' blocks a warp polls for at once.
+// Needs STAGES: the frames in the ring; INPUT_IN_PIECES: 1 if a row of x is whole pieces of 16 bytes; and POLL_TURNS: how many turns' blocks a warp polls for at once.
 
 #define BLOCK_BYTES 512
 #define FRAME_BYTES(depth) (ROW_TILES * BLOCKS(depth) * BLOCK_BYTES)
@@ -75,7 +75,12 @@ INLINE void feed_step(InputFeed* feed, local uint4* frame) {
   UNROLL
   for (int turn = 0; turn < INPUT_TURNS; ++turn) {
     if (FED_PIECES % COMPUTING_ITEMS == 0 || fed_piece(turn) < FRAME_PIECES(INPUT)) {
-      copy_async(frame + fed_piece(turn), feed->next[turn], feed->steps_left > 0 ? feed->bytes[turn] : 0);
+      const int bytes = feed->steps_left > 0 ? feed->bytes[turn] : 0;
+      if (INPUT_IN_PIECES) {
+        copy_whole_async(frame + fed_piece(turn), feed->next[turn], bytes > 0);
+      } else {
+        copy_async(frame + fed_piece(turn), feed->next[turn], bytes);
+      }
     }
     feed->next[turn] += feed->step_bytes;
   }

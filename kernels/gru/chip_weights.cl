@@ -142,8 +142,10 @@ INLINE void collect_lanes(ChipSums* sums, int sum) {
   for (int i = 0; i < (BY_FMA ? UNIT_TILES * TILE_M : 0); ++i) {
     const int unit_tile = i / TILE_M, row = i % TILE_M;
     Run total = sums->by_lane[unit_tile][row][sum];
-    total += (Run)(shuffle_xor(total.x, 1), shuffle_xor(total.y, 1));
-    total += (Run)(shuffle_xor(total.x, 2), shuffle_xor(total.y, 2));
+    UNROLL
+    for (int apart = 1; apart <= 2; ++apart) {
+      total += as_float2((uint2)(shuffle_xor(as_uint(total.x), apart), shuffle_xor(as_uint(total.y), apart)));
+    }
     float* fragment = sums->of[unit_tile][0][sum];
     if (row < 2 || lane() % 4 == row / 2) fragment[row % 2] = total.x, fragment[row % 2 + 2] = total.y;
   }

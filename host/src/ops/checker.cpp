@@ -104,7 +104,7 @@ Checker::Checker(const char* operation, const ContextState& context)
   extents_.reserve(usual_views);
 }
 
-void Checker::shape(Name name, const View& view, std::initializer_list<Index> expected) const {
+void Checker::shape(const Name& name, const View& view, std::initializer_list<Index> expected) const {
   if (!view.present()) fail(name, "is absent, but required");
   if (view.rank != std::ssize(expected)) fail(name, "has {} axes, not {}", view.rank, expected.size());
   for (int axis = 0; axis < view.rank; ++axis) {
@@ -119,7 +119,7 @@ void Checker::shape(Name name, const View& view, std::initializer_list<Index> ex
   }
 }
 
-void Checker::same_shape(Name name, const View& view, Name other_name, const View& other) const {
+void Checker::same_shape(const Name& name, const View& view, const Name& other_name, const View& other) const {
   const auto sizes = sizes_of(view);
   const auto other_sizes = sizes_of(other);
   if (!std::equal(sizes.begin(), sizes.end(), other_sizes.begin(), other_sizes.end())) {
@@ -128,7 +128,7 @@ void Checker::same_shape(Name name, const View& view, Name other_name, const Vie
   }
 }
 
-void Checker::type(Name name, const View& view, std::initializer_list<DataType> allowed) const {
+void Checker::type(const Name& name, const View& view, std::initializer_list<DataType> allowed) const {
   if (std::find(allowed.begin(), allowed.end(), view.type) != allowed.end()) return;
   std::vector<std::string_view> names;
   for (const DataType one : allowed) names.push_back(to_string(one));
@@ -136,14 +136,14 @@ void Checker::type(Name name, const View& view, std::initializer_list<DataType> 
   fail(name, "is {}, not {}", to_string(view.type), fmt::join(names, " or "));
 }
 
-void Checker::unit_last_stride(Name name, const View& view) const {
+void Checker::unit_last_stride(const Name& name, const View& view) const {
   const int last = view.rank - 1;
   if (view.sizes[last] > 1 && view.strides[last] != 1 && !is_empty(view)) {
     fail(name, "has stride {} along its last axis, not 1", view.strides[last]);
   }
 }
 
-void Checker::dense(Name name, const View& view) const {
+void Checker::dense(const Name& name, const View& view) const {
   Index stride = 1;
   for (int axis = view.rank - 1; axis >= 0 && !is_empty(view); stride *= view.sizes[axis--]) {
     if (view.sizes[axis] > 1 && view.strides[axis] != stride) {
@@ -152,7 +152,7 @@ void Checker::dense(Name name, const View& view) const {
   }
 }
 
-void Checker::optional_vector(Name name, const View& view, DataType element_type, Index size) {
+void Checker::optional_vector(const Name& name, const View& view, DataType element_type, Index size) {
   if (!view.present()) return;
   shape(name, view, {size});
   type(name, view, {element_type});
@@ -160,7 +160,7 @@ void Checker::optional_vector(Name name, const View& view, DataType element_type
   reads(name, view);
 }
 
-const Checker::BufferFacts& Checker::facts_of(Name name, cl_mem buffer) {
+const Checker::BufferFacts& Checker::facts_of(const Name& name, cl_mem buffer) {
   for (const BufferFacts& facts : recent_) {
     if (facts.buffer == buffer) return facts;
   }
@@ -178,7 +178,7 @@ const Checker::BufferFacts& Checker::facts_of(Name name, cl_mem buffer) {
   return recent_[next_recent_++ % recent_.size()] = facts;
 }
 
-void Checker::add(Name name, const View& view, bool written) {
+void Checker::add(const Name& name, const View& view, bool written) {
   if (!view.present()) return;
   if (view.rank > View::max_rank) fail(name, "has {} axes, more than {}", view.rank, View::max_rank);
   if (view.offset < 0) fail(name, "has offset {}, less than 0", view.offset);
@@ -207,7 +207,7 @@ void Checker::add(Name name, const View& view, bool written) {
   extents_.push_back({facts.root, facts.start + view.offset * size, facts.start + end * size, &view, name, written});
 }
 
-void Checker::reads_or_is(Name name, const View& view, const View& output) {
+void Checker::reads_or_is(const Name& name, const View& view, const View& output) {
   const std::size_t before = extents_.size();
   reads(name, view);
   if (extents_.size() > before && same_elements(view, output)) extents_.pop_back();

@@ -31,25 +31,25 @@ class Checker {
   Checker(const char* operation, const ContextState& context);
 
   template <class... Values>
-  [[noreturn]] void fail(Name name, fmt::format_string<Values...> rule, Values&&... values) const {
+  [[noreturn]] void fail(const Name& name, fmt::format_string<Values...> rule, Values&&... values) const {
     refuse("{}: {} {}", operation_, name.text(), fmt::format(rule, std::forward<Values>(values)...));
   }
 
   /// The view is present, and has this shape.
-  void shape(Name name, const View& view, std::initializer_list<Index> expected) const;
-  void same_shape(Name name, const View& view, Name other_name, const View& other) const;
-  void type(Name name, const View& view, std::initializer_list<DataType> allowed) const;
-  void floating(Name name, const View& view) const { type(name, view, {DataType::f32, DataType::f16, DataType::bf16}); }
-  void unit_last_stride(Name name, const View& view) const;
-  void dense(Name name, const View& view) const;
+  void shape(const Name& name, const View& view, std::initializer_list<Index> expected) const;
+  void same_shape(const Name& name, const View& view, const Name& other_name, const View& other) const;
+  void type(const Name& name, const View& view, std::initializer_list<DataType> allowed) const;
+  void floating(const Name& name, const View& view) const { type(name, view, {DataType::f32, DataType::f16, DataType::bf16}); }
+  void unit_last_stride(const Name& name, const View& view) const;
+  void dense(const Name& name, const View& view) const;
   /// If present, a dense vector that the call reads.
-  void optional_vector(Name name, const View& view, DataType element_type, Index size);
+  void optional_vector(const Name& name, const View& view, DataType element_type, Index size);
 
   /// The view lies in a buffer of this context that allows the access. Absent views pass.
-  void reads(Name name, const View& view) { add(name, view, false); }
-  void writes(Name name, const View& view) { add(name, view, true); }
+  void reads(const Name& name, const View& view) { add(name, view, false); }
+  void writes(const Name& name, const View& view) { add(name, view, true); }
   /// The same for an input that may be exactly `output`.
-  void reads_or_is(Name name, const View& view, const View& output);
+  void reads_or_is(const Name& name, const View& view, const View& output);
 
   /// Nothing written overlaps anything else. It comes last.
   void check_overlaps();
@@ -75,8 +75,8 @@ class Checker {
     bool written;
   };
 
-  const BufferFacts& facts_of(Name name, cl_mem buffer);
-  void add(Name name, const View& view, bool written);
+  const BufferFacts& facts_of(const Name& name, cl_mem buffer);
+  void add(const Name& name, const View& view, bool written);
 
   const char* operation_;
   cl_context context_;

@@ -14,7 +14,7 @@ struct Names {
   Name operator()(const char* member) const { return group < 0 ? Name(member) : Name("groups", group, member); }
 };
 
-void check_factor(Checker& checker, Name name, const View& view, DataType type) {
+void check_factor(Checker& checker, const Name& name, const View& view, DataType type) {
   checker.floating(name, view);
   checker.type(name, view, {type});
   const int last = view.rank - 1;

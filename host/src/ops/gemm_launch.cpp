@@ -154,7 +154,7 @@ bool try_to_join(GemmBatch& batch, const Gemm& group, const Operands& operands) 
   return true;
 }
 
-void summarise(GemmBatch& batch) {
+void summarise(GemmBatch& batch, bool listed) {
   double outputs = 0;
   double products = 0;
   GemmProblem& problem = batch.problem;
@@ -166,7 +166,7 @@ void summarise(GemmBatch& batch) {
   problem.groups = std::ssize(batch.groups);
   problem.columns = static_cast<Index>(outputs / static_cast<double>(problem.rows));
   problem.depth = static_cast<Index>(products / outputs);
-  problem.operands.listed = problem.groups > 1;
+  problem.operands.listed = listed;
   // Deep tiles go first, so that the last to finish are short.
   std::stable_sort(batch.groups.begin(), batch.groups.end(),
                    [](const Gemm* a, const Gemm* b) { return a->a.sizes[1] > b->a.sizes[1]; });
@@ -227,7 +227,11 @@ std::vector<GemmBatch> batches_of(std::span<const Gemm> groups, bool buffers_ali
     const Operands operands = matrix_operands(group.a, group.b, buffers_aligned);
     if (batches.empty() || !try_to_join(batches.back(), group, operands)) try_to_join(batches.emplace_back(), group, operands);
   }
-  for (GemmBatch& batch : batches) summarise(batch);
+  // A group that has its buffers to itself needs no table. One that is left over from a list with empty groups keeps the
+  // list's program, so that nothing is compiled when a list's sizes change.
+  for (GemmBatch& batch : batches) {
+    summarise(batch, batch.groups.size() > 1 || (batches.size() == 1 && groups.size() > 1));
+  }
   return batches;
 }
 
@@ -242,6 +246,7 @@ void enqueue_gemm(Submission& submission, std::span<GemmBatch> batches, bool buf
       continue;
     }
     table.clear();
+    table.reserve(batch.groups.size());
     Index tiles = 0;
     bool whole_runs = buffers_aligned;
     const int run = traits_of(config.backend).run;

@@ -68,7 +68,7 @@ GruProblem problem_of(const Checker& checker, std::span<const GruWeights> weight
   return problem;
 }
 
-GruSource matrix_source(Checker& checker, Name name, const View& view, WeightLayout layout, Index hidden, int depth) {
+GruSource matrix_source(Checker& checker, const Name& name, const View& view, WeightLayout layout, Index hidden, int depth) {
   const bool transposed = is_transposed(layout);
   checker.shape(name, view, {transposed ? depth : 3 * hidden, transposed ? 3 * hidden : depth});
   checker.floating(name, view);

@@ -17,7 +17,7 @@ constexpr double longest_lone_launch_ns = 20e6;
 
 bool is_team(const Config& config) { return config.strategy == Strategy::resident; }
 
-Program program_of(const GruRun& run, const ChipPlan& plan, int layers) {
+Program program_of(const GruRun& run, const ChipPlan& plan, const GruPass& pass) {
   Program program{"gru/on_chip.cl"};
   define_division(program, run.config, run.problem.type);
   define_gates(program, run, 2);
@@ -28,7 +28,8 @@ Program program_of(const GruRun& run, const ChipPlan& plan, int layers) {
                   {"PACKED_DEPTH", run.model.packing.depth},
                   {"INPUT_START", run.model.packing.hidden_pitch},
                   {"TEAM", is_team(run.config)},
-                  {"STACKED", layers > 1},
+                  {"STACKED", pass.layers > 1},
+                  {"INPUT_IN_PIECES", pass.input * size_of(run.problem.type) % 16 == 0},
                   {"REGISTER_SLABS", plan.register_slabs},
                   {"LOCAL_SLABS", plan.local_slabs},
                   {"POLL_TURNS", plan.poll_turns}});
@@ -90,7 +91,7 @@ void ChipRecurrence::enqueue(Pass pass) const {
   if (run_.config.on_chip == in_work_items) return launch_small(run_, pass, teams_);
 
   const ChipPlan plan = plan_on_chip(run_.config, problem, device_, arguments.first_cell);
-  const cl::Kernel& kernel = submission.stream().kernel(program_of(run_, plan, arguments.layers), "on_chip");
+  const cl::Kernel& kernel = submission.stream().kernel(program_of(run_, plan, arguments), "on_chip");
   const Grid grid{teams_ * plan.members, Index{run_.config.sub_group_size} * sub_groups(run_.config)};
   if (!is_team(run_.config)) return launch_pass(run_, kernel, grid, pass, nullptr, {Index{0}, Index{0}});
 

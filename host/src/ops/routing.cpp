@@ -12,7 +12,7 @@ namespace {
 // Every expert's work-group reads every choice. This allows 4096 experts for 16 million choices.
 constexpr Index max_reads = Index{1} << 36;
 
-void check_output(Checker& checker, Name name, const View& view, DataType type, Index size) {
+void check_output(Checker& checker, const Name& name, const View& view, DataType type, Index size) {
   checker.shape(name, view, {size});
   checker.type(name, view, {type});
   checker.dense(name, view);

@@ -1,6 +1,7 @@
 #include "runtime/submission.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 namespace gatefold::detail {
 
@@ -50,7 +51,9 @@ cl_mem Submission::scratch(Scratch kind, Index bytes) {
 cl_mem Submission::upload_table(std::span<const std::byte> contents) {
   cl_mem table = scratch(Scratch::table, std::ssize(contents));
   std::vector<std::byte>& sent = stream_.table_contents_;
-  if (!runs_ || std::equal(contents.begin(), contents.end(), sent.begin(), sent.end())) return table;
+  if (!runs_ || (contents.size() == sent.size() && std::memcmp(contents.data(), sent.data(), sent.size()) == 0)) {
+    return table;
+  }
 
   // The driver reads the copy at any time until the write is done, even after the stream is gone.
   using Copy = std::vector<std::byte>;

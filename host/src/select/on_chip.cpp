@@ -58,28 +58,36 @@ double pass_step_ns(const Config& config, const GruProblem& problem, const Devic
   const auto sharing = static_cast<double>(detail::ceil_div(at_once * plan.members, device.compute_units));
   const double scheduler_warps = std::ceil(sharing * division.warps / schedulers);
 
-  const double fragment_ns = division.by_fma ? 1 + 2.5 * config.tile_m : (f32 ? 14 + 14.0 * division.row_tiles : 4.5 * division.row_tiles);
+  // A warp takes `latency` for a slab, of which it keeps its scheduler for `issue`.
+  const double rows = division.row_pieces;
+  const double issue = division.by_fma ? 6 + 16 * rows : (f32 ? 60 + 70 * rows : 21 * rows);
+  const double latency = division.by_fma ? 15 + 28 * rows : (f32 ? 60 + 90 * rows : 18 + 22 * rows);
   const int state_turns = turns(problem.hidden, division, config);
+  const int streamed = plan.slabs - plan.register_slabs - plan.local_slabs;
   const double from_local = sharing * division.warps * plan.local_slabs * slab_bytes / 200;
-  const double from_cache = 1.0 * division.warps * (plan.slabs - plan.register_slabs - plan.local_slabs) * slab_bytes / 60;
-  const double multiplying = std::max(scheduler_warps * plan.slabs * 6 * fragment_ns, from_local) + from_cache;
-  const double state_share = 1.0 * state_turns * division.unit_tiles / plan.slabs;
+  const double from_cache = streamed * std::max(1.0 * division.warps * slab_bytes / 60, 250.0);
+  const double multiplying =
+      std::max({plan.slabs * latency + 10 * plan.local_slabs, scheduler_warps * plan.slabs * issue, from_local}) + from_cache;
 
-  const double adding = config.k_slices > 1 ? 50 + 6 * config.k_slices + sharing * static_cast<double>(partial_bytes(config, division)) / 100 : 0;
-  const double gates = 110 + scheduler_warps * division.owned * (f32 ? 45 : 25);
+  const double collecting = division.by_fma ? 45 * rows * division.unit_tiles : 0;
+  const double adding = config.k_slices > 1 ? 40 + 3 * config.k_slices + sharing * static_cast<double>(partial_bytes(config, division)) / 120 : 0;
+  const double gates = division.owned * (f32 ? 1.4 : 1) * std::max(85.0, 30 * scheduler_warps);
 
-  double step = multiplying + problem.phases * (adding + gates);
+  double step = multiplying + problem.phases * (collecting + adding + gates);
   if (division.team) {
-    const double rows = static_cast<double>(std::min<Index>(config.tile_m, std::max<Index>(problem.batch, 1)));
-    const double polled_bytes = sharing * rows * problem.hidden * size_of(problem.type) * config.sub_groups_n;
-    const double reading = 200 + 150.0 * ceil_div(state_turns, plan.poll_turns) + polled_bytes / 60;
-    const double posting = 350 + 2.0 * plan.members / layers_per_pass(config, problem);
-    // The input's products run while the state is on its way.
-    const double input = multiplying * (1 - state_share);
-    step += problem.phases * (reading + posting) - multiplying * (1 - state_share) + std::max(input - posting, 0.0);
+    const auto real_rows = static_cast<double>(std::clamp<Index>(problem.batch, 1, config.tile_m));
+    const double polled_bytes = sharing * real_rows * problem.hidden * size_of(problem.type) * config.sub_groups_n;
+    const double reading = 150.0 * (ceil_div(state_turns, plan.poll_turns) - 1) + polled_bytes / 60;
+    const double exchanging = 420 + 1.0 * plan.members / layers_per_pass(config, problem) + 15 * config.sub_groups_n;
+    // Some of the input's products run while the state is on its way.
+    const double input = multiplying * (1 - 1.0 * state_turns * division.unit_tiles / plan.slabs);
+    step += problem.phases * (reading + exchanging) - std::min(input / 2, 150.0);
+    if (layers_per_pass(config, problem) > 1) step += 150 + reading;
   } else if (plan.input == 0) {
     step = std::max(step, 600.0);  // Projected inputs are fetched in the step that uses them.
   }
+  // With more than two warps on a scheduler, too few registers are left to hide any latency.
+  if (division.warps > 2 * schedulers) step *= 1.25;
   return step * static_cast<double>(detail::ceil_div(teams, at_once));
 }
 

@@ -28,14 +28,13 @@ std::vector<Config> tiles(const Operands& operands, const DeviceInfo& /*device*/
                                                              {16, 96, 128, 1, 1, 4, 4},
                                                              {16, 96, 64, 1, 1, 4, 3}})
                                                : to_configs(Backend::nvidia_mma, warp,
-                                                            {{128, 256, 64, 2, 4, 1, 3},
+                                                            {{128, 128, 64, 2, 2, 1, 3},
                                                              {128, 128, 64, 4, 2, 1, 3},
- {128, 128, 64, 4, 4, 1, 3},
- {128, 128, 128, 4, 2, 1, 3},
                                                              {128, 128, 32, 2, 2, 1, 4},
                                                              {128, 128, 32, 4, 2, 1, 2},
                                                              {64, 128, 64, 2, 2, 1, 3},
                                                              {64, 128, 32, 2, 2, 1, 3},
+{64, 128, 64, 2, 2, 1, 2},
                                                              {64, 64, 64, 2, 2, 1, 3},
                                                              {64, 64, 32, 4, 1, 1, 4},
                                                              {32, 128, 64, 2, 2, 1, 3},
@@ -65,7 +64,7 @@ Speed speed(const Config& config, const Operands& operands, const DeviceInfo& de
   const double peak = vector_flops_per_ns(device) * (is_hopper(device) || device.nvidia_sm == 80 ? 8 : 2);
   const bool copies_async = f32 || (operands.a_aligned && operands.b_aligned);
   const double registers = std::min(rows * columns / warp * (operands.gated ? 4.0 / 3 : 1) + (f32 ? 90 : 60), 255.0);
-  return {peak * efficiency * (f32 ? 0.16 : 1) * (copies_async ? 1 : 0.35), 2500,
+  return {peak * efficiency * (f32 ? 0.146 : 0.85) * (operands.gated ? 0.7 : 1) * (f32 && sub_groups(config) > 4 ? 0.85 : 1) * (copies_async ? 1 : 0.35), 2500,
           copies_async ? 800.0 / (config.stages - 1) : 1200,
           std::max(static_cast<int>(65536 / (registers * warp * sub_groups(config))), 1)};
 }
