@@ -129,10 +129,14 @@ INLINE bool barrier_any(bool condition) {
   return vote;
 }
 
-// Loads that stay where they are written: the compiler would lift ordinary ones out of a loop, and run out of registers.
+// Loads that stay where they are written: the compiler would lift ordinary ones out of a loop, and run out of
+// registers.
 INLINE uint4 load_local(local const uint4* from) {
   uint x, y, z, w;
-  PTX("ld.shared.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(x), "=r"(y), "=r"(z), "=r"(w) : "r"(local_address(from)) : "memory");
+  PTX("ld.shared.v4.u32 {%0, %1, %2, %3}, [%4];"
+      : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
+      : "r"(local_address(from))
+      : "memory");
   return (uint4)(x, y, z, w);
 }
 

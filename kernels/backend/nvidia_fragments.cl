@@ -6,11 +6,11 @@
 //   slim    .x (line g, k c)   .y (line g, k c + 4)
 //   sums    [0] (wide g, slim 2c)   [1] (g, 2c + 1)   [2] (g + 8, 2c)   [3] (g + 8, 2c + 1)
 //
-// Needs OPERAND_TYPE.
+// Needs OPERAND_TYPE, and HAS_MAGNITUDE_MIN: 1 from compute capability 8.6 on.
 
-#define MMA(shape_and_types, sums, wide, slim)                                                         \
+#define MMA(shape_and_types, sums, wide, slim)                                                               \
   PTX("mma.sync.aligned." shape_and_types " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                                     \
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                                           \
       : "r"(wide.x), "r"(wide.y), "r"(wide.z), "r"(wide.w), "r"(slim.x), "r"(slim.y))
 
 // A fragment ready to multiply. In f32 it is the sum of two TF32 fragments, which together hold 21 bits.
@@ -18,21 +18,24 @@ typedef struct {
   uint4 high, low;
 } Fragment;
 
-// Volatile, or the compiler would keep both parts of every weight that stays in registers.
+// The leading bits of a value, and always finite. An infinity is then wholly in the rest, where it meets no rest that
+// is zero, and so stays an infinity in the product. Volatile, or the compiler would keep both parts of every weight
+// that stays in registers.
 INLINE uint tf32_part(uint bits) {
-  uint part;
-  PTX("and.b32 %0, %1, 0xFFFFE000;" : "=r"(part) : "r"(bits));
-  return part;
+  float finite;
+#if HAS_MAGNITUDE_MIN
+  PTX("min.xorsign.abs.f32 %0, %1, 0f7F7FFFFF;" : "=f"(finite) : "f"(as_float(bits)));
+#else
+  PTX("min.f32 %0, %1, 0f7F7FFFFF; max.f32 %0, %0, 0fFF7FFFFF;" : "=f"(finite) : "f"(as_float(bits)));
+#endif
+  return as_uint(finite) & 0xFFFFE000u;
 }
 
 INLINE Fragment make_fragment(uint4 bits) {
   Fragment fragment = {bits, bits};
   if (OPERAND_TYPE == F32) {
     fragment.high = (uint4)(tf32_part(bits.x), tf32_part(bits.y), tf32_part(bits.z), tf32_part(bits.w));
-    // For an infinity to stay one, no partial product may be NaN. So the rest of an infinity is not inf - inf, and
-    // the rest of a non-zero value is never zero.
-    const float4 value = as_float4(bits), rest = fmax(value - as_float4(fragment.high), -FLT_MAX);
-    fragment.low = as_uint4(fma(value, (float4)0x1p-32f, rest));
+    fragment.low = as_uint4(as_float4(bits) - as_float4(fragment.high));
   }
   return fragment;
 }
@@ -47,18 +50,23 @@ INLINE void multiply_parts(float* sums, uint4 wide, uint2 slim) {
   }
 }
 
+// Tensor cores round sums toward zero, an error that grows with every product. An f32 sum takes this many fragments in
+// place; a longer one is added outside them.
+#define MOST_IN_PLACE 16
+
 // `pair` holds two slim fragments, in its lower and upper half.
-INLINE void multiply_fragments(float* sums, Fragment wide, Fragment pair, int which) {
+INLINE void multiply_fragments(float* sums, Fragment wide, Fragment pair, int which, bool in_place) {
   const uint2 high = which ? pair.high.hi : pair.high.lo, low = which ? pair.low.hi : pair.low.lo;
   if (OPERAND_TYPE != F32) {
     multiply_parts(sums, wide.high, high);
     return;
   }
-  // Tensor cores round sums toward zero, an error that would grow with the depth. So the long sum is kept outside.
-  float product[4] = {0, 0, 0, 0};
+  float product[4];
+  UNROLL
+  for (int i = 0; i < 4; ++i) product[i] = in_place ? sums[i] : 0.0f;
   multiply_parts(product, wide.low, high);
   multiply_parts(product, wide.high, low);
   multiply_parts(product, wide.high, high);
   UNROLL
-  for (int i = 0; i < 4; ++i) sums[i] += product[i];
+  for (int i = 0; i < 4; ++i) sums[i] = in_place ? product[i] : sums[i] + product[i];
 }

@@ -74,7 +74,8 @@ INLINE void write_map(Bytes map, local uint* draft, ConstBytes data, int3 sizes,
     SET_MAP_CONSTANT(at, "fill_mode", "0");          // Zeros outside the tensor.
   }
   warp_barrier();
-  PTX("tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned [%0], [%1], 128;" ::"l"(map),
+  PTX("tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned [%0], [%1], 128;" ::"l"(
+          map),
       "r"(at)
       : "memory");
 }
@@ -84,8 +85,8 @@ INLINE void acquire_map(ConstBytes map) {
 }
 
 INLINE void copy_box(local void* to, ConstBytes map, int x, int y, int z, local Barrier* arrival) {
-  PTX("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4}], [%5];" ::"r"(
-          local_address(to)),
+  PTX("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4}], [%5];" ::
+          "r"(local_address(to)),
       "l"(map), "r"(x), "r"(y), "r"(z), "r"(local_address(arrival))
       : "memory");
 }
@@ -97,18 +98,24 @@ INLINE void copy_box(local void* to, ConstBytes map, int x, int y, int z, local 
 // Groups of 8 rows lie 1024 bytes apart. If the rows are values of k, further lines lie one square box apart.
 INLINE ulong matrix_descriptor(local const void* start) {
   const ulong box_bytes = BOX_WIDTH * 128, group_bytes = 1024, swizzle_128_bytes = 1;
-  return (local_address(start) & 0x3FFFF) >> 4 | box_bytes >> 4 << 16 | group_bytes >> 4 << 32 | swizzle_128_bytes << 62;
+  return (local_address(start) & 0x3FFFF) >> 4 | box_bytes >> 4 << 16 | group_bytes >> 4 << 32 |
+         swizzle_128_bytes << 62;
 }
 
 // The instruction names each of its registers, so these lists grow by a strip of 32 columns at a time.
 #define WGMMA_NAMES_32 "%2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17"
 #define WGMMA_NAMES_64 WGMMA_NAMES_32 ", %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33"
 #define WGMMA_NAMES_96 WGMMA_NAMES_64 ", %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49"
-#define WGMMA_NAMES_128 WGMMA_NAMES_96 ", %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, %64, %65"
-#define WGMMA_NAMES_160 WGMMA_NAMES_128 ", %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81"
-#define WGMMA_NAMES_192 WGMMA_NAMES_160 ", %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97"
-#define WGMMA_NAMES_224 WGMMA_NAMES_192 ", %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, %112, %113"
-#define WGMMA_NAMES_256 WGMMA_NAMES_224 ", %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127, %128, %129"
+#define WGMMA_NAMES_128 \
+  WGMMA_NAMES_96 ", %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, %64, %65"
+#define WGMMA_NAMES_160 \
+  WGMMA_NAMES_128 ", %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81"
+#define WGMMA_NAMES_192 \
+  WGMMA_NAMES_160 ", %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97"
+#define WGMMA_NAMES_224 \
+  WGMMA_NAMES_192 ", %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, %112, %113"
+#define WGMMA_NAMES_256 \
+  WGMMA_NAMES_224 ", %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127, %128, %129"
 #define WGMMA_FRAGMENT(i) "+f"(sums[i][0]), "+f"(sums[i][1]), "+f"(sums[i][2]), "+f"(sums[i][3])
 #define WGMMA_STRIP(i) WGMMA_FRAGMENT(i), WGMMA_FRAGMENT(i + 1), WGMMA_FRAGMENT(i + 2), WGMMA_FRAGMENT(i + 3)
 #define WGMMA_SUMS_32 WGMMA_STRIP(0)
@@ -140,8 +147,8 @@ INLINE ulong matrix_descriptor(local const void* start) {
 
 // Needs WGMMA_N: SG_TILE_N as a plain number. The descriptors pose as outputs so that they come first in the numbering.
 INLINE void start_product(float (*sums)[4], ulong a, ulong b) {
-  PTX("wgmma.mma_async.sync.aligned.m64n" QUOTE(WGMMA_N) "k16" WGMMA_TYPES " {" PASTE(WGMMA_NAMES_, WGMMA_N)
-      "}, %0, %1, 1, 1, 1, " WGMMA_TRANSPOSE_A ", " WGMMA_TRANSPOSE_B ";"
+  PTX("wgmma.mma_async.sync.aligned.m64n" QUOTE(WGMMA_N) "k16" WGMMA_TYPES " {" PASTE(
+          WGMMA_NAMES_, WGMMA_N) "}, %0, %1, 1, 1, 1, " WGMMA_TRANSPOSE_A ", " WGMMA_TRANSPOSE_B ";"
       : "+l"(a), "+l"(b), PASTE(WGMMA_SUMS_, WGMMA_N)::"memory");
 }
 

@@ -57,7 +57,10 @@ INLINE uint4 load_fragment(local const uchar* block, Side side, int line, int k,
   return (uint4)(x, y, z, w);
 }
 
-INLINE void multiply_block(Accumulator* sums, local const uchar* a_block, local const uchar* b_block) {
+// Where there are registers for it, an f32 block is summed in place in a second accumulator.
+#define SUMS_BY_BLOCK (OPERAND_TYPE == F32 && ITEM_ROWS * ITEM_RUNS * RUN <= 64)
+
+INLINE void multiply_steps(Accumulator* sums, local const uchar* a_block, local const uchar* b_block) {
   UNROLL
   for (int step = 0; step < TILE_K / MMA_K / K_SLICES; ++step) {
     const int k = (step * K_SLICES + k_slice()) * MMA_K;
@@ -72,9 +75,19 @@ INLINE void multiply_block(Accumulator* sums, local const uchar* a_block, local 
           make_fragment(load_fragment(b_block, SIDE_B, sub_group_n() * SG_TILE_N + 16 * pair, k, false));
       UNROLL
       for (int i = 0; i < SG_TILE_M / 8; ++i) {
-        multiply_fragments(sums->at[i / 2][2 * pair + i % 2], bands[i / 2], columns, i % 2);
+        multiply_fragments(sums->at[i / 2][2 * pair + i % 2], bands[i / 2], columns, i % 2, SUMS_BY_BLOCK);
       }
     }
+  }
+}
+
+INLINE void multiply_block(Accumulator* sums, local const uchar* a_block, local const uchar* b_block) {
+  Accumulator block = {{{{0}}}};
+  multiply_steps(SUMS_BY_BLOCK ? &block : sums, a_block, b_block);
+  UNROLL
+  for (int i = 0; i < (SUMS_BY_BLOCK ? ITEM_ROWS * ITEM_RUNS : 0); ++i) {
+    const int row = i / ITEM_RUNS, run = i % ITEM_RUNS;
+    write_run(sums, row, run, read_run(sums, row, run) + read_run(&block, row, run));
   }
 }
 

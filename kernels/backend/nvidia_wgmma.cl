@@ -71,18 +71,22 @@ INLINE void init_rings(local TileMemory* memory) {
 #define IN_EACH_ROLE(memory, call)                           \
   init_rings(memory);                                        \
   if (item_id() < COMPUTING_ITEMS) {                         \
-    Multiplier role = {memory, true};        \
+    Multiplier role = {memory, true};                        \
     Multiplier* const multiplier = &role;                    \
     call;                                                    \
   } else {                                                   \
-    Multiplier role = {memory, false};       \
+    Multiplier role = {memory, false};                       \
     Multiplier* const multiplier = &role;                    \
     call;                                                    \
     if (!ALL_MAPPED) PTX("cp.async.wait_all;" ::: "memory"); \
   }
 
-// The first loading work-item speaks for the work-group.
-INLINE bool leads(const Multiplier* multiplier) { return !multiplier->computes && item_id() == COMPUTING_ITEMS; }
+// The first loading work-item speaks for the work-group. Only from this very comparison can ptxas tell that one lane
+// passes; otherwise it wraps each tensor copy in a slow loop over lanes.
+INLINE bool leads(const Multiplier* multiplier) {
+  return !multiplier->computes && (int)get_local_id(0) == COMPUTING_ITEMS;
+}
+
 INLINE bool in_leading_warp(const Multiplier* multiplier) {
   return !multiplier->computes && (ALL_MAPPED || item_id() < COMPUTING_ITEMS + WARP);
 }
@@ -111,8 +115,8 @@ INLINE int8 broadcast(Multiplier* multiplier, int8 message) {
 
 INLINE int item_row(int row) { return sub_group_m() * SG_TILE_M + lane() / WARP * 16 + 8 * row + warp_lane() / 4; }
 
-// Lines in one box. A box of an operand that is not k-major is always square.
-INLINE int box_lines(Side side) { return side.lines % BOX_WIDTH == 0 ? BOX_WIDTH : BOX_WIDTH / 2; }
+// One box takes all of a plain k-major B. Others are square.
+INLINE int box_lines(Side side) { return side.is_b && side.k_major && !side.paired ? side.lines : BOX_WIDTH; }
 
 INLINE int piece_place(Side side, int line, int k) {
   const int row = side.k_major ? line : line / BOX_WIDTH * BOX_WIDTH + k;
@@ -150,7 +154,7 @@ INLINE int wanted_rows(Operand a) { return min(ROUND_UP(a.end - a.first, BOX_WID
 INLINE void copy_boxes(local uchar* block, Operand operand, Side side, int lines, int k, local Barrier* full) {
   UNROLL
   for (int line = 0; line < side.lines; line += box_lines(side)) {
-    if (line >= lines) break;
+    if (line > 0 && line >= lines) break;
     const int index = find_line(operand, side, line).index, depth = operand.first_k + k;
     copy_box(block + line * LINE_BYTES, operand.tensor.map, side.k_major ? depth : index, side.k_major ? index : depth,
              operand.matrix, full);
@@ -177,7 +181,6 @@ INLINE void load_blocks(Multiplier* multiplier, Operand a, Operand b, int depth)
     if (!A_MAPPED) copy_block(memory->a[stage], a_cursors, a, SIDE_A, k, depth);
     if (!B_MAPPED) copy_block(memory->b[stage], b_cursors, b, SIDE_B, k, depth);
     if (!ALL_MAPPED) arrive_after_copies(full);
-    warp_barrier();  // No lane falls a whole ring behind, where it would mistake the phase.
     advance(&multiplier->stage, STAGES);
   }
 }
@@ -223,7 +226,8 @@ INLINE void skip_blocks(Multiplier* multiplier, int depth) {
 
 INLINE void multiply(Multiplier* multiplier, Accumulator* sums, Operand a, Operand b, int depth) {
   if (!multiplier->computes) {
-    load_blocks(multiplier, a, b, depth);
+    if (!ALL_MAPPED || leads(multiplier)) load_blocks(multiplier, a, b, depth);
+    warp_barrier();
   } else if (sub_group_m() * SG_TILE_M < wanted_rows(a)) {
     multiply_blocks(multiplier, sums, depth);
   } else {

@@ -4,11 +4,11 @@
 // Needs the type TileMemory.
 
 #define WORK_GROUP_SIZE COMPUTING_ITEMS
-#define IN_EACH_ROLE(memory, call)              \
-  {                                             \
-    Multiplier role = {memory, true};           \
-    Multiplier* const multiplier = &role;       \
-    call;                                       \
+#define IN_EACH_ROLE(memory, call)        \
+  {                                       \
+    Multiplier role = {memory, true};     \
+    Multiplier* const multiplier = &role; \
+    call;                                 \
   }
 
 typedef struct {

@@ -13,12 +13,13 @@ typedef struct {
   bool spread;    // It does so although neighbours in memory are lines, since gathered lines are not neighbours.
   bool aligned;   // Every piece starts at a multiple of 16 bytes.
   bool gathered;  // Lines are found through a table.
-  bool paired;    // Each sub-group's second half of the lines repeats its first, `end` lines further on.
+  bool is_b;
+  bool paired;  // Each sub-group's second half of the lines repeats its first, `end` lines further on.
 } Side;
 
 #define A_PIECES_K_MAJOR (A_K_MAJOR || A_GATHERED)
-#define SIDE_A ((Side){TILE_M, A_PIECES_K_MAJOR, A_GATHERED && !A_K_MAJOR, A_ALIGNED, A_GATHERED, false})
-#define SIDE_B ((Side){TILE_N, B_K_MAJOR, false, B_ALIGNED, false, B_PAIRED})
+#define SIDE_A ((Side){TILE_M, A_PIECES_K_MAJOR, A_GATHERED && !A_K_MAJOR, A_ALIGNED, A_GATHERED, false, false})
+#define SIDE_B ((Side){TILE_N, B_K_MAJOR, false, B_ALIGNED, false, true, B_PAIRED})
 
 // A stack of matrices in global memory.
 typedef struct {
@@ -96,8 +97,8 @@ typedef struct {
 // The piece in the block that starts at `k`, of a product `depth` deep.
 INLINE Piece piece_at(Cursor cursor, Operand operand, Side side, int piece, int k, int depth) {
   const int depth_left = depth - k - piece_k(side, piece);
-  const int count = side.k_major ? (cursor.lines > 0 ? clamp(depth_left, 0, PIECE) : 0)
-                                 : (depth_left > 0 ? cursor.lines : 0);
+  const int count =
+      side.k_major ? (cursor.lines > 0 ? clamp(depth_left, 0, PIECE) : 0) : (depth_left > 0 ? cursor.lines : 0);
   const Piece found = {cursor.start + k * k_stride(operand, side) * OPERAND_SIZE, count,
                        side.spread ? operand.tensor.stride : 1};
   return found;

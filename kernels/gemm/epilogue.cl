@@ -44,7 +44,8 @@ INLINE Run before_activation(GemmLaunch launch, GemmGroup group, Outputs outputs
   return value;
 }
 
-// Where all columns are treated alike, a back end can put them in order after rounding, when they are half as many words.
+// Where all columns are treated alike, a back end can put them in order after rounding, when they are half as many
+// words.
 #ifdef ORDERS_WORDS
 #define ORDER_LAST (!HAS_C && !HAS_BIAS && OUTPUT_TYPE != F32)
 #else
@@ -62,7 +63,8 @@ INLINE void finish_run(GemmLaunch launch, GemmGroup group, Outputs outputs, Tile
     if (B_PAIRED) partner = in_column_order(partner);
     if (!stored) return;
   }
-  Run value = activate(ACTIVATION, before_activation(launch, group, outputs, tile, row, column, count, product), 0, false);
+  Run value =
+      activate(ACTIVATION, before_activation(launch, group, outputs, tile, row, column, count, product), 0, false);
   if (B_PAIRED) value *= before_activation(launch, group, outputs, tile, row, group.n + column, count, partner);
   if (HAS_ROW_SCALE) value *= row.scale;
   if (ORDER_LAST) {

@@ -32,14 +32,25 @@ typedef struct {
 } Job;
 
 INLINE Tensor tensor_a(const Job* job, GemmGroup group) {
-  const Tensor a = {job->a + group.a.offset * OPERAND_SIZE, group.a.row_stride, group.a.matrix_stride, job->launch.a_rows, group.k, 1,
-                    job->gather + job->launch.gather_offset, job->scratch + 2 * get_group_id(0) * MAP_BYTES};
+  const Tensor a = {job->a + group.a.offset * OPERAND_SIZE,
+                    group.a.row_stride,
+                    group.a.matrix_stride,
+                    job->launch.a_rows,
+                    group.k,
+                    1,
+                    job->gather + job->launch.gather_offset,
+                    job->scratch + 2 * get_group_id(0) * MAP_BYTES};
   return a;
 }
 
 INLINE Tensor tensor_b(const Job* job, GemmGroup group) {
-  const Tensor b = {job->b + group.b.offset * OPERAND_SIZE, group.b.row_stride, group.b.matrix_stride,
-                    PART_RUNS * group.n, group.k, job->launch.groups, 0,
+  const Tensor b = {job->b + group.b.offset * OPERAND_SIZE,
+                    group.b.row_stride,
+                    group.b.matrix_stride,
+                    PART_RUNS * group.n,
+                    group.k,
+                    job->launch.groups,
+                    0,
                     job->scratch + (2 * get_group_id(0) + 1) * MAP_BYTES};
   return b;
 }
@@ -79,8 +90,7 @@ INLINE bool hand_in_split(const Job* job, const Accumulator* sums, int tile_numb
 INLINE Run finished_run(const Job* job, const Accumulator* sums, int tile_number, int turn, int member) {
   if (!is_split(job)) return owned_run(job, sums, turn, member);
   Run total = 0.0f;
-  _Pragma("unroll 8")
-  for (int split = 0; split < job->launch.k_splits; ++split) {
+  _Pragma("unroll 8") for (int split = 0; split < job->launch.k_splits; ++split) {
     total += *split_run(job, tile_number * job->launch.k_splits + split, turn, member);
   }
   return total;
@@ -132,26 +142,28 @@ INLINE void compute_tile(Multiplier* multiplier, const Job* job, Tile tile, int 
 
 // Work-groups start with the tile of their own number and then draw tickets, which evens out uneven tiles. Each tile
 // leads to one draw, so the last draw is known and resets the counter.
-INLINE int draw_tile_number(const Job* job) {
-  int ticket = 0;
-  if (warp_lane() == 0) {
-    ticket = atomic_inc(job->counters);
-    if (ticket == job->launch.tiles - 1) *job->counters = 0;
-  }
+INLINE int draw_ticket(const Job* job) { return warp_lane() == 0 ? atomic_inc(job->counters) : 0; }
+
+INLINE int number_on(const Job* job, int ticket) {
+  if (warp_lane() == 0 && ticket == job->launch.tiles - 1) *job->counters = 0;
   return get_num_groups(0) + from_first_lane(ticket);
 }
 
 INLINE void compute_tiles(Multiplier* multiplier, const Job* job) {
   if (A_MAPPED) describe(multiplier, tensor_a(job, job->launch.ragged), SIDE_A);
   if (B_MAPPED) describe(multiplier, tensor_b(job, job->launch.ragged), SIDE_B);
+  // Shallow tiles leave no time to wait for a ticket, so theirs is drawn a tile ahead.
+  const bool draws_ahead = LISTED || job->launch.ragged.k <= 16 * TILE_K;
+  int ticket = 0;
   for (bool first = true;; first = false) {
     Tile tile = {0, 0, 0, 0};
     if (in_leading_warp(multiplier)) {
-      int number = first ? get_group_id(0) : draw_tile_number(job);
+      int number = first ? get_group_id(0) : number_on(job, draws_ahead ? ticket : draw_ticket(job));
       while (number < job->launch.tiles) {
+        if (draws_ahead) ticket = draw_ticket(job);
         tile = find_tile(job->launch, job->listed, job->offsets, number);
         if (!is_empty(tile)) break;
-        number = draw_tile_number(job);
+        number = number_on(job, draws_ahead ? ticket : draw_ticket(job));
       }
     }
     const int8 message =
@@ -181,7 +193,7 @@ kernel __attribute__((reqd_work_group_size(WORK_GROUP_SIZE, 1, 1))) void gemm(
     global const float* row_scale, Bytes scratch, global int* counters) {
   KERNEL_PROLOGUE();
   local GemmMemory memory;
-  const Job job = {launch, listed, offsets, a, b, gather, {c, d, bias, row_scale, scatter}, scratch, counters,
-                   memory.partials};
+  const Job job = {launch,  listed,   offsets,        a, b, gather, {c, d, bias, row_scale, scatter},
+                   scratch, counters, memory.partials};
   IN_EACH_ROLE(&memory.blocks, compute_tiles(multiplier, &job));
 }

@@ -49,7 +49,8 @@ INLINE int find_group(GemmLaunch launch, global const GemmGroup* listed, global 
   enum { round_bits = 5 };
   for (int shift = (31 - clz(last | 1)) / round_bits * round_bits; shift >= 0; shift -= round_bits) {
     const bool exists = warp_lane() > 0 && warp_lane() <= (last - group) >> shift;
-    group += count_in_warp(exists && first_tile(launch, listed, offsets, group + (warp_lane() << shift)) <= number) << shift;
+    group += count_in_warp(exists && first_tile(launch, listed, offsets, group + (warp_lane() << shift)) <= number)
+             << shift;
   }
 #else
   for (uint step = 1u << (31 - clz(last | 1)); step > 0; step /= 2) {

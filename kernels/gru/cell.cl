@@ -1,5 +1,6 @@
 // The strategies in which no work-group waits for another. With `cell`, a launch runs the tiles of one diagonal, a
-// work-group each. With `sequence`, a work-group owns one direction of some batch rows, and runs all their tiles in turn.
+// work-group each. With `sequence`, a work-group owns one direction of some batch rows, and runs all their tiles in
+// turn.
 //
 // Needs WHOLE_SEQUENCE: 1 for `sequence`.
 
@@ -21,11 +22,12 @@ INLINE void run_tiles(Multiplier* multiplier, local Run* partials, const Gru* gr
     return;
   }
   const int direction = get_group_id(0) / row_tiles(gru), first_row = get_group_id(0) % row_tiles(gru) * TILE_M;
-  const int tick_tiles = unit_tiles(gru), layer_tiles = PHASES * tick_tiles, step_tiles = gru->pass.layers * layer_tiles;
+  const int tick_tiles = unit_tiles(gru), layer_tiles = PHASES * tick_tiles,
+            step_tiles = gru->pass.layers * layer_tiles;
   for (int number = 0; number < gru->pass.steps * step_tiles; ++number) {
     const int tick = (gru->pass.first_step + number / step_tiles) * PHASES + number % layer_tiles / tick_tiles;
-    const CellTile tile = {{number % step_tiles / layer_tiles, direction, tick}, first_row,
-                           number % tick_tiles * TILE_UNITS};
+    const CellTile tile = {
+        {number % step_tiles / layer_tiles, direction, tick}, first_row, number % tick_tiles * TILE_UNITS};
     run_tile(multiplier, partials, gru, maps, tile);
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);  // The new state is visible, and the partial sums are free.
   }

@@ -53,23 +53,39 @@ INLINE Bytes map_of(Bytes maps, int which) { return maps + (CELL_MAPS * get_grou
 
 INLINE Tensor input_tensor(const Gru* gru, Bytes maps) {
   const Layout x = gru->pass.x;
-  const Tensor tensor = {gru->x + x.offset * OPERAND_SIZE, x.row_stride, x.matrix_stride, gru->pass.batch,
-                         gru->pass.input, gru->pass.x_matrices, 0, map_of(maps, 0)};
+  const Tensor tensor = {gru->x + x.offset * OPERAND_SIZE,
+                         x.row_stride,
+                         x.matrix_stride,
+                         gru->pass.batch,
+                         gru->pass.input,
+                         gru->pass.x_matrices,
+                         0,
+                         map_of(maps, 0)};
   return tensor;
 }
 
 INLINE Tensor state_tensor(const Gru* gru, Bytes maps) {
   const GruPacking packing = gru->pass.packing;
-  const Tensor tensor = {gru->scratch + gru->pass.operands_start, packing.hidden_pitch,
-                         (long)gru->pass.batch * packing.hidden_pitch, gru->pass.batch, packing.hidden,
-                         GRU_OPERAND_COPIES * packing.cells, 0, map_of(maps, 1)};
+  const Tensor tensor = {gru->scratch + gru->pass.operands_start,
+                         packing.hidden_pitch,
+                         (long)gru->pass.batch * packing.hidden_pitch,
+                         gru->pass.batch,
+                         packing.hidden,
+                         GRU_OPERAND_COPIES * packing.cells,
+                         0,
+                         map_of(maps, 1)};
   return tensor;
 }
 
 INLINE Tensor weight_tensor(const Gru* gru, Bytes maps) {
   const GruPacking packing = gru->pass.packing;
-  const Tensor tensor = {gru->weights, B_K_MAJOR ? packing.depth : packing.columns,
-                         (long)packing.columns * packing.depth, packing.columns, packing.depth, packing.cells, 0,
+  const Tensor tensor = {gru->weights,
+                         B_K_MAJOR ? packing.depth : packing.columns,
+                         (long)packing.columns * packing.depth,
+                         packing.columns,
+                         packing.depth,
+                         packing.cells,
+                         0,
                          map_of(maps, 2)};
   return tensor;
 }

@@ -7,7 +7,8 @@
 // The history has a frame for every tick of the launch, and starts out as all ones. No value has those bits, so a word
 // is its own flag: readers poll the data itself, and nothing needs a fence.
 //
-// Needs STAGES: the frames in the ring; INPUT_IN_PIECES: 1 if a row of x is whole pieces of 16 bytes; and POLL_TURNS: how many turns' blocks a warp polls for at once.
+// Needs STAGES: the frames in the ring; INPUT_IN_PIECES: 1 if a row of x is whole pieces of 16 bytes; and POLL_TURNS:
+// how many turns' blocks a warp polls for at once.
 
 #define BLOCK_BYTES 512
 #define FRAME_BYTES(depth) (ROW_TILES * BLOCKS(depth) * BLOCK_BYTES)
@@ -23,7 +24,8 @@ INLINE int row_of_piece(int piece) { return BY_FMA ? piece : piece * 8 + lane() 
 
 // Where one of this work-item's ROW_PIECES lies in a frame, counted in pieces.
 INLINE int piece_in_frame(int depth, int turn, int piece) {
-  return BY_FMA ? block_of(turn) * WARP + piece * 4 + lane() % 4 : (piece * BLOCKS(depth) + block_of(turn)) * WARP + lane();
+  return BY_FMA ? block_of(turn) * WARP + piece * 4 + lane() % 4
+                : (piece * BLOCKS(depth) + block_of(turn)) * WARP + lane();
 }
 
 INLINE void multiply_local_frame(ChipSums* sums, const Weights* weights, Source source, local const uint4* frame) {
@@ -139,7 +141,8 @@ INLINE void finish_poll(Poll* poll, ConstBytes frame, int first, int* patience) 
     for (int i = 0; i < POLL_PIECES; ++i) {
       if (!is_polled(first, i)) continue;
       uint4* piece = &poll->pieces[i / ROW_PIECES][i % ROW_PIECES];
-      *piece = peek_words(*piece, frame + piece_in_frame(HIDDEN, first + i / ROW_PIECES, i % ROW_PIECES) * 16, missing[i]);
+      *piece =
+          peek_words(*piece, frame + piece_in_frame(HIDDEN, first + i / ROW_PIECES, i % ROW_PIECES) * 16, missing[i]);
     }
   }
 }

@@ -154,13 +154,16 @@ INLINE void add_sums(GateSums* totals, local const ChipMemory* memory, const Chi
 INLINE ConstBytes frame_of(Shift shift, int tick) { return shift.history + tick * FRAME_BYTES(HIDDEN); }
 
 // The state of the layer below after a step.
-INLINE ConstBytes frame_below(Shift shift, int step) { return frame_of(shift, (step + 1) * PHASES) - shift.history_bytes; }
+INLINE ConstBytes frame_below(Shift shift, int step) {
+  return frame_of(shift, (step + 1) * PHASES) - shift.history_bytes;
+}
 
 INLINE void end_shift(const Pair* pair, const Gru* gru, Shift shift) {
   if (!pair->real) return;
   if (TEAM && shift.alone) *resumable_of(gru, shift, pair) = pair->state;
   if (shift.end_step == gru->pass.steps) {
-    store_h_n(gru, cell_index(gru, shift.layer, shift.direction), shift.first_row + pair->row, pair->unit, RUN, pair->state);
+    store_h_n(gru, cell_index(gru, shift.layer, shift.direction), shift.first_row + pair->row, pair->unit, RUN,
+              pair->state);
   }
 }
 
@@ -176,7 +179,8 @@ INLINE bool run_shift(local ChipMemory* memory, const Gru* gru, Shift shift) {
   start_feed(&feed, gru, shift.direction, shift.first_row, gru->pass.first_step + shift.first_step,
              shift.end_step - shift.first_step);
   if (reads_x) {
-    for (int ahead = 0; ahead < STAGES - 1; ++ahead) feed_step(&feed, memory->input[(shift.first_step + ahead) % STAGES]);
+    for (int ahead = 0; ahead < STAGES - 1; ++ahead)
+      feed_step(&feed, memory->input[(shift.first_step + ahead) % STAGES]);
   }
   Weights weights;
   load_weights(&weights, &memory->weights, gru, cell_index(gru, shift.layer, shift.direction),

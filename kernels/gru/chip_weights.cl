@@ -11,7 +11,8 @@
 // Splitting f32 weights for the tensor cores costs more than multiplying a few rows by them, so with fewer than 8 rows
 // the product is by plain fma.
 //
-// Needs HIDDEN; PACKED_DEPTH and INPUT_START, as in GruPacking; and INPUT: the widest input of the pass, or 0 if x holds the finished input products.
+// Needs HIDDEN; PACKED_DEPTH and INPUT_START, as in GruPacking; and INPUT: the widest input of the pass, or 0 if x
+// holds the finished input products.
 
 #define OPERAND_SIZE SIZE_OF(OPERAND_TYPE)
 #define PIECE (16 / OPERAND_SIZE)
@@ -79,7 +80,8 @@ INLINE void load_weights(Weights* weights, local LocalWeights* memory, const Gru
     // Likewise for units past the padding.
     const int unit = min(first_unit + 16 * tile, ROUND_UP(HIDDEN, STRIP) - 2);
     const long line = (long)cell * gru->pass.packing.columns + packed_column(0, unit);
-    weights->packed[tile] = gru->weights + (line * PACKED_DEPTH + k_slice() * BLOCK + lane() % 4 * PIECE) * OPERAND_SIZE;
+    weights->packed[tile] =
+        gru->weights + (line * PACKED_DEPTH + k_slice() * BLOCK + lane() % 4 * PIECE) * OPERAND_SIZE;
   }
   UNROLL
   for (int i = 0; i < LOCAL_SLABS * GATES; ++i) {
@@ -164,13 +166,15 @@ INLINE void multiply_turn(ChipSums* sums, const Weights* weights, Source source,
     uint4 pair[2];
     read_gate(pair, weights, (turn + (source.recurrent ? 0 : WARP_BLOCKS(HIDDEN))) * UNIT_TILES + unit_tile, gate);
     UNROLL
-    for (int row = 0; row < (BY_FMA ? TILE_M : 0); ++row) multiply_by_fma(&sums->by_lane[unit_tile][row][sum], pair, rows[row]);
+    for (int row = 0; row < (BY_FMA ? TILE_M : 0); ++row)
+      multiply_by_fma(&sums->by_lane[unit_tile][row][sum], pair, rows[row]);
     UNROLL
     for (int which = 0; which < (BY_FMA ? 0 : 2); ++which) {
       const Fragment wide = make_fragment(pair[which]);
       UNROLL
       for (int tile = 0; tile < ROW_TILES; ++tile) {
-        multiply_fragments(sums->of[unit_tile][tile][sum], wide, slim[tile], which);
+        multiply_fragments(sums->of[unit_tile][tile][sum], wide, slim[tile], which,
+                           2 * SLABS / UNIT_TILES <= MOST_IN_PLACE);
       }
     }
   }

@@ -34,8 +34,16 @@ INLINE Shift shift_of(const Gru* gru, int team, int member) {
   const long team_cell = (long)team * gru->pass.layers + layer;
   const long history_bytes = (long)(gru->pass.steps * PHASES + 1) * FRAME_BYTES(HIDDEN);
   const Shift shift = {
-      layer, team % directions, team / directions * TILE_M, member % LAYER_MEMBERS * TILE_UNITS, 0, gru->pass.steps, false,
-      gru->scratch + gru->pass.operands_start + team_cell * history_bytes, history_bytes, false,
+      layer,
+      team % directions,
+      team / directions * TILE_M,
+      member % LAYER_MEMBERS * TILE_UNITS,
+      0,
+      gru->pass.steps,
+      false,
+      gru->scratch + gru->pass.operands_start + team_cell * history_bytes,
+      history_bytes,
+      false,
       (global float*)(gru->scratch + gru->pass.state_start) + team_cell * TILE_M * gru->pass.packing.hidden_pitch};
   return shift;
 }
@@ -70,7 +78,8 @@ kernel __attribute__((reqd_work_group_size(COMPUTING_ITEMS, 1, 1))) void on_chip
   int lone_shifts = 0;
   NO_UNROLL
   for (int number = -1; number < lone_shifts; ++number) {
-    const Shift shift = number < 0 ? shift_of(&gru, team, (int)get_group_id(0) % members) : lone_shift(&gru, team, number);
+    const Shift shift =
+        number < 0 ? shift_of(&gru, team, (int)get_group_id(0) % members) : lone_shift(&gru, team, number);
     const bool finished = run_shift(&memory, &gru, shift);
     AWAIT_COPY_GROUPS(0);
     if (!TEAM) return;

@@ -1,7 +1,7 @@
 // The caller's side of a GRU pass: times, lengths, states and the order of packed weights.
 //
-// Needs OPERAND_TYPE, STRIP, STRIP_INTERLEAVED, LINEAR_BEFORE_RESET, HAS_ATTENTION, and OUTPUT_ALIGNED: 1 if every run of y and h_n is
-// whole and aligned.
+// Needs OPERAND_TYPE, STRIP, STRIP_INTERLEAVED, LINEAR_BEFORE_RESET, HAS_ATTENTION, and OUTPUT_ALIGNED: 1 if every run
+// of y and h_n is whole and aligned.
 
 #include "gru/arguments.h"
 #include "gru/packed_order.cl"
@@ -22,10 +22,11 @@ typedef struct {
   Bytes scratch;
 } Gru;
 
-#define GRU_PARAMETERS                                                                                  \
+#define GRU_PARAMETERS                                                                                          \
   GruPass pass, ConstBytes weights, ConstBytes x, Bytes y, ConstBytes h0, Bytes h_n, global const int *lengths, \
       ConstBytes attention, global const int *state_rows, Bytes scratch
-#define GRU_FROM_PARAMETERS {pass, weights, x, y, h0, h_n, lengths, attention, state_rows, scratch}
+#define GRU_FROM_PARAMETERS \
+  { pass, weights, x, y, h0, h_n, lengths, attention, state_rows, scratch }
 
 // A layer counts from the first of its pass.
 INLINE int cell_index(const Gru* gru, int layer, int direction) {

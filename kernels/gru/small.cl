@@ -1,9 +1,9 @@
-// The sequence strategy for the smallest cells, on any device. Each work-item owns one hidden unit of one batch row, with
-// its weights in private memory, and the state goes round through local memory. A step then takes little more than the
-// latency of its gates.
+// The sequence strategy for the smallest cells, on any device. Each work-item owns one hidden unit of one batch row,
+// with its weights in private memory, and the state goes round through local memory. A step then takes little more than
+// the latency of its gates.
 //
-// Needs HIDDEN, INPUT, TILE_M: the rows of a work-group, B_K_MAJOR, a back end's arithmetic for runs of 2 (of which only
-// the first is used), and STAGES: the steps of x that are fetched at a time.
+// Needs HIDDEN, INPUT, TILE_M: the rows of a work-group, B_K_MAJOR, a back end's arithmetic for runs of 2 (of which
+// only the first is used), and STAGES: the steps of x that are fetched at a time.
 
 #include "common/storage.cl"
 #include "gru/pass.cl"
@@ -42,7 +42,8 @@ INLINE void load_weights(UnitWeights* weights, const Gru* gru, Owner owner) {
     UNROLL
     for (int k = 0; k < HIDDEN; ++k) weights->recurrent[gate][k] = packed_weight(gru, owner, gate, k);
     UNROLL
-    for (int k = 0; k < INPUT; ++k) weights->input[gate][k] = packed_weight(gru, owner, gate, gru->pass.packing.hidden_pitch + k);
+    for (int k = 0; k < INPUT; ++k)
+      weights->input[gate][k] = packed_weight(gru, owner, gate, gru->pass.packing.hidden_pitch + k);
   }
   UNROLL
   for (int sum = 0; sum < SUMS; ++sum) {
@@ -115,8 +116,9 @@ kernel __attribute__((reqd_work_group_size(WORK_GROUP_SIZE, 1, 1))) void small(G
   const Gru gru = GRU_FROM_PARAMETERS;
   const int direction = (int)get_group_id(0) % pass.packing.directions, tile_row = item_id() / HIDDEN;
   const int row = (int)get_group_id(0) / pass.packing.directions * TILE_M + tile_row;
-  const Owner owner = {direction, cell_index(&gru, 0, direction), item_id() % HIDDEN, min(row, pass.batch - 1), tile_row,
-                       row < pass.batch};
+  const Owner owner = {direction,          cell_index(&gru, 0, direction),
+                       item_id() % HIDDEN, min(row, pass.batch - 1),
+                       tile_row,           row < pass.batch};
 
   uint fetched[FETCHED];
   fetch_input(fetched, &gru, owner, 0);

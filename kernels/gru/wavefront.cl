@@ -38,6 +38,7 @@ INLINE void await_layer(Waiter* waiter, const Gru* gru, CellTile tile, int layer
   if (layer < 0 || layer >= gru->pass.layers || ticks <= gru->pass.first_step * PHASES) return;
   for (int polls = 0; !waiter->gave_up; ++polls) {
     bool behind = false;
+    NO_UNROLL
     for (int i = warp_lane(); i < unit_tiles(gru); i += WARP) {
       behind |= load_acquire(progress_of(gru, tile, layer) + i) < ticks;
     }

@@ -39,7 +39,8 @@ typedef struct {
 
 INLINE Place place_of(SumShape shape, long number, long row_length, int width) {
   const long line = FLAT ? 0 : number / row_length;
-  const Place place = {FLAT ? 0 : line / shape.rows, FLAT ? 0 : line % shape.rows, (number - line * row_length) * width};
+  const Place place = {FLAT ? 0 : line / shape.rows, FLAT ? 0 : line % shape.rows,
+                       (number - line * row_length) * width};
   return place;
 }
 
@@ -98,13 +99,13 @@ INLINE Run add_term(Run total, ConstBytes data, SumTerm term, const Places* plac
 #define ADD_INPUT(name) total = add_term(total, x_##name, terms.of[next++], &places, whole);
 
 // Adding to -0 changes no value, not even a zero's sign.
-#define SUM_RUN(is_whole)                                                                \
-  {                                                                                      \
-    const bool whole = is_whole;                                                         \
-    Run total = HAS_CARRY ? load_term(carry, carry_term, F32, &places, whole) : -0.0f;   \
-    int next = 0;                                                                        \
-    EACH_INPUT(ADD_INPUT)                                                                \
-    store_term(y, y_term, &places, whole, total);                                        \
+#define SUM_RUN(is_whole)                                                              \
+  {                                                                                    \
+    const bool whole = is_whole;                                                       \
+    Run total = HAS_CARRY ? load_term(carry, carry_term, F32, &places, whole) : -0.0f; \
+    int next = 0;                                                                      \
+    EACH_INPUT(ADD_INPUT)                                                              \
+    store_term(y, y_term, &places, whole, total);                                      \
   }
 
 kernel __attribute__((reqd_work_group_size(WORK_GROUP_SIZE, 1, 1))) void sum(SumShape shape, SumTerm y_term, Bytes y,

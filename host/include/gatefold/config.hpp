@@ -27,13 +27,13 @@ struct Config {
   int sub_group_size = 1;  ///< Work-items that share one part of a tile.
   int tile_m = 1;          ///< Rows a work-group computes. GRU: batch rows.
   int tile_n = 1;          ///< Columns a work-group computes. GRU: three for each hidden unit. Sum: elements.
-  int tile_k = 1;          ///< Depth that is loaded at a time. Sum: inputs in one launch.
-  int sub_groups_m = 1;    ///< Sub-groups along a tile's rows.
-  int sub_groups_n = 1;    ///< Sub-groups along a tile's columns.
-  int k_slices = 1;        ///< Sub-groups along the depth, added in local memory.
-  int k_splits = 1;        ///< Work-groups along the depth, added in scratch memory.
-  int stages = 1;          ///< Blocks of `tile_k` that local memory holds.
-  int on_chip = 0;         ///< GRU: weights stay on chip between steps, 1 as matrix fragments or 2 unit by unit.
+  int tile_k = 1;        ///< Depth that is loaded at a time; on chip, in blocks of 64 bytes. Sum: inputs in one launch.
+  int sub_groups_m = 1;  ///< Sub-groups along a tile's rows.
+  int sub_groups_n = 1;  ///< Sub-groups along a tile's columns.
+  int k_slices = 1;      ///< Sub-groups along the depth, added in local memory.
+  int k_splits = 1;      ///< Work-groups along the depth, added in scratch memory.
+  int stages = 1;        ///< Blocks of `tile_k` that local memory holds.
+  int on_chip = 0;       ///< GRU: weights stay on chip between steps, 1 as matrix fragments or 2 unit by unit.
   int project_input = 0;   ///< GRU: 1 if a GEMM multiplies the input of many steps ahead of the recurrence.
   int overlap_layers = 0;  ///< GRU: 1 if the layers of a stack share launches, as a wavefront.
 

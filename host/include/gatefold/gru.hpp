@@ -50,7 +50,7 @@ struct GruOptions {
   WeightLayout layout = WeightLayout::pytorch;
   Direction direction = Direction::forward;
   Merge merge = Merge::concat;
-  bool linear_before_reset = true;  ///< If false, `n = g(Wn x + bWn + Rn (r * h) + bRn)`.
+  bool linear_before_reset = true;                      ///< If false, `n = g(Wn x + bWn + Rn (r * h) + bRn)`.
   GateActivation gate_activation{Activation::sigmoid};  ///< f
   GateActivation activation{Activation::tanh};          ///< g
   std::optional<float> clip{};                          ///< Bounds the inputs of f and g to [-clip, clip].
@@ -60,10 +60,10 @@ struct GruOptions {
 /// The last axis of each view has stride one. Batch-major data is passed as `view.transposed(0, 1)`.
 /// `h_n` may be exactly `h0`; outputs overlap nothing else.
 struct GruSequence {
-  View x{};    ///< [T, N, I]
-  View y{};    ///< [T, N, D * H], or [T, N, H] when summed. Optional. Zero past a row's length.
-  View h0{};   ///< [L * D, N, H] in f32 or the data's type. Optional: zeros.
-  View h_n{};  ///< As `h0`, optional. In f32 it carries a stream from call to call without loss.
+  View x{};          ///< [T, N, I]
+  View y{};          ///< [T, N, D * H], or [T, N, H] when summed. Optional. Zero past a row's length.
+  View h0{};         ///< [L * D, N, H] in f32 or the data's type. Optional: zeros.
+  View h_n{};        ///< As `h0`, optional. In f32 it carries a stream from call to call without loss.
   View lengths{};    ///< [N] i32 on the device, optional. Clamped to [0, T]. Padding is never used.
   View attention{};  ///< [T, N] of any floating type and strides, optional: `z = (1 - a) * z` in every layer.
   /// [N] i32, distinct, optional: batch row i uses row `state_rows[i]` of `h0` and `h_n`, which may then have any

@@ -26,7 +26,9 @@ struct Memory {
   Memory() = default;
   Memory(cl_mem memory) : handle(memory) {}
   template <class Owner>
-    requires requires(const Owner& owner) { { owner.get() } -> std::convertible_to<cl_mem>; }
+  requires requires(const Owner& owner) {
+    { owner.get() } -> std::convertible_to<cl_mem>;
+  }
   Memory(const Owner& owner) : handle(owner.get()) {}
 };
 

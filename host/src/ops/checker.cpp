@@ -21,7 +21,8 @@ bool is_empty(const View& view) {
 template <class Value>
 Value memory_info(cl_mem buffer, cl_mem_info what) {
   Value value{};
-  check(clGetMemObjectInfo(buffer, what, sizeof(Value), &value, nullptr), "clGetMemObjectInfo");  // NOLINT(bugprone-sizeof-expression)
+  check(clGetMemObjectInfo(buffer, what, sizeof(Value), &value, nullptr),
+        "clGetMemObjectInfo");  // NOLINT(bugprone-sizeof-expression)
   return value;
 }
 
@@ -233,10 +234,12 @@ void Checker::check_overlaps() {
   std::array<std::vector<const Extent*>, 2> open;
   for (const Extent& extent : extents_) {
     for (std::size_t written = extent.written ? 0 : 1; written < open.size(); ++written) {
-      std::erase_if(open[written], [&](const Extent* old) { return old->root != extent.root || old->end <= extent.start; });
+      std::erase_if(open[written],
+                    [&](const Extent* old) { return old->root != extent.root || old->end <= extent.start; });
       for (const Extent* old : open[written]) {
         if (interleave(*old->view, *extent.view, extent.start - old->start)) continue;
-        fail(extent.written ? extent.name : old->name, "overlaps {}", (extent.written ? old->name : extent.name).text());
+        fail(extent.written ? extent.name : old->name, "overlaps {}",
+             (extent.written ? old->name : extent.name).text());
       }
     }
     open[extent.written ? 1 : 0].push_back(&extent);

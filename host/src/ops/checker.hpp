@@ -39,7 +39,9 @@ class Checker {
   void shape(const Name& name, const View& view, std::initializer_list<Index> expected) const;
   void same_shape(const Name& name, const View& view, const Name& other_name, const View& other) const;
   void type(const Name& name, const View& view, std::initializer_list<DataType> allowed) const;
-  void floating(const Name& name, const View& view) const { type(name, view, {DataType::f32, DataType::f16, DataType::bf16}); }
+  void floating(const Name& name, const View& view) const {
+    type(name, view, {DataType::f32, DataType::f16, DataType::bf16});
+  }
   void unit_last_stride(const Name& name, const View& view) const;
   void dense(const Name& name, const View& view) const;
   /// If present, a dense vector that the call reads.

@@ -18,7 +18,8 @@ bool contains(const std::vector<Config>& configs, const Config& config) {
 
 // Keeps those of a back end, or if there are none, those of its helper.
 void keep_backend(std::vector<Config>& configs, Backend backend) {
-  const bool has_own = std::any_of(configs.begin(), configs.end(), [&](const Config& c) { return c.backend == backend; });
+  const bool has_own =
+      std::any_of(configs.begin(), configs.end(), [&](const Config& c) { return c.backend == backend; });
   const Backend kept = has_own ? backend : traits_of(backend).helper.value_or(backend);
   std::erase_if(configs, [&](const Config& config) { return config.backend != kept; });
 }
@@ -38,7 +39,8 @@ std::vector<Config> allowed_configs(const Context& context, const Request& reque
 
   if (prefer.config) {
     if (!contains(configs, *prefer.config)) {
-      refuse("{}: config {} cannot run this problem on {}", operation, to_string(*prefer.config), context.device().name);
+      refuse("{}: config {} cannot run this problem on {}", operation, to_string(*prefer.config),
+             context.device().name);
     }
     return {*prefer.config};
   }
@@ -87,7 +89,8 @@ Config choose_anew(StreamState& stream, const Call& call, const Request& request
   const Config config = choice.config;
   if (call.action == Action::prepare) stream.choices().prepare(request, config);
   stream.choices().remember(request, config);
-  if (stream.shared().logs()) stream.shared().log(fmt::format("{}: {} ({})", shape_class, to_string(config), choice.source));
+  if (stream.shared().logs())
+    stream.shared().log(fmt::format("{}: {} ({})", shape_class, to_string(config), choice.source));
   if (call.choice != nullptr) *call.choice = std::move(choice);
   return config;
 }

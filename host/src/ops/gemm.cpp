@@ -100,7 +100,8 @@ void run_listed(Stream& stream, std::span<const Gemm> groups, const Call& call) 
   std::vector<GemmBatch> batches = batches_of(groups, checker.buffers_aligned());
   if (batches.empty()) {
     // There is nothing to run, but a preference may still be wrong and a choice may be asked for.
-    GemmProblem nothing{{.type = groups.empty() ? DataType::f32 : groups.front().a.type, .a_aligned = true, .b_aligned = true}};
+    GemmProblem nothing{
+        {.type = groups.empty() ? DataType::f32 : groups.front().a.type, .a_aligned = true, .b_aligned = true}};
     choose(stream.state(), call, nothing);
   }
   // Backward, so that the choice reported is the first launch's.

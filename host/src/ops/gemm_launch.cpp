@@ -95,7 +95,7 @@ void enqueue(Submission& submission, Launch launch) {
   const Config& config = launch.config;
   const RaggedGemm& product = launch.product;
   const DeviceInfo& device = submission.device();
-  const cl::Kernel& kernel = submission.stream().kernel(program_of(launch, device), "gemm");
+  Kernel& kernel = submission.stream().kernel(program_of(launch, device), "gemm");
   constexpr Index most_tiles = std::numeric_limits<int>::max() / 2;
   if (launch.tiles > most_tiles) refuse("gemm: the product has {} tiles, more than {}", launch.tiles, most_tiles);
 
@@ -113,16 +113,18 @@ void enqueue(Submission& submission, Launch launch) {
     // With more tiles than the partial ones have room for, the device is full with fewer splits.
     const Index split_bytes = Index{4} * config.tile_m * config.tile_n * config.k_slices;
     const Index room = max_split_bytes / split_bytes;
-    launch.arguments.k_splits = static_cast<int>(std::clamp<Index>(room / std::max<Index>(launch.tiles, 1), 1, config.k_splits));
+    launch.arguments.k_splits =
+        static_cast<int>(std::clamp<Index>(room / std::max<Index>(launch.tiles, 1), 1, config.k_splits));
     grid.work_groups *= launch.arguments.k_splits;
     scratch_bytes = std::min(launch.tiles * config.k_splits, room) * split_bytes;
     counters = std::min(launch.tiles, room);
   }
-  submission.launch(kernel, grid,
-                    {launch.arguments, launch.table, product.offsets.buffer, product.a.buffer, product.b.buffer,
-                     launch.has_c ? product.c.buffer : nullptr, product.d.buffer, product.bias.buffer,
-                     product.gather.buffer, product.scatter.buffer, product.row_scale.buffer,
-                     submission.scratch(Scratch::tiles, scratch_bytes), submission.scratch(Scratch::counters, 4 * counters)});
+  submission.launch(
+      kernel, grid,
+      {launch.arguments, launch.table, product.offsets.buffer, product.a.buffer, product.b.buffer,
+       launch.has_c ? product.c.buffer : nullptr, product.d.buffer, product.bias.buffer, product.gather.buffer,
+       product.scatter.buffer, product.row_scale.buffer, submission.scratch(Scratch::tiles, scratch_bytes),
+       submission.scratch(Scratch::counters, 4 * counters)});
 }
 
 // An operand that is empty or not read goes with any buffer.
@@ -198,7 +200,8 @@ void enqueue_gemm(Submission& submission, const RaggedGemm& product, const Opera
                   bool buffers_aligned) {
   const Index rows = rows_of(product);
   const Index groups = product.b.rank == 3 ? product.b.sizes[0] : 1;
-  const Index row_tiles = product.offsets.present() && rows > 0 ? rows / config.tile_m + groups + 1 : ceil_div(rows, config.tile_m);
+  const Index row_tiles =
+      product.offsets.present() && rows > 0 ? rows / config.tile_m + groups + 1 : ceil_div(rows, config.tile_m);
   const int run = traits_of(config.backend).run;
   const bool has_c = reads_c(product.c, product.beta);
   const GemmLaunch arguments{.ragged = describe_group(product, operands, rows),
@@ -225,10 +228,11 @@ std::vector<GemmBatch> batches_of(std::span<const Gemm> groups, bool buffers_ali
   for (const Gemm& group : groups) {
     if (group.d.elements() == 0) continue;
     const Operands operands = matrix_operands(group.a, group.b, buffers_aligned);
-    if (batches.empty() || !try_to_join(batches.back(), group, operands)) try_to_join(batches.emplace_back(), group, operands);
+    if (batches.empty() || !try_to_join(batches.back(), group, operands))
+      try_to_join(batches.emplace_back(), group, operands);
   }
-  // A group that has its buffers to itself needs no table. One that is left over from a list with empty groups keeps the
-  // list's program, so that nothing is compiled when a list's sizes change.
+  // A group that has its buffers to itself needs no table. One that is left over from a list with empty groups keeps
+  // the list's program, so that nothing is compiled when a list's sizes change.
   for (GemmBatch& batch : batches) {
     summarise(batch, batch.groups.size() > 1 || (batches.size() == 1 && groups.size() > 1));
   }

@@ -65,8 +65,12 @@ void run_gru(Stream& stream, const GruModel& model, const GruSequence& sequence,
   if (call.action == Action::explain) return;
 
   Submission submission(stream.state(), call);
-  if (submission.runs() && model.packed.getInfo<CL_EVENT_COMMAND_EXECUTION_STATUS>() != CL_COMPLETE) {
-    submission.follow(model.packed);
+  if (submission.runs() && !*model.known_packed) {
+    if (model.packed.getInfo<CL_EVENT_COMMAND_EXECUTION_STATUS>() == CL_COMPLETE) {
+      *model.known_packed = true;
+    } else {
+      submission.follow(model.packed);
+    }
   }
   problem.steps = sequence.x.sizes[0];
   if (problem.batch > 0) {
@@ -79,8 +83,9 @@ void run_gru(Stream& stream, const GruModel& model, const GruSequence& sequence,
 }  // namespace detail
 
 Gru::Gru(Stream& stream, std::span<const GruWeights> weights, const GruOptions& options, const Call& call)
-    : model_(detail::translating_errors(
-          [&] { return std::make_shared<const detail::GruModel>(detail::pack_gru(stream, weights, options, call)); })) {}
+    : model_(detail::translating_errors([&] {
+        return std::make_shared<const detail::GruModel>(detail::pack_gru(stream, weights, options, call));
+      })) {}
 
 void Gru::run(Stream& stream, const GruSequence& sequence, const Call& call) const {
   detail::translating_errors([&] { detail::run_gru(stream, *model_, sequence, call); });
@@ -88,7 +93,8 @@ void Gru::run(Stream& stream, const GruSequence& sequence, const Call& call) con
 
 void Gru::step(Stream& stream, const GruStep& frame, const Call& call) const {
   const auto as_sequence = [](const char* name, const View& view, int rank) {
-    if (view.present() && view.rank != rank) detail::refuse("gru: {} has {} axes, not a step's {}", name, view.rank, rank);
+    if (view.present() && view.rank != rank)
+      detail::refuse("gru: {} has {} axes, not a step's {}", name, view.rank, rank);
     return view.with_leading_axis();
   };
   run(stream,

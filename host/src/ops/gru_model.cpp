@@ -68,12 +68,15 @@ GruProblem problem_of(const Checker& checker, std::span<const GruWeights> weight
   return problem;
 }
 
-GruSource matrix_source(Checker& checker, const Name& name, const View& view, WeightLayout layout, Index hidden, int depth) {
+GruSource matrix_source(Checker& checker, const Name& name, const View& view, WeightLayout layout, Index hidden,
+                        int depth) {
   const bool transposed = is_transposed(layout);
   checker.shape(name, view, {transposed ? depth : 3 * hidden, transposed ? 3 * hidden : depth});
   checker.floating(name, view);
   checker.reads(name, view);
-  return {{view.offset, view.strides[transposed ? 0 : 1], view.strides[transposed ? 1 : 0]}, static_cast<int>(view.type), depth};
+  return {{view.offset, view.strides[transposed ? 0 : 1], view.strides[transposed ? 1 : 0]},
+          static_cast<int>(view.type),
+          depth};
 }
 
 // Where each of the four sums' biases starts in a vector, in units of H.
@@ -100,14 +103,16 @@ std::array<BiasPart, 2> bias_parts(Checker& checker, Index cell, const GruWeight
     checker.reads(its_name, *view);
     if (options.layout == WeightLayout::pytorch) checker.shape(its_name, *view, {3 * hidden});
   }
-  if (options.layout == WeightLayout::pytorch) return {{{bias, pytorch_input}, {weights.recurrent_bias, pytorch_recurrent}}};
+  if (options.layout == WeightLayout::pytorch)
+    return {{{bias, pytorch_input}, {weights.recurrent_bias, pytorch_recurrent}}};
   if (weights.recurrent_bias.present()) checker.fail(recurrent_name, "is given, but only the PyTorch layout has one");
   if (!bias.present()) return {};
 
   const bool lbr = options.linear_before_reset;
   const auto has_size = [&](Index multiple) { return bias.rank == 1 && bias.sizes[0] == multiple * hidden; };
   // One candidate bias cannot say what goes inside the reset gate.
-  if (has_size(3) && lbr) checker.fail(name, "has 3H entries, which marks reset-before, but linear_before_reset is set");
+  if (has_size(3) && lbr)
+    checker.fail(name, "has 3H entries, which marks reset-before, but linear_before_reset is set");
   if (has_size(3)) return {{{bias, onnx_input}}};
   if (options.layout == WeightLayout::keras) {
     checker.shape(name, bias, {2, 3 * hidden});
@@ -127,8 +132,12 @@ GruBiasTerms bias_terms(const std::array<BiasPart, 2>& parts, Index hidden) {
                ? part.vector.offset + part.order[sum] * hidden * part.vector.strides[0]
                : -1;
   };
-  GruBiasTerms terms{{}, {}, parts[0].vector.strides[0], parts[1].vector.strides[0],
-                     static_cast<int>(parts[0].vector.type), static_cast<int>(parts[1].vector.type)};
+  GruBiasTerms terms{{},
+                     {},
+                     parts[0].vector.strides[0],
+                     parts[1].vector.strides[0],
+                     static_cast<int>(parts[0].vector.type),
+                     static_cast<int>(parts[1].vector.type)};
   for (std::size_t sum = 0; sum < BiasOrder().size(); ++sum) {
     terms.first[sum] = start(parts[0], sum);
     terms.second[sum] = start(parts[1], sum);
@@ -179,8 +188,12 @@ GruModel pack_gru(Stream& stream, std::span<const GruWeights> weights, const Gru
   problem.packed_for = backend_for(stream, options);
   const GruPacking packing = packing_of(problem);
   const Index bias_bytes = Index{16} * packing.cells * packing.hidden_pitch;
-  GruModel model{stream.context(), options, problem, packing,
-                 stream.state().shared().allocate(packing.bias_start + bias_bytes, "gru: the packed weights"), {}};
+  GruModel model{stream.context(),
+                 options,
+                 problem,
+                 packing,
+                 stream.state().shared().allocate(packing.bias_start + bias_bytes, "gru: the packed weights"),
+                 {}};
 
   const BackendTraits& traits = traits_of(problem.packed_for);
   Program program{"gru/pack.cl"};

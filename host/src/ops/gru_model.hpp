@@ -15,6 +15,8 @@ struct GruModel {
   GruPacking packing;
   cl::Buffer weights;
   cl::Event packed;
+  /// Saves asking the driver about that event at every call.
+  std::unique_ptr<std::atomic<bool>> known_packed = std::make_unique<std::atomic<bool>>(false);
 };
 
 /// Checks the weights, and enqueues their packing.

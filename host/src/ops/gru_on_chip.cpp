@@ -2,6 +2,7 @@
 
 #include "ops/gru_run.hpp"
 #include "ops/probe.hpp"
+#include "select/backend/nvidia.hpp"
 #include "select/on_chip.hpp"
 #include "select/small_gru.hpp"
 
@@ -21,8 +22,8 @@ Program program_of(const GruRun& run, const ChipPlan& plan, const GruPass& pass)
   Program program{"gru/on_chip.cl"};
   define_division(program, run.config, run.problem.type);
   define_gates(program, run, 2);
-  program.define({{"HOPPER", plan.local_bytes > nvidia_local_memory_bytes},
-                  {"STRIP", traits_of(run.config.backend).strip},
+  define_nvidia(program, plan.local_bytes, run.submission.device());
+  program.define({{"STRIP", traits_of(run.config.backend).strip},
                   {"HIDDEN", run.problem.hidden},
                   {"INPUT", plan.input},
                   {"PACKED_DEPTH", run.model.packing.depth},
@@ -38,7 +39,8 @@ Program program_of(const GruRun& run, const ChipPlan& plan, const GruPass& pass)
 
 void launch_small(const GruRun& run, const Pass& pass, Index work_groups) {
   const BackendTraits& traits = traits_of(run.problem.packed_for);
-  Program program{"gru/small.cl", run.config.backend == Backend::nvidia_mma ? "backend/nvidia.cl" : "backend/standard.cl"};
+  Program program{"gru/small.cl",
+                  run.config.backend == Backend::nvidia_mma ? "backend/nvidia.cl" : "backend/standard.cl"};
   define_gates(program, run, 0);
   program.define({{"RUN", 2},
                   {"HOPPER", 0},
@@ -64,8 +66,8 @@ ChipRecurrence::ChipRecurrence(const GruRun& run)
   const double longest = is_team(run.config) ? longest_team_launch_ns : longest_lone_launch_ns;
   most_steps_ = static_cast<Index>(longest / step_ns(run.config, run.problem, device_));
   if (is_team(run.config)) {
-    const Index tick_bytes =
-        teams_ * layers_per_pass(run.config, run.problem) * plan_on_chip(run.config, run.problem, device_, 0).frame_bytes;
+    const Index tick_bytes = teams_ * layers_per_pass(run.config, run.problem) *
+                             plan_on_chip(run.config, run.problem, device_, 0).frame_bytes;
     most_steps_ = std::min(most_steps_, (history_budget / tick_bytes - 1) / run.problem.phases);
   }
   most_steps_ = std::max<Index>(most_steps_, 1);
@@ -91,7 +93,7 @@ void ChipRecurrence::enqueue(Pass pass) const {
   if (run_.config.on_chip == in_work_items) return launch_small(run_, pass, teams_);
 
   const ChipPlan plan = plan_on_chip(run_.config, problem, device_, arguments.first_cell);
-  const cl::Kernel& kernel = submission.stream().kernel(program_of(run_, plan, arguments), "on_chip");
+  Kernel& kernel = submission.stream().kernel(program_of(run_, plan, arguments), "on_chip");
   const Grid grid{teams_ * plan.members, Index{run_.config.sub_group_size} * sub_groups(run_.config)};
   if (!is_team(run_.config)) return launch_pass(run_, kernel, grid, pass, nullptr, {Index{0}, Index{0}});
 

@@ -58,7 +58,8 @@ class Passes {
     if (may_stage) elementwise_kernel(run_, "stage_input");
     const Index input_step_bytes = staged_step_bytes_ + (projects() ? 4 * rows * run.model.packing.columns : 0);
     input_bytes_ = bounded_bytes(problem_.steps, input_step_bytes, input_budget);
-    chunk_ = std::min(recurrence_.most_steps(), input_step_bytes > 0 ? input_bytes_ / input_step_bytes : problem_.steps);
+    chunk_ =
+        std::min(recurrence_.most_steps(), input_step_bytes > 0 ? input_bytes_ / input_step_bytes : problem_.steps);
 
     const Index layer_step_bytes = problem_.batch * pitch_bytes(Index{problem_.directions} * problem_.hidden);
     if (problem_.directions == 2 && (summed_ || problem_.layers > 1)) {
@@ -94,7 +95,8 @@ class Passes {
   }
 
   [[nodiscard]] View layer_buffer(int which, Index times, Index width) const {
-    return padded(layers_, problem_.type, which % 2 * layer_bytes_ / size_of(problem_.type), times, problem_.batch, width);
+    return padded(layers_, problem_.type, which % 2 * layer_bytes_ / size_of(problem_.type), times, problem_.batch,
+                  width);
   }
 
   [[nodiscard]] Index first_time(int direction, Index first_step, Index steps) const {
@@ -114,9 +116,10 @@ class Passes {
     for_each_chunk([&](Index first_step, Index steps) {
       Timeline x{run_.sequence.x};
       for (int layer = 0; layer < problem_.layers; layer += pass_layers_) {
-        const Timeline y = layer + pass_layers_ == problem_.layers
-                               ? Timeline{run_.sequence.y}
-                               : Timeline{layer_buffer(layer, steps, problem_.hidden), first_time(0, first_step, steps)};
+        const Timeline y =
+            layer + pass_layers_ == problem_.layers
+                ? Timeline{run_.sequence.y}
+                : Timeline{layer_buffer(layer, steps, problem_.hidden), first_time(0, first_step, steps)};
         enqueue_pass(layer, first_step, steps, x, y);
         x = y;
       }
@@ -245,8 +248,8 @@ void define_gates(Program& program, const GruRun& run, int width) {
   const GruOptions& options = run.model.options;
   const auto bits = [](float value) { return std::bit_cast<std::uint32_t>(value); };
   const auto slope = [&](GateActivation f) { return f.function == Activation::hard_sigmoid ? bits(f.slope) : 0; };
-  const bool aligned = width > 0 && run.buffers_aligned && run.problem.hidden % width == 0 && steps_by(run.sequence.y, 2, width) &&
-                       steps_by(run.sequence.h_n, 2, width);
+  const bool aligned = width > 0 && run.buffers_aligned && run.problem.hidden % width == 0 &&
+                       steps_by(run.sequence.y, 2, width) && steps_by(run.sequence.h_n, 2, width);
   program.define({{"STRIP_INTERLEAVED", traits_of(run.problem.packed_for).strip_interleaved},
                   {"OUTPUT_ALIGNED", aligned},
                   {"HAS_ATTENTION", run.sequence.attention.present()},
@@ -258,7 +261,7 @@ void define_gates(Program& program, const GruRun& run, int width) {
                   {"CLIP", bits(options.clip.value_or(0))}});
 }
 
-const cl::Kernel& elementwise_kernel(const GruRun& run, const char* name) {
+Kernel& elementwise_kernel(const GruRun& run, const char* name) {
   Program program{"gru/elementwise.cl"};
   program.define({{"OPERAND_TYPE", run.problem.type}, {"STRIP", traits_of(run.problem.packed_for).strip}});
   define_gates(program, run, elementwise_run);
@@ -269,14 +272,23 @@ Grid elementwise_grid(const GruRun& run, Index matrices, Index columns) {
   return run.submission.grid_for(matrices * run.problem.batch * ceil_div(columns, elementwise_run));
 }
 
-void launch_pass(const GruRun& run, const cl::Kernel& kernel, Grid grid, const Pass& pass, cl_mem scratch,
+void launch_pass(const GruRun& run, Kernel& kernel, Grid grid, const Pass& pass, cl_mem scratch,
                  std::initializer_list<Argument> more) {
   const GruSequence& sequence = run.sequence;
   cl_mem weights = run.model.weights.get();
   // The last two only hold the place of `more`.
-  std::array<Argument, 12> arguments{pass.arguments, weights, pass.x, pass.y, pass.h0, pass.h_n,
-                                     sequence.lengths.buffer, sequence.attention.buffer,
-                                     sequence.state_rows.buffer, scratch, scratch, scratch};
+  std::array<Argument, 12> arguments{pass.arguments,
+                                     weights,
+                                     pass.x,
+                                     pass.y,
+                                     pass.h0,
+                                     pass.h_n,
+                                     sequence.lengths.buffer,
+                                     sequence.attention.buffer,
+                                     sequence.state_rows.buffer,
+                                     scratch,
+                                     scratch,
+                                     scratch};
   std::copy(more.begin(), more.end(), arguments.end() - 2);
   run.submission.launch(kernel, grid, std::span(arguments).first(arguments.size() - 2 + more.size()));
 }

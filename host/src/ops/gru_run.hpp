@@ -35,13 +35,13 @@ Pass whole_pass(const GruRun& run);
 /// values. `STRIP` is not among them.
 void define_gates(Program& program, const GruRun& run, int width);
 
-const cl::Kernel& elementwise_kernel(const GruRun& run, const char* name);
+Kernel& elementwise_kernel(const GruRun& run, const char* name);
 
 /// One work-item for each run of an element-wise kernel.
 Grid elementwise_grid(const GruRun& run, Index matrices, Index columns);
 
 /// Launches a kernel that takes GRU_PARAMETERS and then up to two more.
-void launch_pass(const GruRun& run, const cl::Kernel& kernel, Grid grid, const Pass& pass, cl_mem scratch,
+void launch_pass(const GruRun& run, Kernel& kernel, Grid grid, const Pass& pass, cl_mem scratch,
                  std::initializer_list<Argument> more);
 
 /// `d = a b`, with the configuration that suits `typical_rows` rows.

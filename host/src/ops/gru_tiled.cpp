@@ -22,7 +22,8 @@ TiledRecurrence::TiledRecurrence(const GruRun& run) : run_(run) {
   const GruPacking& packing = run.model.packing;
   const Index values = Index{packing.cells} * run.problem.batch * packing.hidden_pitch;
   const bool unfused = run.config.strategy == Strategy::unfused;
-  const Index counters = run.config.strategy == Strategy::resident ? wavefront_counters + packing.cells * cell_tiles(run) : 0;
+  const Index counters =
+      run.config.strategy == Strategy::resident ? wavefront_counters + packing.cells * cell_tiles(run) : 0;
   operands_start_ = 4 * values;
   saved_start_ = operands_start_ + GRU_OPERAND_COPIES * values * size_of(run.problem.type);
   products_start_ = saved_start_ + (run.problem.phases > 1 ? 8 * values : 0);
@@ -49,10 +50,12 @@ void TiledRecurrence::locate_state(GruPass& arguments) const {
 void TiledRecurrence::enqueue_unfused(const Pass& pass) const {
   const GruPacking& packing = run_.model.packing;
   const GruProblem& problem = run_.problem;
-  const View operands(scratch_, problem.type, {Index{GRU_OPERAND_COPIES} * packing.cells, problem.batch, packing.hidden_pitch},
+  const View operands(scratch_, problem.type,
+                      {Index{GRU_OPERAND_COPIES} * packing.cells, problem.batch, packing.hidden_pitch},
                       operands_start_ / size_of(problem.type));
-  const View products(scratch_, DataType::f32, {packing.directions, problem.batch, packing.columns}, products_start_ / 4);
-  const cl::Kernel& gates = elementwise_kernel(run_, "gates");
+  const View products(scratch_, DataType::f32, {packing.directions, problem.batch, packing.columns},
+                      products_start_ / 4);
+  Kernel& gates = elementwise_kernel(run_, "gates");
   const int first_tick = pass.arguments.first_step * problem.phases;
   for (int tick = first_tick; tick < first_tick + pass.arguments.steps * problem.phases; ++tick) {
     const int copy = tick % problem.phases == 1 ? GRU_STATE_RING : tick / problem.phases % GRU_STATE_RING;
@@ -82,7 +85,7 @@ void TiledRecurrence::enqueue(Pass pass) const {
   Program program = tile_program(resident ? "gru/wavefront.cl" : "gru/cell.cl", config, operands, device);
   define_gates(program, run_, traits.run);
   program.define({{"WHOLE_SEQUENCE", config.strategy == Strategy::sequence}});
-  const cl::Kernel& kernel = run_.submission.stream().kernel(program, resident ? "wavefront" : "cell");
+  Kernel& kernel = run_.submission.stream().kernel(program, resident ? "wavefront" : "cell");
 
   const int directions = run_.problem.directions;
   const Index layer_tiles = directions * cell_tiles(run_);

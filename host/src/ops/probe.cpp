@@ -17,11 +17,14 @@ constexpr Index columns = 72;
 constexpr Index depth = 136;
 
 // Small integers, so that every product and sum is exact.
-float entry(Index line, Index k, Index seed) { return static_cast<float>((line * seed + k * k * 3 + line * k) % 15 - 7); }
+float entry(Index line, Index k, Index seed) {
+  return static_cast<float>((line * seed + k * k * 3 + line * k) % 15 - 7);
+}
 
 Buffer make_operand(const Context& context, Index lines, Index seed) {
   std::vector<std::uint16_t> bf16(lines * depth);
-  for (Index i = 0; i < lines * depth; ++i) bf16[i] = std::bit_cast<std::uint32_t>(entry(i / depth, i % depth, seed)) >> 16;
+  for (Index i = 0; i < lines * depth; ++i)
+    bf16[i] = std::bit_cast<std::uint32_t>(entry(i / depth, i % depth, seed)) >> 16;
   return {context, std::as_bytes(std::span(bf16))};
 }
 

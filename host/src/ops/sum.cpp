@@ -10,7 +10,8 @@ namespace {
 void check_sum(detail::Checker& checker, const Sum& terms) {
   if (terms.inputs.empty()) checker.fail("inputs", "is empty; a sum needs at least one");
   if (!terms.scales.empty() && terms.scales.size() != terms.inputs.size()) {
-    checker.fail("scales", "has {} entries, not one for each of the {} inputs", terms.scales.size(), terms.inputs.size());
+    checker.fail("scales", "has {} entries, not one for each of the {} inputs", terms.scales.size(),
+                 terms.inputs.size());
   }
   if (!terms.y.present()) checker.fail("y", "is absent, but required");
   checker.floating("y", terms.y);

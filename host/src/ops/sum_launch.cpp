@@ -18,7 +18,9 @@ class Walk {
     for (int position = y.rank - 1; position >= 0; --position) {
       const int axis = order[position];
       if (y.sizes[axis] == 1) continue;
-      const auto follows = [&](const View& view) { return view.strides[axis] == sizes_[slot] * view.strides[axes_[slot]]; };
+      const auto follows = [&](const View& view) {
+        return view.strides[axis] == sizes_[slot] * view.strides[axes_[slot]];
+      };
       if (slot == View::max_rank || !follows(y) || !std::all_of(terms.inputs.begin(), terms.inputs.end(), follows)) {
         axes_[--slot] = axis;
       }
@@ -56,7 +58,8 @@ Access access_of(const SumShape& shape, std::span<const SumTerm> inputs, const S
                      return (term.layout.offset | term.layout.matrix_stride | term.layout.row_stride) % access.run == 0;
                    });
   access.spread = device.is_gpu ? !access.aligned : !access.unit_stride;
-  const bool one_type = std::all_of(inputs.begin(), inputs.end(), [&](const SumTerm& t) { return t.type == inputs[0].type; });
+  const bool one_type =
+      std::all_of(inputs.begin(), inputs.end(), [&](const SumTerm& t) { return t.type == inputs[0].type; });
   access.input_type = one_type ? inputs[0].type : -1;
   return access;
 }
@@ -93,7 +96,8 @@ void enqueue_sum(Submission& submission, const Sum& terms, const Config& config,
   const Index count = std::ssize(terms.inputs);
   std::vector<SumTerm> inputs;
   inputs.reserve(count);
-  for (Index i = 0; i < count; ++i) inputs.push_back(walk.term(terms.inputs[i], terms.scales.empty() ? 1 : terms.scales[i]));
+  for (Index i = 0; i < count; ++i)
+    inputs.push_back(walk.term(terms.inputs[i], terms.scales.empty() ? 1 : terms.scales[i]));
   const SumTerm y = walk.term(terms.y, 1);
   const Access access = access_of(shape, inputs, y, submission.device(), buffers_aligned);
 
@@ -111,10 +115,11 @@ void enqueue_sum(Submission& submission, const Sum& terms, const Config& config,
     const bool last = first + taken == count;
     const SumTerm& output = last ? y : carry;
     cl_mem carry_in = first > 0 ? carried : nullptr;
-    arguments = {shape, output, last ? terms.y.buffer : carried, carry, carry_in, {&inputs[first], taken * sizeof(SumTerm)}};
+    arguments = {shape, output,   last ? terms.y.buffer : carried,
+                 carry, carry_in, {&inputs[first], taken * sizeof(SumTerm)}};
     for (const View& input : terms.inputs.subspan(first, taken)) arguments.emplace_back(input.buffer);
-    submission.launch(submission.stream().kernel(program_of(access, config, taken, output.type, first > 0), "sum"), grid,
-                      arguments);
+    submission.launch(submission.stream().kernel(program_of(access, config, taken, output.type, first > 0), "sum"),
+                      grid, arguments);
   }
 }
 

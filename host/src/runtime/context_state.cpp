@@ -106,9 +106,8 @@ cl::Program ContextState::build(const Program& wanted) {
       fmt::format("{}-{:016x}", std::filesystem::path(wanted.file).stem().string(), Hash().add(source).value());
   dump_source(name, source);
 
-  const std::string key =
-      fmt::format("{}\n{}\n{}\n{}\n{}\n{}", info_.platform, info_.name, device_.getInfo<CL_DEVICE_VERSION>(),
-                  info_.driver, build_options, source);
+  const std::string key = fmt::format("{}\n{}\n{}\n{}\n{}\n{}", info_.platform, info_.name,
+                                      device_.getInfo<CL_DEVICE_VERSION>(), info_.driver, build_options, source);
   if (auto cached = load_cached(key)) {
     ++programs_from_cache_;
     log(fmt::format("program {}: from the disk cache", name));

@@ -15,7 +15,8 @@ struct KernelFile {
   std::string_view text;
 };
 
-constexpr KernelFile kernel_files[] = {  // NOLINT(*-avoid-c-arrays): the build decides how many.
+constexpr KernelFile kernel_files[] = {
+    // NOLINT(*-avoid-c-arrays): the build decides how many.
 #include "kernel_sources.inc"
 };
 

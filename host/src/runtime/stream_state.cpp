@@ -13,9 +13,9 @@ Index StreamState::scratch_bytes() const {
   return total;
 }
 
-const cl::Kernel& StreamState::kernel(const Program& program, const char* name) {
-  cl::Kernel& kernel = kernels_[program][name];
-  if (kernel.get() == nullptr) kernel = cl::Kernel(shared().program(program), name);
+Kernel& StreamState::kernel(const Program& program, const char* name) {
+  Kernel& kernel = kernels_[program][name];
+  if (kernel.object.get() == nullptr) kernel.object = cl::Kernel(shared().program(program), name);
   return kernel;
 }
 

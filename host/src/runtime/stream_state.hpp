@@ -26,6 +26,12 @@ struct ByteRange {
   Index bytes = 0;
 };
 
+/// A kernel object, and the arguments that it holds from its last launch.
+struct Kernel {
+  cl::Kernel object;
+  std::vector<std::vector<std::byte>> arguments;
+};
+
 class StreamState {
  public:
   StreamState(Context context, cl::CommandQueue queue);
@@ -36,7 +42,7 @@ class StreamState {
   [[nodiscard]] Index scratch_bytes() const;
 
   /// `name` is a string literal. The reference lasts as long as the stream.
-  const cl::Kernel& kernel(const Program& program, const char* name);
+  Kernel& kernel(const Program& program, const char* name);
 
   /// The choices of earlier calls, and those that `Action::prepare` pinned.
   ChoiceMemory& choices() { return choices_; }
@@ -56,7 +62,7 @@ class StreamState {
   cl::CommandQueue queue_;
   bool out_of_order_;
   cl::Event last_;  ///< On an out-of-order queue, what the next command follows.
-  std::unordered_map<Program, std::map<std::string_view, cl::Kernel>, ProgramHash> kernels_;
+  std::unordered_map<Program, std::map<std::string_view, Kernel>, ProgramHash> kernels_;
   std::array<ScratchBuffer, static_cast<std::size_t>(Scratch::count)> scratch_;
   std::vector<std::byte> table_contents_;
   ChoiceMemory choices_;

@@ -32,8 +32,8 @@ cl_mem Submission::scratch(Scratch kind, Index bytes) {
   if (bytes <= held.bytes) return held.buffer.get();
 
   // Growing by at least a quarter keeps a run of ever larger calls from allocating each time.
-  const Index roomy = std::min(round_up(std::max(bytes, held.bytes + held.bytes / 4), 4 * kibibyte),
-                               device().max_allocation_bytes);
+  const Index roomy =
+      std::min(round_up(std::max(bytes, held.bytes + held.bytes / 4), 4 * kibibyte), device().max_allocation_bytes);
   const Index size = std::max(round_up(bytes, sizeof(cl_uint)), roomy / 4 * 4);
   cl::Buffer grown = stream_.shared().allocate(size, "scratch memory");
   if (kind == Scratch::counters || kind == Scratch::exchange) {
@@ -79,17 +79,25 @@ Grid Submission::grid_for(Index items) const {
   return {ceil_div(items, size), size};
 }
 
-void Submission::launch(const cl::Kernel& kernel, Grid grid, std::span<const Argument> arguments) {
+void Submission::launch(Kernel& kernel, Grid grid, std::span<const Argument> arguments) {
   // OpenCL 1.2 refuses an empty range.
   if (!runs_ || grid.work_groups == 0) return;
-  cl_uint index = 0;
-  for (const Argument& argument : arguments) {
-    check(clSetKernelArg(kernel.get(), index++, argument.bytes, argument.data), "clSetKernelArg");
+  kernel.arguments.resize(arguments.size());
+  for (cl_uint index = 0; index < arguments.size(); ++index) {
+    const Argument& argument = arguments[index];
+    const auto* const bytes = static_cast<const std::byte*>(argument.data);
+    std::vector<std::byte>& held = kernel.arguments[index];
+    // A buffer is always set again, since a new one may have the handle of one that was released.
+    if (!argument.is_buffer && held.size() == argument.bytes && std::memcmp(held.data(), bytes, held.size()) == 0)
+      continue;
+    held.clear();
+    check(clSetKernelArg(kernel.object.get(), index, argument.bytes, bytes), "clSetKernelArg");
+    if (!argument.is_buffer) held.assign(bytes, bytes + argument.bytes);
   }
   const std::size_t local = grid.work_group_size;
   const std::size_t global = grid.work_groups * local;
   enqueue("clEnqueueNDRangeKernel", false, [&](auto... events) {
-    return clEnqueueNDRangeKernel(stream_.queue_.get(), kernel.get(), 1, nullptr, &global, &local, events...);
+    return clEnqueueNDRangeKernel(stream_.queue_.get(), kernel.object.get(), 1, nullptr, &global, &local, events...);
   });
 }
 

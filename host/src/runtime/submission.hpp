@@ -13,11 +13,12 @@ namespace gatefold::detail {
 struct Argument {
   const void* data;
   std::size_t bytes;
+  bool is_buffer = false;
 
+  Argument(const cl_mem& buffer) : data(&buffer), bytes(sizeof(cl_mem)), is_buffer(buffer != nullptr) {}
   Argument(const void* start, std::size_t size) : data(start), bytes(size) {}
   template <class Value>
-    requires std::is_trivially_copyable_v<Value>
-  Argument(const Value& value) : data(&value), bytes(sizeof(Value)) {}  // NOLINT(bugprone-sizeof-expression)
+  requires std::is_trivially_copyable_v<Value> Argument(const Value& value) : data(&value), bytes(sizeof(Value)) {}
 };
 
 struct Grid {
@@ -48,8 +49,8 @@ class Submission {
   /// One work-item for each of `items` and a few more, for kernels that need no particular work-group.
   [[nodiscard]] Grid grid_for(Index items) const;
 
-  void launch(const cl::Kernel& kernel, Grid grid, std::span<const Argument> arguments);
-  void launch(const cl::Kernel& kernel, Grid grid, std::initializer_list<Argument> arguments) {
+  void launch(Kernel& kernel, Grid grid, std::span<const Argument> arguments);
+  void launch(Kernel& kernel, Grid grid, std::initializer_list<Argument> arguments) {
     launch(kernel, grid, std::span(arguments.begin(), arguments.size()));
   }
 
@@ -61,7 +62,8 @@ class Submission {
   void finish();
 
  private:
-  /// `command(wait count, wait list, event)` is an OpenCL call. Returns its event, which is null unless someone needs it.
+  /// `command(wait count, wait list, event)` is an OpenCL call. Returns its event, which is null unless someone needs
+  /// it.
   template <class Command>
   const cl::Event& enqueue(const char* name, bool needs_event, const Command& command);
 

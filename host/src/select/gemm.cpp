@@ -20,18 +20,24 @@ double estimate_ns(const Config& config, const GemmProblem& problem, const Devic
   const Index spread = problem.operands.listed ? problem.groups : 1;
   const double column_tiles = pieces(problem.columns * spread, spread, config.tile_n) / static_cast<double>(spread);
   // A sub-group that has no rows does not multiply.
-  const double fill = pieces(problem.rows, problem.groups, config.tile_m / config.sub_groups_m) /
-                      config.sub_groups_m / row_tiles;
+  const double fill =
+      pieces(problem.rows, problem.groups, config.tile_m / config.sub_groups_m) / config.sub_groups_m / row_tiles;
   const TileWork work{std::max(row_tiles * column_tiles, 1.0) * config.k_splits,
                       static_cast<double>(problem.depth) / config.k_splits, std::min((1 + 3 * fill) / 4, 1.0)};
-  const double splitting = config.k_splits > 1 ? 1500 + 0.03 * config.k_splits * config.tile_m * config.tile_n + work.tiles * config.tile_m * config.tile_n * 8 / memory_bytes_per_ns(device) : 0;
+  const double splitting = config.k_splits > 1
+                               ? 1500 + 0.03 * config.k_splits * config.tile_m * config.tile_n +
+                                     work.tiles * config.tile_m * config.tile_n * 8 / memory_bytes_per_ns(device)
+                               : 0;
   const bool persistent = traits_of(config.backend).takes_many_tiles;
   const double multiplying = product_ns(config, problem.operands, device, work);
   // B comes from memory if the cache cannot hold it. A pipeline that runs on across tiles keeps memory busiest.
-  const double b_bytes = static_cast<double>(std::min(problem.groups, problem.rows)) * static_cast<double>(problem.columns) *
-                         static_cast<double>(problem.depth) * size_of(problem.operands.type);
-  const double streaming = b_bytes > cache_bytes(device) ? b_bytes / memory_bytes_per_ns(device) * (persistent ? 1 : 1.08) : 0;
-  return std::max(multiplying, streaming) + 0.1 * std::min(multiplying, streaming) + splitting + (persistent ? 2000 : 0);
+  const double b_bytes = static_cast<double>(std::min(problem.groups, problem.rows)) *
+                         static_cast<double>(problem.columns) * static_cast<double>(problem.depth) *
+                         size_of(problem.operands.type);
+  const double streaming =
+      b_bytes > cache_bytes(device) ? b_bytes / memory_bytes_per_ns(device) * (persistent ? 1 : 1.08) : 0;
+  return std::max(multiplying, streaming) + 0.1 * std::min(multiplying, streaming) + splitting +
+         (persistent ? 2000 : 0);
 }
 
 }  // namespace
@@ -59,7 +65,8 @@ std::vector<Candidate> candidates(const GemmProblem& problem, const DeviceInfo& 
   std::vector<Candidate> found;
   for (const Backend backend : all_backends) {
     for (Config config : fitting_tiles(backend, problem.operands, device)) {
-      const bool splits = problem.may_split && traits_of(backend).orders_work_groups && config.tile_m <= tallest_split_tile;
+      const bool splits =
+          problem.may_split && traits_of(backend).orders_work_groups && config.tile_m <= tallest_split_tile;
       for (; config.k_splits <= (splits ? most_splits : 1); config.k_splits *= 2) {
         found.push_back({config, estimate_ns(config, problem, device)});
       }

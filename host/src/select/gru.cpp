@@ -118,8 +118,9 @@ std::vector<Candidate> candidates(const GruProblem& problem, const DeviceInfo& d
   for (const Backend backend : all_backends) {
     if (!shares_packing(backend, problem.packed_for) || !traits_of(backend).lacks(device).empty()) continue;
     add_tiled(found, backend, problem, device);
-    found.push_back({{.backend = backend, .strategy = Strategy::unfused, .project_input = 1},
-                     launch_ns(device) + projection_ns + cells * static_cast<double>(steps) * problem.phases * unfused_tick_ns});
+    found.push_back(
+        {{.backend = backend, .strategy = Strategy::unfused, .project_input = 1},
+         launch_ns(device) + projection_ns + cells * static_cast<double>(steps) * problem.phases * unfused_tick_ns});
     if (traits_of(backend).helper) continue;
     for (const Config& config : small_configs(backend, problem, device)) {
       const double layer_ns = launch_ns(device) + 1500 + static_cast<double>(steps) * step_ns(config, problem, device);

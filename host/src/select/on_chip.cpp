@@ -45,7 +45,8 @@ Index partial_bytes(const Config& config, const Division& division) {
 
 // Teams that the device runs at once.
 Index teams_at_once(const ChipPlan& plan, const Division& division, const DeviceInfo& device) {
-  const Index by_registers = unit_registers / (round_up(plan.registers, 8) * warp * round_up(division.warps, schedulers));
+  const Index by_registers =
+      unit_registers / (round_up(plan.registers, 8) * warp * round_up(division.warps, schedulers));
   const Index by_memory = device.local_memory_bytes / (plan.local_bytes + kibibyte);
   return std::max<Index>(std::min(by_registers, by_memory), 1) * device.compute_units / plan.members;
 }
@@ -65,19 +66,23 @@ double pass_step_ns(const Config& config, const GruProblem& problem, const Devic
   const int state_turns = turns(problem.hidden, division, config);
   const int streamed = plan.slabs - plan.register_slabs - plan.local_slabs;
   const double from_local = sharing * division.warps * plan.local_slabs * slab_bytes / 200;
-  const double from_cache = streamed * std::max(1.0 * division.warps * slab_bytes / 60, 250.0);
+  const double from_cache = streamed * std::max(1.0 * division.warps * slab_bytes / 60, 600.0 / plan.poll_turns);
   const double multiplying =
-      std::max({plan.slabs * latency + 10 * plan.local_slabs, scheduler_warps * plan.slabs * issue, from_local}) + from_cache;
+      std::max({plan.slabs * latency + 10 * plan.local_slabs, 0.7 * scheduler_warps * plan.slabs * issue, from_local}) +
+      from_cache;
 
   const double collecting = division.by_fma ? 45 * rows * division.unit_tiles : 0;
-  const double adding = config.k_slices > 1 ? 40 + 3 * config.k_slices + sharing * static_cast<double>(partial_bytes(config, division)) / 120 : 0;
+  const double adding = config.k_slices > 1 ? 45 + 1 * config.k_slices +
+                                                  sharing * static_cast<double>(partial_bytes(config, division)) / 160
+                                            : 0;
   const double gates = division.owned * (f32 ? 1.4 : 1) * std::max(85.0, 30 * scheduler_warps);
 
   double step = multiplying + problem.phases * (collecting + adding + gates);
   if (division.team) {
     const auto real_rows = static_cast<double>(std::clamp<Index>(problem.batch, 1, config.tile_m));
     const double polled_bytes = sharing * real_rows * problem.hidden * size_of(problem.type) * config.sub_groups_n;
-    const double reading = 150.0 * (ceil_div(state_turns, plan.poll_turns) - 1) + polled_bytes / 60;
+    const double reading =
+        (streamed > 0 ? 200.0 : 100.0) * (ceil_div(state_turns, plan.poll_turns) - 1) + polled_bytes / 60;
     const double exchanging = 420 + 1.0 * plan.members / layers_per_pass(config, problem) + 15 * config.sub_groups_n;
     // Some of the input's products run while the state is on its way.
     const double input = multiplying * (1 - 1.0 * state_turns * division.unit_tiles / plan.slabs);
@@ -91,6 +96,15 @@ double pass_step_ns(const Config& config, const GruProblem& problem, const Devic
   return step * static_cast<double>(detail::ceil_div(teams, at_once));
 }
 
+// A poll takes all of a warp's turns if that is at most 8 pieces. Otherwise it takes 4 or 8, at the cost of registers.
+std::vector<int> poll_choices(const Config& config, const GruProblem& problem) {
+  const Division division(config, problem);
+  const int state_turns = turns(problem.hidden, division, config);
+  if (!division.team) return {1};
+  if (state_turns * division.row_pieces <= 8) return {state_turns};
+  return {4 / division.row_pieces, 8 / division.row_pieces};
+}
+
 void add_if_fitting(std::vector<Config>& configs, Config config, const GruProblem& problem, const DeviceInfo& device) {
   const bool team = config.strategy == Strategy::resident;
   const bool can_overlap = team && problem.layers > 1 && problem.directions == 1;
@@ -100,9 +114,12 @@ void add_if_fitting(std::vector<Config>& configs, Config config, const GruProble
     config.overlap_layers = overlap;
     // Steps of a lone work-group are short, so its input must be asked for further ahead.
     config.stages = project != 0 ? 2 : (team ? 4 : 8);
-    if (plan_on_chip(config, problem, device, 0).fits &&
-        (overlap != 0 || plan_on_chip(config, problem, device, problem.layers - 1).fits)) {
-      configs.push_back(config);
+    for (const int poll_turns : poll_choices(config, problem)) {
+      config.tile_k = poll_turns;
+      if (plan_on_chip(config, problem, device, 0).fits &&
+          (overlap != 0 || plan_on_chip(config, problem, device, problem.layers - 1).fits)) {
+        configs.push_back(config);
+      }
     }
   }
 }
@@ -122,31 +139,38 @@ ChipPlan plan_on_chip(const Config& config, const GruProblem& problem, const Dev
   if (members > device.compute_units || slabs * division.row_pieces > most_unrolled_slabs) return plan;
   plan.members = static_cast<int>(members);
   plan.slabs = static_cast<int>(slabs);
-  // Up to 8 pieces are in flight: a whole frame's, or those of two polls.
-  const bool one_poll = state_turns * division.row_pieces <= 8;
-  plan.poll_turns = one_poll ? state_turns : std::max(4 / division.row_pieces, 1);
-  const int polls = (one_poll ? 1 : 2) + (layers > 1 ? 1 : 0);
+  plan.poll_turns = std::min(config.tile_k, state_turns);
+  const int polls = (plan.poll_turns == state_turns ? 1 : 2) + (layers > 1 ? 1 : 0);
   plan.frame_bytes = Index{division.row_tiles} * ceil_div(problem.hidden, division.block) * block_bytes;
 
   const int items = division.warps * warp;
   const Index input_frame_bytes = Index{division.row_tiles} * ceil_div(plan.input, division.block) * block_bytes;
-  const int feed_turns = static_cast<int>(detail::ceil_div(input_frame_bytes / 16 * std::min(config.tile_m, 8) / 8, items));
+  const int feed_turns =
+      static_cast<int>(detail::ceil_div(input_frame_bytes / 16 * std::min(config.tile_m, 8) / 8, items));
   const int sums = plan.input == 0 ? 3 : 4;
-  const int working = (division.team ? 44 : 28) + sums * (division.by_fma ? 2 : 4) * division.row_pieces * division.unit_tiles +
+  const int working = (division.team ? 44 : 28) +
+                      sums * (division.by_fma ? 2 : 4) * division.row_pieces * division.unit_tiles +
                       (plan.input == 0 ? 23 : 15) * division.owned +
                       4 * division.row_pieces * (division.team ? polls * plan.poll_turns : 1) + 3 * feed_turns +
                       (problem.type == DataType::f32 && !division.by_fma ? 24 + 4 * division.row_tiles : 0);
-  const int budget = std::min(unit_registers / warp / static_cast<int>(round_up(division.warps, schedulers)) / 8 * 8, 255);
+  const int budget =
+      std::min(unit_registers / warp / static_cast<int>(round_up(division.warps, schedulers)) / 8 * 8, 255);
   const bool all_in_registers = working + plan.slabs * slab_registers <= budget;
   // Weights from elsewhere need a slab's registers to pass through.
-  plan.register_slabs = all_in_registers ? plan.slabs : (budget - working) / slab_registers - 1;
+  const int spare_slabs = working > budget ? 0 : (budget - working) / slab_registers;
+  plan.register_slabs = all_in_registers ? plan.slabs : spare_slabs - 1;
   plan.registers = all_in_registers ? working + plan.slabs * slab_registers : budget;
 
-  const Index fixed = partial_bytes(config, division) + config.stages * input_frame_bytes + (division.team ? 0 : 2 * plan.frame_bytes) + 512;
+  const Index fixed = partial_bytes(config, division) + config.stages * input_frame_bytes +
+                      (division.team ? 0 : 2 * plan.frame_bytes) + 512;
   plan.fits = plan.register_slabs >= 0 && fixed <= device.local_memory_bytes && items <= device.max_work_group_size;
   if (!plan.fits) return plan;
   plan.local_slabs = static_cast<int>(std::min<Index>(
       plan.slabs - plan.register_slabs, (device.local_memory_bytes - fixed) / (slab_bytes * division.warps)));
+  // Those from the cache wait there for longer, a whole poll's at a time.
+  if (plan.register_slabs + plan.local_slabs < plan.slabs) {
+    plan.register_slabs = std::max(spare_slabs - plan.poll_turns * division.unit_tiles, 0);
+  }
   plan.local_bytes = fixed + plan.local_slabs * slab_bytes * division.warps;
   return plan;
 }
@@ -160,7 +184,8 @@ std::vector<Config> on_chip_configs(const GruProblem& problem, const DeviceInfo&
     if (rows < 8 && problem.type != DataType::f32) continue;
     for (const int warp_tiles : {1, 2}) {
       for (int unit_warps = 1; unit_warps <= most_warps; ++unit_warps) {
-        for (int slices = 1; slices <= blocks && slices * unit_warps <= most_warps; slices = slices < 4 ? slices + 1 : slices + 4) {
+        for (int slices = 1; slices <= blocks && slices * unit_warps <= most_warps;
+             slices = slices < 4 ? slices + 1 : slices + 4) {
           Config config{.backend = Backend::nvidia_mma,
                         .sub_group_size = warp,
                         .tile_m = rows,

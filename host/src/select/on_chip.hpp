@@ -13,7 +13,7 @@ struct ChipPlan {
   int register_slabs;
   int local_slabs;
   int poll_turns;
-  int registers;      ///< Of each work-item, estimated.
+  int registers;  ///< Of each work-item, estimated.
   Index local_bytes;
   Index frame_bytes;  ///< One tick of one cell in a team's history.
   bool fits;

@@ -8,7 +8,9 @@ namespace {
 
 constexpr int lanes = 32;
 
-int widest_input(const GruProblem& problem) { return std::max({problem.input, problem.layers > 1 ? problem.upper_input : 0, 1}); }
+int widest_input(const GruProblem& problem) {
+  return std::max({problem.input, problem.layers > 1 ? problem.upper_input : 0, 1});
+}
 
 }  // namespace
 
@@ -30,8 +32,8 @@ std::vector<Config> small_configs(Backend backend, const GruProblem& problem, co
                         .tile_n = 3 * problem.hidden,
                         .stages = steps,
                         .on_chip = in_work_items};
-    if (rows * problem.hidden <= device.max_work_group_size && bytes <= std::min(device.local_memory_bytes, 32 * kibibyte) &&
-        (configs.empty() || configs.back() != config)) {
+    if (rows * problem.hidden <= device.max_work_group_size &&
+        bytes <= std::min(device.local_memory_bytes, 32 * kibibyte) && (configs.empty() || configs.back() != config)) {
       configs.push_back(config);
     }
   }
@@ -39,9 +41,11 @@ std::vector<Config> small_configs(Backend backend, const GruProblem& problem, co
 }
 
 double small_step_ns(const Config& config, const GruProblem& problem, const DeviceInfo& device) {
-  const double work_groups = 1.0 * static_cast<double>(ceil_div(std::max<Index>(problem.batch, 1), config.tile_m)) * problem.directions;
+  const double work_groups =
+      1.0 * static_cast<double>(ceil_div(std::max<Index>(problem.batch, 1), config.tile_m)) * problem.directions;
   const double warps = std::ceil(1.0 * config.tile_m * problem.hidden / lanes);
-  const double instructions = 3.5 * (problem.hidden + widest_input(problem)) + (problem.type == DataType::f32 ? 70 : 45);
+  const double instructions =
+      3.5 * (problem.hidden + widest_input(problem)) + (problem.type == DataType::f32 ? 70 : 45);
   const double warp_ns = instructions * 2 * lanes / vector_flops_per_ns(device);
   const double latency = (device.is_gpu ? 60 + 5 * warps : 0) * problem.phases + (device.is_gpu ? 6 : 1) * warp_ns;
   return std::max(latency, std::ceil(work_groups / device.compute_units) * warps * warp_ns * (device.is_gpu ? 1.5 : 8));

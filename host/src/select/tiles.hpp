@@ -27,7 +27,9 @@ double product_ns(const Config& config, const Operands& operands, const DeviceIn
 inline double launch_ns(const DeviceInfo& device) { return device.is_gpu ? 3000 : 8000; }
 
 /// Guesses from a device's size, since drivers report neither.
-inline double memory_bytes_per_ns(const DeviceInfo& device) { return 0.045 * vector_flops_per_ns(device) * device.compute_units; }
+inline double memory_bytes_per_ns(const DeviceInfo& device) {
+  return 0.045 * vector_flops_per_ns(device) * device.compute_units;
+}
 inline double cache_bytes(const DeviceInfo& device) { return device.compute_units * (device.is_gpu ? 250e3 : 8e6); }
 
 /// The macros of kernels/common/sub_groups.cl, and the operand type.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "select/backend/nvidia.hpp"
 #include "select/tiles.hpp"
 
 namespace gatefold::detail {
@@ -22,8 +23,8 @@ std::vector<Config> tiles(const Operands& operands, const DeviceInfo& /*device*/
                                                              {64, 192, 64, 4, 2, 1, 3},
                                                              {64, 96, 128, 4, 1, 2, 3},
                                                              {64, 96, 32, 4, 1, 1, 3},
-{64, 96, 64, 4, 1, 1, 3},
-{32, 96, 64, 2, 1, 2, 3},
+                                                             {64, 96, 64, 4, 1, 1, 3},
+                                                             {32, 96, 64, 2, 1, 2, 3},
                                                              {32, 96, 128, 2, 1, 4, 3},
                                                              {16, 96, 128, 1, 1, 4, 4},
                                                              {16, 96, 64, 1, 1, 4, 3}})
@@ -34,7 +35,7 @@ std::vector<Config> tiles(const Operands& operands, const DeviceInfo& /*device*/
                                                              {128, 128, 32, 4, 2, 1, 2},
                                                              {64, 128, 64, 2, 2, 1, 3},
                                                              {64, 128, 32, 2, 2, 1, 3},
-{64, 128, 64, 2, 2, 1, 2},
+                                                             {64, 128, 64, 2, 2, 1, 2},
                                                              {64, 64, 64, 2, 2, 1, 3},
                                                              {64, 64, 32, 4, 1, 1, 4},
                                                              {32, 128, 64, 2, 2, 1, 3},
@@ -52,7 +53,8 @@ Index block_bytes(const Config& config, const Operands& operands) {
   const auto block = [&](Index lines, bool k_major) {
     return k_major ? lines * (config.tile_k * size + 16) : config.tile_k * (lines + 8) * size;
   };
-  return config.stages * (block(config.tile_m, operands.a_k_major || operands.gathered) + block(config.tile_n, operands.b_k_major));
+  return config.stages *
+         (block(config.tile_m, operands.a_k_major || operands.gathered) + block(config.tile_n, operands.b_k_major));
 }
 
 Speed speed(const Config& config, const Operands& operands, const DeviceInfo& device) {
@@ -64,13 +66,14 @@ Speed speed(const Config& config, const Operands& operands, const DeviceInfo& de
   const double peak = vector_flops_per_ns(device) * (is_hopper(device) || device.nvidia_sm == 80 ? 8 : 2);
   const bool copies_async = f32 || (operands.a_aligned && operands.b_aligned);
   const double registers = std::min(rows * columns / warp * (operands.gated ? 4.0 / 3 : 1) + (f32 ? 90 : 60), 255.0);
-  return {peak * efficiency * (f32 ? 0.146 : 0.85) * (operands.gated ? 0.7 : 1) * (f32 && sub_groups(config) > 4 ? 0.85 : 1) * (copies_async ? 1 : 0.35), 2500,
-          copies_async ? 800.0 / (config.stages - 1) : 1200,
+  return {peak * efficiency * (f32 ? 0.146 : 0.85) * (operands.gated ? 0.7 : 1) *
+              (f32 && sub_groups(config) > 4 ? 0.85 : 1) * (copies_async ? 1 : 0.35),
+          2500, copies_async ? 800.0 / (config.stages - 1) : 1200,
           std::max(static_cast<int>(65536 / (registers * warp * sub_groups(config))), 1)};
 }
 
-void define(Program& program, const Config& config, const Operands& operands, const DeviceInfo& /*device*/) {
-  program.define({{"HOPPER", local_bytes(config, operands) > nvidia_local_memory_bytes}});
+void define(Program& program, const Config& config, const Operands& operands, const DeviceInfo& device) {
+  define_nvidia(program, local_bytes(config, operands), device);
 }
 
 }  // namespace

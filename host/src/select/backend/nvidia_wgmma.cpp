@@ -15,8 +15,9 @@ std::string_view lacks(const DeviceInfo& device) {
 std::vector<Config> tiles(const Operands& operands, const DeviceInfo& /*device*/) {
   if (operands.type == DataType::f32 || !operands.a_aligned || !operands.b_aligned) return {};
   if (operands.gated) {
-    return to_configs(Backend::nvidia_wgmma, warp_group,
-                      {{128, 192, 64, 2, 1, 1, 5}, {128, 96, 64, 2, 1, 1, 7}, {64, 192, 64, 1, 2, 1, 6}, {64, 96, 64, 1, 1, 1, 8}});
+    return to_configs(
+        Backend::nvidia_wgmma, warp_group,
+        {{128, 192, 64, 2, 1, 1, 5}, {128, 96, 64, 2, 1, 1, 7}, {64, 192, 64, 1, 2, 1, 6}, {64, 96, 64, 1, 1, 1, 8}});
   }
   std::vector<Config> configs = to_configs(Backend::nvidia_wgmma, warp_group,
                                            {{128, 256, 64, 2, 1, 1, 4},

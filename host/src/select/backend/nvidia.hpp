@@ -1,0 +1,12 @@
+// kernels/backend/nvidia.cl and nvidia_fragments.cl
+#pragma once
+
+#include "select/backends.hpp"
+
+namespace gatefold::detail {
+
+inline void define_nvidia(Program& program, Index local_bytes, const DeviceInfo& device) {
+  program.define({{"HOPPER", local_bytes > nvidia_local_memory_bytes}, {"HAS_MAGNITUDE_MIN", device.nvidia_sm >= 86}});
+}
+
+}  // namespace gatefold::detail
