@@ -1,6 +1,14 @@
 // Hopper's asynchronous instructions, one wrapper each: barriers in local memory (mbarrier), tensor copies (TMA) and
 // the warp-group product (wgmma).
 
+// True in one lane of the warp, always the same. Unlike a comparison of ids, it proves to ptxas that only one passes,
+// without which each tensor copy is wrapped in a slow loop over lanes.
+INLINE bool elect_lane(void) {
+  uint elected;
+  PTX("{.reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p;}" : "=r"(elected));
+  return elected;
+}
+
 // ---- Barriers. One completes a phase when its arrivals and expected bytes are in; phases alternate 0, 1, 0, ...
 
 typedef ulong Barrier;

@@ -81,15 +81,12 @@ INLINE void init_rings(local TileMemory* memory) {
     if (!ALL_MAPPED) PTX("cp.async.wait_all;" ::: "memory"); \
   }
 
-// The first loading work-item speaks for the work-group. Only from this very comparison can ptxas tell that one lane
-// passes; otherwise it wraps each tensor copy in a slow loop over lanes.
-INLINE bool leads(const Multiplier* multiplier) {
-  return !multiplier->computes && (int)get_local_id(0) == COMPUTING_ITEMS;
-}
-
 INLINE bool in_leading_warp(const Multiplier* multiplier) {
   return !multiplier->computes && (ALL_MAPPED || item_id() < COMPUTING_ITEMS + WARP);
 }
+
+// One loading work-item speaks for the work-group. Whole warps ask.
+INLINE bool leads(const Multiplier* multiplier) { return in_leading_warp(multiplier) && elect_lane(); }
 
 INLINE void leave(local Barrier* empty) {
   warp_barrier();
@@ -226,8 +223,7 @@ INLINE void skip_blocks(Multiplier* multiplier, int depth) {
 
 INLINE void multiply(Multiplier* multiplier, Accumulator* sums, Operand a, Operand b, int depth) {
   if (!multiplier->computes) {
-    if (!ALL_MAPPED || leads(multiplier)) load_blocks(multiplier, a, b, depth);
-    warp_barrier();
+    load_blocks(multiplier, a, b, depth);
   } else if (sub_group_m() * SG_TILE_M < wanted_rows(a)) {
     multiply_blocks(multiplier, sums, depth);
   } else {
