@@ -25,6 +25,8 @@ INLINE RunWords narrow(Run values, int type) {
   return PASTE(as_, RUN_WORDS)(bits);
 }
 
+#ifndef HAS_OWN_SIGMOIDS
 // `rough` allows an error that a 16-bit result would hide.
 INLINE Run sigmoid_of(Run x, bool rough) { return 1.0f / (1.0f + exp(-x)); }
 INLINE Run tanh_of(Run x, bool rough) { return tanh(x); }
+#endif

@@ -39,5 +39,10 @@ typedef union {
   float at[RUN];
 } RunValues;
 
+// One of `count` runs in registers, for a loop that a back end's compiler may leave rolled.
+#ifndef RUN_AT
+#define RUN_AT(runs, count, index) (runs)[index]
+#endif
+
 // The mask shows the compiler that it is not negative, which makes dividing it a shift.
 INLINE int item_id(void) { return (int)get_local_id(0) & 0xFFFF; }

@@ -8,7 +8,12 @@
 #define SLICE_ITEMS (SUB_GROUP_SIZE * SUB_GROUPS_M * SUB_GROUPS_N)
 #define COMPUTING_ITEMS (SLICE_ITEMS * K_SLICES)
 
+// A back end may define this as one lane's value, so that its compiler keeps what follows from it once a sub-group.
+#ifndef UNIFORM
+#define UNIFORM(value) (value)
+#endif
+
 INLINE int lane(void) { return item_id() % SUB_GROUP_SIZE; }
-INLINE int sub_group_m(void) { return item_id() / SUB_GROUP_SIZE % SUB_GROUPS_M; }
-INLINE int sub_group_n(void) { return item_id() / (SUB_GROUP_SIZE * SUB_GROUPS_M) % SUB_GROUPS_N; }
-INLINE int k_slice(void) { return K_SLICES == 1 ? 0 : item_id() / SLICE_ITEMS; }
+INLINE int sub_group_m(void) { return UNIFORM(item_id()) / SUB_GROUP_SIZE % SUB_GROUPS_M; }
+INLINE int sub_group_n(void) { return UNIFORM(item_id()) / (SUB_GROUP_SIZE * SUB_GROUPS_M) % SUB_GROUPS_N; }
+INLINE int k_slice(void) { return K_SLICES == 1 ? 0 : UNIFORM(item_id()) / SLICE_ITEMS; }
