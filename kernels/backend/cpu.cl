@@ -1,10 +1,14 @@
-// The tile product for CPUs. A work-group is one work-item, which copies blocks into float panels that fit its cache
-// and sweeps them with a tile of vector registers.
+// The tile product for CPUs. A work-group is one work-item, which sweeps each block with a tile of vector registers.
+// An operand is read where it lies if its layout suits that sweep, and is otherwise copied into float panels first.
 //
-// Needs REGISTER_RUNS: how many runs the vector registers can accumulate.
+// Needs REGISTER_RUNS: how many runs the vector registers can accumulate; and B_IN_PANELS: 1 if B lies as
+// [strip][k][column].
 
 #define RUN 16
+#define HAS_OWN_SIGMOIDS
 #include "backend/standard.cl"
+
+#include "backend/series_sigmoids.cl"
 #include "common/storage.cl"
 #include "common/sub_groups.cl"
 
@@ -15,6 +19,10 @@
 #define UNROLL_TILE NO_UNROLL
 
 #define REGISTER_ROWS SMALLER(LARGER(REGISTER_RUNS / ITEM_RUNS, 1), TILE_M)
+
+#define A_IN_PLACE (OPERAND_TYPE == F32 && A_K_MAJOR && !A_GATHERED)
+// Widening 16-bit panels ahead pays only if they are swept more than once.
+#define B_IN_PLACE (B_IN_PANELS && (OPERAND_TYPE == F32 || TILE_M == REGISTER_ROWS))
 
 typedef struct {
   Run a[REGISTER_ROWS][TILE_K / RUN];
@@ -33,22 +41,52 @@ INLINE Run read_run(const Accumulator* sums, int row, int run) { return sums->ru
 INLINE void write_run(Accumulator* sums, int row, int run, Run value) { sums->runs[row][run] = value; }
 INLINE Run in_column_order(Run run) { return run; }
 
+// Part of the product's depth.
+typedef struct {
+  Operand a, b;
+  int first_k, depth;
+  ConstBytes panels[ITEM_RUNS];  // With B_IN_PANELS, where each run's panel starts.
+} Block;
+
+#define CACHE_LINE 64
+
+// The built-in takes any address. Runtimes that compile by way of SPIR do not have it.
+INLINE void prefetch_line(ConstBytes address) {
+#if defined(__x86_64__) || defined(__aarch64__)
+  __builtin_prefetch(address);
+#endif
+}
+
+// The hardware follows a row only once it has missed a few times.
+INLINE void prefetch_a(const Block* block, int first_row) {
+  const int bytes = min(block->depth * OPERAND_SIZE, 8 * CACHE_LINE);
+  for (int row = first_row; row < first_row + REGISTER_ROWS; ++row) {
+    const long start = element_index(block->a, SIDE_A, find_line(block->a, SIDE_A, row), block->first_k);
+    for (int byte = 0; byte < bytes; byte += CACHE_LINE)
+      prefetch_line(block->a.tensor.data + start * OPERAND_SIZE + byte);
+  }
+}
+
 // Up to `count` values that are neighbours in memory, starting at a line and a depth.
 INLINE Run load_neighbours(Operand operand, Side side, Line line, int k, int count) {
   if (line.remaining <= 0) return 0.0f;
   return load_run(operand.tensor.data, element_index(operand, side, line, k), OPERAND_TYPE, count, false);
 }
 
-INLINE void pack_a(local TileMemory* memory, Operand a, int first_row, int first_k, int depth) {
+INLINE Run load_panel(const Block* block, int run, long k) {
+  return load_run(block->panels[run], (block->first_k + k) * RUN, OPERAND_TYPE, RUN, true);
+}
+
+INLINE void pack_a(local TileMemory* memory, const Block* block, int first_row) {
   for (int row = 0; row < REGISTER_ROWS; ++row) {
-    const Line line = find_line(a, SIDE_A, first_row + row);
+    const Line line = find_line(block->a, SIDE_A, first_row + row);
     if (A_K_MAJOR) {
-      for (int k = 0; k < depth; k += RUN) {
-        memory->a[row][k / RUN] = load_neighbours(a, SIDE_A, line, first_k + k, depth - k);
+      for (int k = 0; k < block->depth; k += RUN) {
+        memory->a[row][k / RUN] = load_neighbours(block->a, SIDE_A, line, block->first_k + k, block->depth - k);
       }
     } else {
-      for (int k = 0; k < depth; ++k) {
-        ((local float*)memory->a[row])[k] = load_neighbours(a, SIDE_A, line, first_k + k, 1).s0;
+      for (int k = 0; k < block->depth; ++k) {
+        ((local float*)memory->a[row])[k] = load_neighbours(block->a, SIDE_A, line, block->first_k + k, 1).s0;
       }
     }
   }
@@ -69,22 +107,39 @@ INLINE void transpose(Run* square) {
   }
 }
 
-INLINE void pack_b(local TileMemory* memory, Operand b, int first_k, int depth) {
-  if (!B_K_MAJOR) {
-    for (int k = 0; k < depth; ++k) {
-      UNROLL
-      for (int run = 0; run < ITEM_RUNS; ++run) {
-        const Line line = find_line(b, SIDE_B, run * RUN);
-        memory->b[k][run] = load_neighbours(b, SIDE_B, line, first_k + k, line.remaining);
-      }
+INLINE void pack_b_rows(local TileMemory* memory, const Block* block) {
+  for (int k = 0; k < block->depth; ++k) {
+    UNROLL
+    for (int run = 0; run < ITEM_RUNS; ++run) {
+      const Line line = find_line(block->b, SIDE_B, run * RUN);
+      memory->b[k][run] = B_IN_PANELS ? load_panel(block, run, k)
+                                      : load_neighbours(block->b, SIDE_B, line, block->first_k + k, line.remaining);
     }
-    return;
   }
+}
+
+INLINE void pack_b_columns(local TileMemory* memory, const Block* block) {
+  const Operand b = block->b;
   for (int run = 0; run < ITEM_RUNS; ++run) {
-    for (int k = 0; k < depth; k += RUN) {
+    const Line first = find_line(b, SIDE_B, run * RUN);
+    for (int k = 0; k < block->depth; k += RUN) {
+      const long start = element_index(b, SIDE_B, first, block->first_k + k);
       Run square[RUN];
-      for (int i = 0; i < RUN; ++i) {
-        square[i] = load_neighbours(b, SIDE_B, find_line(b, SIDE_B, run * RUN + i), first_k + k, depth - k);
+      if (first.remaining >= RUN && block->depth - k >= RUN) {
+        UNROLL
+        for (int i = 0; i < RUN; ++i) {
+          square[i] = load_run(b.tensor.data, start + i * b.tensor.stride, OPERAND_TYPE, RUN, false);
+          prefetch_line(b.tensor.data + (start + (i + RUN) * b.tensor.stride) * OPERAND_SIZE);
+        }
+      } else {
+        // The panel holds the edge meanwhile, so that `square` has only constant indices and stays in registers.
+        NO_UNROLL
+        for (int i = 0; i < RUN; ++i) {
+          const Line line = {first.index + i, first.remaining - i};
+          memory->b[k + i][run] = load_neighbours(b, SIDE_B, line, block->first_k + k, block->depth - k);
+        }
+        UNROLL
+        for (int i = 0; i < RUN; ++i) square[i] = memory->b[k + i][run];
       }
       transpose(square);
       UNROLL
@@ -93,36 +148,71 @@ INLINE void pack_b(local TileMemory* memory, Operand b, int first_k, int depth) 
   }
 }
 
-INLINE void multiply_panels(Accumulator* sums, local const TileMemory* memory, int first_row, int depth) {
+// `rows` and `runs` are constants, up to REGISTER_ROWS and ITEM_RUNS.
+INLINE void sweep(Accumulator* sums, local const TileMemory* memory, const Block* block, int first_row, int rows,
+                  int runs) {
+  const Operand a = block->a;
+  global const float* a_rows[REGISTER_ROWS];
   Run registers[REGISTER_ROWS][ITEM_RUNS];
   UNROLL
-  for (int i = 0; i < REGISTER_ROWS * ITEM_RUNS; ++i) {
-    registers[i / ITEM_RUNS][i % ITEM_RUNS] = sums->runs[first_row + i / ITEM_RUNS][i % ITEM_RUNS];
+  for (int row = 0; row < REGISTER_ROWS; ++row) {
+    const Line line = {min(a.first + first_row + row, a.end - 1), 1};
+    a_rows[row] = (global const float*)a.tensor.data + element_index(a, SIDE_A, line, block->first_k);
+    UNROLL
+    for (int run = 0; run < ITEM_RUNS; ++run) registers[row][run] = row < rows ? sums->runs[first_row + row][run] : 0;
   }
-  for (int k = 0; k < depth; ++k) {
+  for (long k = 0; k < block->depth; ++k) {
+    Run columns[ITEM_RUNS];
+    UNROLL
+    for (int run = 0; run < ITEM_RUNS; ++run) {
+      columns[run] = B_IN_PLACE ? load_panel(block, run, k) : memory->b[k][run];
+    }
     UNROLL
     for (int row = 0; row < REGISTER_ROWS; ++row) {
-      const Run factor = ((local const float*)memory->a[row])[k];
+      if (row >= rows) continue;
+      const Run factor = A_IN_PLACE ? a_rows[row][k] : ((local const float*)memory->a[row])[k];
       UNROLL
-      for (int run = 0; run < ITEM_RUNS; ++run) {
-        registers[row][run] = fma(factor, memory->b[k][run], registers[row][run]);
-      }
+      for (int run = 0; run < ITEM_RUNS; ++run) registers[row][run] = fma(factor, columns[run], registers[row][run]);
     }
   }
   UNROLL
   for (int i = 0; i < REGISTER_ROWS * ITEM_RUNS; ++i) {
-    sums->runs[first_row + i / ITEM_RUNS][i % ITEM_RUNS] = registers[i / ITEM_RUNS][i % ITEM_RUNS];
+    const int row = i / ITEM_RUNS, run = i % ITEM_RUNS;
+    if (row < rows && run < runs) sums->runs[first_row + row][run] = registers[row][run];
   }
 }
 
 INLINE void multiply(Multiplier* multiplier, Accumulator* sums, Operand a, Operand b, int depth) {
+  local TileMemory* memory = multiplier->memory;
   const int rows = min(a.end - a.first, TILE_M);
-  for (int k = 0; k < depth; k += TILE_K) {
-    const int block_depth = min(depth - k, TILE_K);
-    pack_b(multiplier->memory, b, k, block_depth);
+  const bool is_narrow = !B_IN_PANELS && !B_PAIRED && b.end - b.first <= ITEM_RUNS / 2 * RUN;
+  Block block = {a, b};
+  UNROLL
+  for (int run = 0; run < ITEM_RUNS; ++run) {
+    // Runs past the last panel repeat it.
+    const long column = min(b.first + run * RUN, b.end - RUN);
+    block.panels[run] = b.tensor.data + (element_index(b, SIDE_B, (Line){0, 1}, 0) + column * depth) * OPERAND_SIZE;
+  }
+  for (; block.first_k < depth; block.first_k += TILE_K) {
+    block.depth = min(depth - block.first_k, TILE_K);
+    if (B_K_MAJOR) {
+      pack_b_columns(memory, &block);
+    } else if (!B_IN_PLACE) {
+      pack_b_rows(memory, &block);
+    }
     for (int row = 0; row < rows; row += REGISTER_ROWS) {
-      pack_a(multiplier->memory, a, row, k, block_depth);
-      multiply_panels(sums, multiplier->memory, row, block_depth);
+      if (!A_IN_PLACE) pack_a(memory, &block, row);
+      if (A_K_MAJOR && !A_GATHERED && row + REGISTER_ROWS < rows) prefetch_a(&block, row + REGISTER_ROWS);
+      // Edges take a sweep of half the width, or of a third or two thirds of the height.
+      if (is_narrow) {
+        sweep(sums, memory, &block, row, REGISTER_ROWS, ITEM_RUNS / 2);
+      } else if (rows - row > 2 * REGISTER_ROWS / 3) {
+        sweep(sums, memory, &block, row, REGISTER_ROWS, ITEM_RUNS);
+      } else if (rows - row > REGISTER_ROWS / 3) {
+        sweep(sums, memory, &block, row, 2 * REGISTER_ROWS / 3, ITEM_RUNS);
+      } else {
+        sweep(sums, memory, &block, row, REGISTER_ROWS / 3, ITEM_RUNS);
+      }
     }
   }
 }

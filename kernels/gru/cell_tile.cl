@@ -1,7 +1,8 @@
 // One tick of one tile of a cell: two passes of the back end's product, over the input and over the state, and then the
 // gates. A tile is TILE_M batch rows by TILE_N / 3 hidden units.
 //
-// Needs a back end, and the macros of scratch_state.cl and gates.cl.
+// Needs a back end, the macros of scratch_state.cl and gates.cl, and PROJECTED: 1 if x holds the products with the
+// input weights, in f32 and packed order.
 
 #include "common/k_slices.cl"
 #include "gru/scratch_state.cl"
@@ -111,7 +112,7 @@ INLINE void multiply_source(Multiplier* multiplier, Accumulator* sums, const Gru
   }
   const Operand b = {weight_tensor(gru, maps), cell, tile.first_unit * GATES, gru->pass.packing.columns,
                      recurrent ? 0 : gru->pass.packing.hidden_pitch};
-  multiply(multiplier, sums, a, b, recurrent || phase_of(at) == 0 ? a.tensor.depth : 0);
+  multiply(multiplier, sums, a, b, recurrent || (!PROJECTED && phase_of(at) == 0) ? a.tensor.depth : 0);
 }
 
 // Returns once the input, or the state, that a tile reads is there. The strategy defines it.
@@ -169,7 +170,7 @@ INLINE void multiply_cell(Multiplier* multiplier, Waiter* waiter, CellSums* sums
 INLINE Run partial_sum(const CellSums* sums, int part, int sum) {
   const Run last = read_run(&sums->gates, part / ROW_PARTS, part % ROW_PARTS * GATES + min(sum, CANDIDATE));
   if (sum < INPUT_CANDIDATE) return last;
-  return (sum == RECURRENT_CANDIDATE) == sums->recurrent_first ? sums->first_candidate[part] : last;
+  return (sum == RECURRENT_CANDIDATE) == sums->recurrent_first ? RUN_AT(sums->first_candidate, PARTS, part) : last;
 }
 
 INLINE int row_of(CellTile tile, int part) { return tile.first_row + item_row(part / ROW_PARTS); }
@@ -180,6 +181,12 @@ INLINE bool exists(const Gru* gru, CellTile tile, int part) {
 
 INLINE Run old_state(const Gru* gru, CellTile tile, int part) {
   return exists(gru, tile, part) ? load_state(gru, tile.at, row_of(tile, part), unit_of(tile, part)) : (Run)0.0f;
+}
+
+INLINE Run projected_input(const Gru* gru, CellTile tile, int part, int gate) {
+  const int matrix = x_matrix(gru, tile.at.direction, time_of(gru, tile.at.direction, step_of(tile.at)));
+  const long index = index_in(gru->pass.x, matrix, row_of(tile, part)) + packed_column(gate, unit_of(tile, part));
+  return load_run(gru->x, index, F32, RUN, true);
 }
 
 // An old state is asked for a turn before its use, once there are registers to spare.
@@ -202,6 +209,7 @@ INLINE void finish_cell(const CellSums* sums, local Run* partials, const Gru* gr
     UNROLL
     for (int sum = 0; sum < SUMS; ++sum) {
       totals.of[sum] = total_of(partials, part * SUMS + sum, partial_sum(sums, turn, sum));
+      if (PROJECTED && sum != RECURRENT_CANDIDATE) totals.of[sum] += projected_input(gru, tile, part, sum);
     }
     advance_state(gru, tile.at, row_of(tile, part), unit_of(tile, part), totals, state);
   }

@@ -1,6 +1,6 @@
 // Copies one cell's weights and biases from a framework's layout into the packed one of arguments.h.
 //
-// Needs OPERAND_TYPE, B_K_MAJOR, and the macros of packed_order.cl.
+// Needs OPERAND_TYPE, B_K_MAJOR, B_IN_PANELS, and the macros of packed_order.cl.
 
 #define RUN 2
 #include "backend/standard.cl"
@@ -30,7 +30,14 @@ kernel void pack_weights(GruPacking packing, int cell, int update_first, GruSour
                                       : source_weight(input_data, input, row, k - packing.hidden_pitch);
   }
   const long column = packed_column(gate, unit);
-  const long in_cell = B_K_MAJOR ? column * packing.depth + k : (long)k * packing.columns + column;
+  long in_cell = B_K_MAJOR ? column * packing.depth + k : (long)k * packing.columns + column;
+  if (B_IN_PANELS) {
+    // Each of the two matrices starts where it otherwise would, and lies as [strip][k][column] with no padding in k.
+    const int first_k = k < packing.hidden_pitch ? 0 : packing.hidden_pitch;
+    const int depth = k < packing.hidden_pitch ? recurrent.depth : input.depth;
+    if (k - first_k >= depth) return;
+    in_cell = (long)first_k * packing.columns + (column / STRIP * depth + k - first_k) * STRIP + column % STRIP;
+  }
   store_value(packed, (long)cell * packing.columns * packing.depth + in_cell, OPERAND_TYPE, weight);
 }
 

@@ -7,7 +7,8 @@ namespace {
 
 bool honours(const Config& config, const Preference& prefer) {
   if (prefer.config) return config == *prefer.config;
-  const bool handed_on = prefer.backend == Backend::nvidia_wgmma && config.backend == Backend::nvidia_mma;
+  const bool handed_on = (prefer.backend == Backend::nvidia_wgmma && config.backend == Backend::nvidia_mma) ||
+                         (prefer.backend == Backend::intel_xmx && config.backend == Backend::intel_subgroup);
   return (handed_on || config.backend == prefer.backend.value_or(config.backend)) &&
          config.strategy == prefer.strategy.value_or(config.strategy);
 }

@@ -75,6 +75,7 @@ void skip(const std::string& reason) { throw Skipped{reason}; }
 std::vector<DataType> path_types(const Preference& prefer) {
   if (prefer.backend == Backend::portable || prefer.backend == Backend::cpu) return {f32};
   if (prefer.backend == Backend::nvidia_wgmma) return {f16};  // It hands f32 to nvidia-mma.
+  if (prefer.backend == Backend::intel_xmx) return {f16};     // And this one to intel-subgroup.
   return {f32, f16};
 }
 

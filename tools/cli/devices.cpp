@@ -30,7 +30,7 @@ void print_device(const DeviceReport& report, std::size_t index) {
              info.clock_mhz, info.local_memory_bytes >> 10, info.max_allocation_bytes >> 20);
   if (!info.sub_group_sizes.empty()) fmt::print("   sub-groups of {}\n", fmt::join(info.sub_group_sizes, ", "));
   for (const auto& [backend, reason] : report.why_unavailable) {
-    fmt::print("   {:<13} {}\n", to_string(backend), reason.empty() ? "available" : "unavailable: " + reason);
+    fmt::print("   {:<14} {}\n", to_string(backend), reason.empty() ? "available" : "unavailable: " + reason);
   }
 }
 

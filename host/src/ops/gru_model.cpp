@@ -199,6 +199,7 @@ GruModel pack_gru(Stream& stream, std::span<const GruWeights> weights, const Gru
   Program program{"gru/pack.cl"};
   program.define({{"OPERAND_TYPE", options.type},
                   {"B_K_MAJOR", traits.packs_k_major},
+                  {"B_IN_PANELS", traits.packs_panels},
                   {"STRIP", traits.strip},
                   {"STRIP_INTERLEAVED", traits.strip_interleaved}});
   Submission submission(stream.state(), {.wait = call.wait, .done = &model.packed()});

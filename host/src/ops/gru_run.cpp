@@ -299,6 +299,7 @@ void multiply(const GruRun& run, const View& a, const View& b, const View& d, In
   GemmProblem problem = problem_of(product, true);
   problem.rows = typical_rows;
   problem.may_split = false;
+  problem.operands.b_in_panels = traits_of(run.problem.packed_for).packs_panels;
   const Call call{.prefer = {.backend = run.forced_backend}, .action = run.action};
   enqueue_gemm(run.submission, product, problem.operands, choose(run.submission.stream(), call, problem), true);
 }

@@ -84,7 +84,7 @@ void TiledRecurrence::enqueue(Pass pass) const {
   const bool resident = config.strategy == Strategy::resident;
   Program program = tile_program(resident ? "gru/wavefront.cl" : "gru/cell.cl", config, operands, device);
   define_gates(program, run_, traits.run);
-  program.define({{"WHOLE_SEQUENCE", config.strategy == Strategy::sequence}});
+  program.define({{"WHOLE_SEQUENCE", config.strategy == Strategy::sequence}, {"PROJECTED", config.project_input}});
   Kernel& kernel = run_.submission.stream().kernel(program, resident ? "wavefront" : "cell");
 
   const int directions = run_.problem.directions;

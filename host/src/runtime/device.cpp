@@ -50,7 +50,7 @@ void read_extensions(const cl::Device& device, DeviceInfo& info) {
     info.nvidia_sm = static_cast<int>(10 * query<cl_uint>(device, nvidia_capability_major) +
                                       query<cl_uint>(device, nvidia_capability_minor));
     info.sub_group_sizes = {static_cast<int>(query<cl_uint>(device, nvidia_warp_size))};
-    if (is_hopper(info)) info.local_memory_bytes = hopper_local_memory_bytes;
+    info.local_memory_bytes = usable_local_memory_bytes(info);
   }
   if (has("cl_amd_device_attribute_query") && info.is_gpu) {
     info.sub_group_sizes = {static_cast<int>(query<cl_uint>(device, amd_wavefront_width))};

@@ -17,6 +17,11 @@ constexpr Index tensor_map_bytes = 128;
 
 inline bool is_hopper(const DeviceInfo& device) { return device.nvidia_sm == 90; }
 
+/// Hopper takes more than its driver reports. Other generations that do are left at the reported figure.
+inline Index usable_local_memory_bytes(const DeviceInfo& reported) {
+  return is_hopper(reported) ? hopper_local_memory_bytes : reported.local_memory_bytes;
+}
+
 /// The operands of a tile product.
 struct Operands {
   DataType type = DataType::f32;
@@ -28,14 +33,22 @@ struct Operands {
   bool paired = false;    ///< B's columns, for swiglu.
   bool listed = false;    ///< Each tile may have operands of its own.
   bool gated = false;     ///< B's columns are a GRU's three gates.
+  bool b_in_panels = false;  ///< B is a GRU's weights, packed by a back end with `packs_panels`.
 };
 
-/// What one compute unit achieves with one configuration.
+/// What one core achieves with one configuration.
 struct Speed {
   double flops_per_ns;
   double tile_ns;       ///< Before the first product and after the last.
   double block_ns;      ///< The least that one work-group spends on a block, however idle the device.
   int work_groups = 1;  ///< That fit at once, as far as registers go.
+};
+
+struct TileWork {
+  double tiles;
+  double depth;
+  double fill = 1;  ///< The share of a tile's rows that whole sub-groups multiply.
+  double rows = 1;  ///< That exist, in the mean tile.
 };
 
 struct BackendTraits {
@@ -48,6 +61,8 @@ struct BackendTraits {
   bool is_vendors;         ///< It must pass the known-answer test.
   bool orders_work_groups = false;
   bool takes_many_tiles = false;
+  bool packs_panels = false;    ///< A GRU's weights lie as [strip][k][column], which no other back end reads.
+  bool projects_input = false;  ///< Its fused GRU tiles are also offered behind a GEMM of the input.
   /// Runs what this one cannot, from the same packed weights.
   std::optional<Backend> helper{};
 
@@ -57,6 +72,8 @@ struct BackendTraits {
   std::vector<Config> (*tiles)(const Operands&, const DeviceInfo&);
   Index (*block_bytes)(const Config&, const Operands&);
   Speed (*speed)(const Config&, const Operands&, const DeviceInfo&);
+  /// If set, it replaces the estimate that `product_ns` makes from `speed`.
+  double (*product_ns)(const Config&, const Operands&, const DeviceInfo&, TileWork) = nullptr;
   /// Work-items beyond those that compute.
   int (*loading_items)(const Operands&) = [](const Operands&) { return 0; };
   void (*define)(Program&, const Config&, const Operands&, const DeviceInfo&) =
@@ -77,7 +94,10 @@ std::vector<Config> to_configs(Backend backend, int sub_group_size, std::initial
 
 inline int sub_groups(const Config& config) { return config.sub_groups_m * config.sub_groups_n * config.k_slices; }
 
-/// Floating-point operations that a compute unit's ordinary lanes can do in a nanosecond.
+/// The parts of a device that each run whole work-groups. They are its compute units, except on Intel's GPUs.
+int cores(const DeviceInfo& device);
+
+/// Floating-point operations that a core's ordinary lanes can do in a nanosecond.
 double vector_flops_per_ns(const DeviceInfo& device);
 
 // The rows of the table.
@@ -85,6 +105,7 @@ const BackendTraits& portable_traits();
 const BackendTraits& cpu_traits();
 const BackendTraits& nvidia_mma_traits();
 const BackendTraits& nvidia_wgmma_traits();
+const BackendTraits& intel_subgroup_traits();
 const BackendTraits& intel_xmx_traits();
 
 }  // namespace gatefold::detail

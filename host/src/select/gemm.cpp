@@ -23,7 +23,8 @@ double estimate_ns(const Config& config, const GemmProblem& problem, const Devic
   const double fill =
       pieces(problem.rows, problem.groups, config.tile_m / config.sub_groups_m) / config.sub_groups_m / row_tiles;
   const TileWork work{std::max(row_tiles * column_tiles, 1.0) * config.k_splits,
-                      static_cast<double>(problem.depth) / config.k_splits, std::min((1 + 3 * fill) / 4, 1.0)};
+                      static_cast<double>(problem.depth) / config.k_splits, std::min((1 + 3 * fill) / 4, 1.0),
+                      static_cast<double>(problem.rows) / row_tiles};
   const double splitting = config.k_splits > 1
                                ? 1500 + 0.03 * config.k_splits * config.tile_m * config.tile_n +
                                      work.tiles * config.tile_m * config.tile_n * 8 / memory_bytes_per_ns(device)
@@ -46,7 +47,8 @@ Request request_of(const GemmProblem& problem) {
   const Operands& operands = problem.operands;
   return {Operation::gemm,
           {static_cast<Index>(operands.type), operands.a_k_major, operands.b_k_major, operands.a_aligned,
-           operands.b_aligned, operands.gathered, operands.paired, operands.listed, problem.may_split},
+           operands.b_aligned, operands.gathered, operands.paired, operands.listed, problem.may_split,
+           operands.b_in_panels},
           {problem.groups, problem.rows, problem.columns, problem.depth}};
 }
 

@@ -35,16 +35,20 @@ double gemm_ns(const GruProblem& problem, const DeviceInfo& device, Index rows, 
 double tick_ns(const Config& config, const GruProblem& problem, const DeviceInfo& device, double cells) {
   const auto row_tiles = static_cast<double>(ceil_div(std::max<Index>(problem.batch, 1), config.tile_m));
   const auto unit_tiles = static_cast<double>(ceil_div(problem.hidden, config.tile_n / 3));
-  const double depth = static_cast<double>(round_up(problem.hidden, config.tile_k)) +
-                       std::ceil(mean_input(problem) / config.tile_k) * config.tile_k / problem.phases;
+  const double input = config.project_input != 0 ? 0 : mean_input(problem);
+  const int block = config.backend == Backend::cpu ? 1 : config.tile_k;  // The others multiply whole blocks.
+  const double depth =
+      static_cast<double>(round_up(problem.hidden, block)) + std::ceil(input / block) * block / problem.phases;
+  const double rows = static_cast<double>(problem.batch) / row_tiles;
   const Operands operands = cell_operands(problem);
   if (config.strategy == Strategy::sequence) {
-    return cells * unit_tiles * product_ns(config, operands, device, {row_tiles * problem.directions, depth});
+    return cells * unit_tiles * product_ns(config, operands, device, {row_tiles * problem.directions, depth, 1, rows});
   }
   // Weights that the cache cannot hold come from memory at every step.
   const double weight_bytes = cells * problem.directions * unit_tiles * config.tile_n * depth * size_of(problem.type);
-  return std::max(product_ns(config, operands, device, {cells * problem.directions * row_tiles * unit_tiles, depth}),
-                  weight_bytes > cache_bytes(device) ? weight_bytes / memory_bytes_per_ns(device) : 0);
+  return std::max(
+      product_ns(config, operands, device, {cells * problem.directions * row_tiles * unit_tiles, depth, 1, rows}),
+      weight_bytes > cache_bytes(device) ? weight_bytes / memory_bytes_per_ns(device) : 0);
 }
 
 double tiled_ns(const Config& config, const GruProblem& problem, const DeviceInfo& device) {
@@ -62,13 +66,19 @@ double tiled_ns(const Config& config, const GruProblem& problem, const DeviceInf
   return launch_ns(device) + passes * (launch_ns(device) + diagonals * problem.phases * (tick + between));
 }
 
-void add_tiled(std::vector<Candidate>& found, Backend backend, const GruProblem& problem, const DeviceInfo& device) {
+void add_tiled(std::vector<Candidate>& found, Backend backend, const GruProblem& problem, const DeviceInfo& device,
+               double projection_ns) {
   for (Config config : fitting_tiles(backend, cell_operands(problem), device)) {
     config.overlap_layers = 1;
     const Strategy one_launch = traits_of(backend).takes_many_tiles ? Strategy::resident : Strategy::sequence;
     for (const Strategy strategy : {Strategy::cell, one_launch}) {
       config.strategy = strategy;
       found.push_back({config, tiled_ns(config, problem, device)});
+      if (!traits_of(backend).projects_input) continue;
+      Config projected = config;
+      projected.project_input = 1;
+      projected.overlap_layers = 0;
+      found.push_back({projected, tiled_ns(projected, problem, device) + projection_ns});
     }
   }
 }
@@ -84,7 +94,8 @@ Operands cell_operands(const GruProblem& problem) {
           .b_k_major = traits_of(problem.packed_for).packs_k_major,
           .a_aligned = true,
           .b_aligned = true,
-          .gated = true};
+          .gated = true,
+          .b_in_panels = traits_of(problem.packed_for).packs_panels};
 }
 
 double step_ns(const Config& config, const GruProblem& problem, const DeviceInfo& device) {
@@ -117,7 +128,7 @@ std::vector<Candidate> candidates(const GruProblem& problem, const DeviceInfo& d
   std::vector<Candidate> found;
   for (const Backend backend : all_backends) {
     if (!shares_packing(backend, problem.packed_for) || !traits_of(backend).lacks(device).empty()) continue;
-    add_tiled(found, backend, problem, device);
+    add_tiled(found, backend, problem, device, projection_ns);
     found.push_back(
         {{.backend = backend, .strategy = Strategy::unfused, .project_input = 1},
          launch_ns(device) + projection_ns + cells * static_cast<double>(steps) * problem.phases * unfused_tick_ns});

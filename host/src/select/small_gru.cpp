@@ -18,7 +18,7 @@ std::vector<Config> small_configs(Backend backend, const GruProblem& problem, co
   // Each column of the weights takes three registers. NVIDIA gives a work-item 255, and others about half that.
   const int most_columns = device.nvidia_sm > 0 ? 64 : 32;
   const int input = widest_input(problem);
-  if (problem.hidden + input > most_columns) return {};
+  if (problem.hidden + input > most_columns || traits_of(backend).packs_panels) return {};
   // The registers that hold fetched input bound the steps.
   constexpr int most_fetched = 16;
   const int steps = std::clamp(most_fetched * problem.hidden / input, 1, 16);
@@ -48,7 +48,7 @@ double small_step_ns(const Config& config, const GruProblem& problem, const Devi
       3.5 * (problem.hidden + widest_input(problem)) + (problem.type == DataType::f32 ? 70 : 45);
   const double warp_ns = instructions * 2 * lanes / vector_flops_per_ns(device);
   const double latency = (device.is_gpu ? 60 + 5 * warps : 0) * problem.phases + (device.is_gpu ? 6 : 1) * warp_ns;
-  return std::max(latency, std::ceil(work_groups / device.compute_units) * warps * warp_ns * (device.is_gpu ? 1.5 : 8));
+  return std::max(latency, std::ceil(work_groups / cores(device)) * warps * warp_ns * (device.is_gpu ? 1.5 : 8));
 }
 
 }  // namespace gatefold::detail

@@ -25,7 +25,7 @@ int occupancy(const Config& config, const Operands& operands, const DeviceInfo& 
 
 std::vector<Config> fitting_tiles(Backend backend, const Operands& operands, const DeviceInfo& device) {
   const BackendTraits& traits = traits_of(backend);
-  if (!traits.lacks(device).empty()) return {};
+  if (!traits.lacks(device).empty() || (operands.b_in_panels && !traits.packs_panels)) return {};
   std::vector<Config> configs = traits.tiles(operands, device);
   std::erase_if(configs, [&](const Config& config) {
     return work_group_size(config, operands) > device.max_work_group_size ||
@@ -36,13 +36,14 @@ std::vector<Config> fitting_tiles(Backend backend, const Operands& operands, con
 }
 
 double product_ns(const Config& config, const Operands& operands, const DeviceInfo& device, TileWork work) {
+  if (const auto own = traits_of(config.backend).product_ns) return own(config, operands, device, work);
   const Speed speed = traits_of(config.backend).speed(config, operands, device);
-  const double unit_tiles = std::ceil(work.tiles / device.compute_units);
+  const double unit_tiles = std::ceil(work.tiles / cores(device));
   const double together = std::min<double>(occupancy(config, operands, device), unit_tiles);
   const double blocks = std::ceil(work.depth / config.tile_k);
 
   // A unit alone draws nearly twice the cache bandwidth that it gets when all do.
-  const double busy = std::min(work.tiles / device.compute_units, 1.0);
+  const double busy = std::min(work.tiles / cores(device), 1.0);
   const double bytes_per_ns = vector_flops_per_ns(device) * (device.is_gpu ? std::min(0.15, 0.1 / busy) : 0.25);
   const double rows = config.tile_m * work.fill;
   const double multiplying = 2.0 * rows * config.tile_n * config.tile_k / speed.flops_per_ns;

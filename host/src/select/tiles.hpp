@@ -14,12 +14,6 @@ int occupancy(const Config& config, const Operands& operands, const DeviceInfo& 
 /// A back end's tiles that suit the operands and fit the device. None if the device lacks the back end.
 std::vector<Config> fitting_tiles(Backend backend, const Operands& operands, const DeviceInfo& device);
 
-struct TileWork {
-  double tiles;
-  double depth;
-  double fill = 1;  ///< The share of a tile's rows that is multiplied.
-};
-
 /// The time of one launch on the device, without the launch itself.
 double product_ns(const Config& config, const Operands& operands, const DeviceInfo& device, TileWork work);
 
@@ -28,9 +22,9 @@ inline double launch_ns(const DeviceInfo& device) { return device.is_gpu ? 3000 
 
 /// Guesses from a device's size, since drivers report neither.
 inline double memory_bytes_per_ns(const DeviceInfo& device) {
-  return 0.045 * vector_flops_per_ns(device) * device.compute_units;
+  return 0.045 * vector_flops_per_ns(device) * cores(device);
 }
-inline double cache_bytes(const DeviceInfo& device) { return device.compute_units * (device.is_gpu ? 250e3 : 8e6); }
+inline double cache_bytes(const DeviceInfo& device) { return cores(device) * (device.is_gpu ? 250e3 : 8e6); }
 
 /// The macros of kernels/common/sub_groups.cl, and the operand type.
 void define_division(Program& program, const Config& config, DataType type);

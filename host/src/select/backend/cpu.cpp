@@ -1,6 +1,6 @@
 // kernels/backend/cpu.cl
 
-#include <algorithm>
+#include <cmath>
 
 #include "select/backends.hpp"
 
@@ -11,12 +11,14 @@ constexpr int run = 16;
 
 std::string_view lacks(const DeviceInfo& device) { return device.is_gpu ? "the device is not a CPU" : ""; }
 
-std::vector<Config> tiles(const Operands& operands, const DeviceInfo& /*device*/) {
+std::vector<Config> tiles(const Operands& operands, const DeviceInfo& device) {
+  const auto shape = [](int rows, int columns, int depth) { return TileShape{rows, columns, depth, 1, 1, 1, 1}; };
   if (operands.gated) {
-    return to_configs(Backend::cpu, 1,
-                      {{128, 48, 128, 1, 1, 1, 1}, {32, 48, 128, 1, 1, 1, 1}, {8, 48, 64, 1, 1, 1, 1}, {1, 48, 64, 1, 1, 1, 1}});
+    return to_configs(Backend::cpu, 1, {shape(128, 48, 128), shape(32, 48, 128), shape(8, 48, 128), shape(1, 48, 128)});
   }
-  return to_configs(Backend::cpu, 1, {{192, 64, 96, 1, 1, 1, 1}, {48, 64, 96, 1, 1, 1, 1}, {6, 64, 64, 1, 1, 1, 1}});
+  // Some runtimes allow only 32 KB of local memory.
+  const int depth = device.local_memory_bytes >= 128 * kibibyte ? 256 : 96;
+  return to_configs(Backend::cpu, 1, {shape(384, 64, depth), shape(96, 64, depth), shape(12, 64, depth)});
 }
 
 // AVX-512 has 32 registers of a run each; AVX2 and NEON hold 8 runs.
@@ -27,14 +29,24 @@ Index block_bytes(const Config& config, const Operands& /*operands*/) {
   return Index{4} * config.tile_k * (config.tile_n + most_register_rows);
 }
 
-Speed speed(const Config& config, const Operands& /*operands*/, const DeviceInfo& device) {
-  // Packing a block of B takes as long as multiplying it by this many rows.
-  constexpr double packing_rows = 8;
-  return {vector_flops_per_ns(device) * config.tile_m / (config.tile_m + packing_rows), 0.2 * config.tile_m * config.tile_n, 0};
+Speed speed(const Config& /*config*/, const Operands& /*operands*/, const DeviceInfo& device) {
+  return {vector_flops_per_ns(device), 0, 0};
 }
 
-void define(Program& program, const Config& /*config*/, const Operands& /*operands*/, const DeviceInfo& device) {
-  program.define({{"REGISTER_RUNS", register_runs(device)}});
+// Unlike a GPU's, this tile spends nothing on rows that do not exist, and cannot pack while it multiplies.
+double product_ns(const Config& config, const Operands& operands, const DeviceInfo& device, TileWork work) {
+  // Each cost is given as the rows, or the depth, that could be multiplied in that time.
+  const double streaming_rows = 0.8 * size_of(operands.type);
+  const double packing_rows = operands.b_in_panels ? 0 : 8;
+  const double finishing_depth = operands.gated ? 32 : 8;
+  constexpr double clearing_depth = 2;
+  const double column_products = work.depth * (std::hypot(work.rows, streaming_rows) + packing_rows) +
+                                 finishing_depth * work.rows + clearing_depth * config.tile_m;
+  return std::ceil(work.tiles / cores(device)) * 2 * config.tile_n * column_products / vector_flops_per_ns(device);
+}
+
+void define(Program& program, const Config& /*config*/, const Operands& operands, const DeviceInfo& device) {
+  program.define({{"REGISTER_RUNS", register_runs(device)}, {"B_IN_PANELS", operands.b_in_panels}});
 }
 
 }  // namespace
@@ -47,10 +59,13 @@ const BackendTraits& cpu_traits() {
                                         .strip_interleaved = false,
                                         .packs_k_major = false,
                                         .is_vendors = false,
+                                        .packs_panels = true,
+                                        .projects_input = true,
                                         .lacks = lacks,
                                         .tiles = tiles,
                                         .block_bytes = block_bytes,
                                         .speed = speed,
+                                        .product_ns = product_ns,
                                         .define = define};
   return traits;
 }
