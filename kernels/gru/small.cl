@@ -158,5 +158,6 @@ kernel __attribute__((reqd_work_group_size(WORK_GROUP_SIZE, 1, 1))) void small(G
       y_at += onward * pass.y.matrix_stride;
     }
   }
+  barrier(CLK_GLOBAL_MEM_FENCE);  // h_n may be h0, which neighbours have read too.
   if (owner.real) store_h_n(&gru, owner.cell, owner.row, owner.unit, 1, state);
 }
