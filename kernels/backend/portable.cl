@@ -20,9 +20,10 @@
 #define PITCH(lines) ((lines) + RUN)
 #define ITEM_PIECES(lines) CEIL_DIV(BLOCK_PIECES(lines), COMPUTING_ITEMS)
 
+// The larger comes first, since Oclgrind 21.10 holds every member of a union around this to the first array's bounds.
 typedef struct {
-  Run a[STAGES][TILE_K * PITCH(TILE_M) / RUN];
   Run b[STAGES][TILE_K * PITCH(TILE_N) / RUN];
+  Run a[STAGES][TILE_K * PITCH(TILE_M) / RUN];
 } TileMemory;
 
 #include "backend/one_role.cl"
