@@ -10,6 +10,8 @@ namespace {
 
 // Ticks are counted in 32 bits, with room for a wavefront's lag.
 constexpr Index max_steps = Index{1} << 29;
+// The bytes of so many rows of the widest layer still fit in 64 bits.
+constexpr Index max_rows = Index{1} << 36;
 
 void check_state(Checker& checker, const char* name, const View& state, const GruModel& model, Index rows) {
   checker.shape(name, state, {model.packing.cells, rows, model.problem.hidden});
@@ -22,6 +24,9 @@ void check_sequence(Checker& checker, const GruModel& model, const GruSequence& 
   const Index steps = sequence.x.sizes[0];
   const Index batch = sequence.x.sizes[1];
   if (steps > max_steps) checker.fail("x", "has {} steps, more than {}", steps, max_steps);
+  if (steps * batch > max_rows) {
+    checker.fail("x", "has {} steps of {} rows; their product may be at most {}", steps, batch, max_rows);
+  }
   checker.type("x", sequence.x, {model.options.type});
   checker.unit_last_stride("x", sequence.x);
   checker.reads("x", sequence.x);
