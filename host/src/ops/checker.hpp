@@ -2,6 +2,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <span>
 #include <vector>
 
 #include "refuse.hpp"
@@ -75,10 +76,13 @@ class Checker {
     const View* view;
     Name name;
     bool written;
+    Index low = 0, high = 0;  ///< Its interval in the current round of `check_apart`.
   };
 
   const BufferFacts& facts_of(const Name& name, cl_mem buffer);
   void add(const Name& name, const View& view, bool written);
+  void check_apart(std::span<Extent> extents, int round) const;
+  void compare_all(std::span<Extent> extents) const;
 
   const char* operation_;
   cl_context context_;
