@@ -8,6 +8,7 @@ namespace gatefold {
 namespace {
 
 void require_axis(const View& view, int axis) {
+  if (view.rank > View::max_rank) detail::refuse("view: it has {} axes, more than {}", view.rank, View::max_rank);
   if (axis < 0 || axis >= view.rank) detail::refuse("view: axis is {}, outside a rank of {}", axis, view.rank);
 }
 
@@ -37,7 +38,7 @@ View::View(Memory memory, DataType element_type, std::initializer_list<std::int6
 
 std::int64_t View::elements() const {
   std::int64_t count = present() ? 1 : 0;
-  for (int axis = 0; axis < rank; ++axis) count = wrapping_product(count, sizes[axis]);
+  for (int axis = 0; axis < std::min(rank, max_rank); ++axis) count = wrapping_product(count, sizes[axis]);
   return count;
 }
 
@@ -56,7 +57,11 @@ View View::sliced(int axis, std::int64_t first, std::int64_t count) const {
     detail::refuse("view: {} positions from {} on lie outside axis {}, of size {}", count, first, axis, sizes[axis]);
   }
   View result = *this;
-  result.offset += wrapping_product(first, strides[axis]);
+  // An offset that wrapped could land inside the buffer, and this one cannot.
+  std::int64_t step = 0;
+  if (__builtin_mul_overflow(first, strides[axis], &step) || __builtin_add_overflow(offset, step, &result.offset)) {
+    result.offset = INT64_MAX;
+  }
   result.sizes[axis] = count;
   return result;
 }
