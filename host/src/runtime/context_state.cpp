@@ -1,6 +1,7 @@
 #include "runtime/context_state.hpp"
 
 #include <charconv>
+#include <cstdio>
 
 #include "gatefold/tuning.hpp"
 #include "refuse.hpp"
@@ -51,6 +52,19 @@ void dump_source(const std::string& name, const std::string& source) {
   }
 }
 
+// The bindings' own build() asks for the log too, and then reports that query's failure in place of the build's.
+void build_for(const cl::Device& device, const cl::Program& program) {
+  check(clBuildProgram(program.get(), 1, &device(), build_options, nullptr, nullptr), "clBuildProgram");
+}
+
+std::string build_log(const cl::Device& device, const cl::Program& program) {
+  try {
+    return program.getBuildInfo<CL_PROGRAM_BUILD_LOG>(device);
+  } catch (const cl::Error&) {
+    return "The driver has no log of it.";
+  }
+}
+
 }  // namespace
 
 ContextState::ContextState(cl::Context context, cl::Device device)
@@ -76,8 +90,9 @@ cl::Buffer ContextState::allocate(Index bytes, std::string_view what) {
     refuse("{} would take {} bytes, more than the device's largest allocation ({})", what, bytes,
            info_.max_allocation_bytes);
   }
+  cl::Buffer buffer(context_, CL_MEM_READ_WRITE, static_cast<std::size_t>(bytes));
   ++allocations_;
-  return {context_, CL_MEM_READ_WRITE, static_cast<std::size_t>(bytes)};
+  return buffer;
 }
 
 std::string ContextState::probe_result(Backend backend, const std::function<std::string()>& test) {
@@ -85,7 +100,8 @@ std::string ContextState::probe_result(Backend backend, const std::function<std:
 }
 
 void ContextState::log(std::string_view message) const {
-  if (logs_) fmt::print(stderr, "gatefold: {}\n", message);
+  // Unlike fmt::print, this does not throw when the host has closed standard error.
+  if (logs_) std::fputs(fmt::format("gatefold: {}\n", message).c_str(), stderr);
 }
 
 std::optional<cl::Program> ContextState::load_cached(const std::string& key) {
@@ -93,10 +109,21 @@ std::optional<cl::Program> ContextState::load_cached(const std::string& key) {
   if (!binary) return std::nullopt;
   try {
     const cl::Program loaded(context_, {device_}, {{binary->begin(), binary->end()}});
-    loaded.build({device_}, build_options);
+    build_for(device_, loaded);
     return loaded;
   } catch (const cl::Error&) {
     return std::nullopt;  // The driver no longer takes it, so it is compiled and replaced.
+  }
+}
+
+void ContextState::store_cached(const std::string& key, const cl::Program& built) {
+  try {
+    // A context may have other devices, for which nothing was built.
+    for (const auto& binary : built.getInfo<CL_PROGRAM_BINARIES>()) {
+      if (!binary.empty()) disk_cache_.store(key, std::string(binary.begin(), binary.end()));
+    }
+  } catch (const cl::Error&) {
+    return;  // The driver gives no binary, so the next process compiles again.
   }
 }
 
@@ -116,19 +143,13 @@ cl::Program ContextState::build(const Program& wanted) {
 
   cl::Program built(context_, source);
   try {
-    built.build({device_}, build_options);
+    build_for(device_, built);
   } catch (const cl::Error& error) {
-    throw DeviceError(
-        fmt::format("program {}: {}\n{}", name, describe(error), built.getBuildInfo<CL_PROGRAM_BUILD_LOG>(device_)));
+    throw DeviceError(fmt::format("program {}: {}\n{}", name, describe(error), build_log(device_, built)));
   }
   ++programs_compiled_;
   log(fmt::format("program {}: compiled", name));
-  if (disk_cache_.enabled()) {
-    // A context may have other devices, for which nothing was built.
-    for (const auto& binary : built.getInfo<CL_PROGRAM_BINARIES>()) {
-      if (!binary.empty()) disk_cache_.store(key, std::string(binary.begin(), binary.end()));
-    }
-  }
+  if (disk_cache_.enabled()) store_cached(key, built);
   return built;
 }
 

@@ -63,6 +63,7 @@ class ContextState {
 
   cl::Program build(const Program& wanted);
   std::optional<cl::Program> load_cached(const std::string& key);
+  void store_cached(const std::string& key, const cl::Program& built);
 
   cl::Context context_;
   cl::Device device_;

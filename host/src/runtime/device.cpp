@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <exception>
 #include <mutex>
 #include <tuple>
 
@@ -22,6 +23,9 @@ constexpr cl_device_info amd_wavefront_width = 0x4043;
 constexpr cl_device_info intel_sub_group_sizes = 0x4108;
 constexpr cl_device_info intel_feature_capabilities = 0x4256;
 constexpr cl_bitfield intel_feature_dpas = 2;
+
+// What the ICD loader answers when no driver is installed.
+constexpr cl_int platform_not_found = -1001;
 
 template <class Value>
 Value query(const cl::Device& device, cl_device_info name) {
@@ -63,6 +67,16 @@ void read_extensions(const cl::Device& device, DeviceInfo& info) {
                      (!has("cl_intel_device_attribute_query") ||
                       (query<cl_bitfield>(device, intel_feature_capabilities) & intel_feature_dpas) != 0);
   }
+}
+
+void add_devices(const cl::Platform& platform, std::vector<DeviceInfo>& found) {
+  cl_uint count = 0;
+  const cl_int status = clGetDeviceIDs(platform(), CL_DEVICE_TYPE_ALL, 0, nullptr, &count);
+  if (status == CL_DEVICE_NOT_FOUND) return;
+  check(status, "clGetDeviceIDs");
+  std::vector<cl::Device> devices;
+  platform.getDevices(CL_DEVICE_TYPE_ALL, &devices);
+  for (const cl::Device& device : devices) found.push_back(read_device_info(device));
 }
 
 std::string lower_case(std::string_view text) {
@@ -114,16 +128,21 @@ std::vector<DeviceInfo> list_devices() {
   return detail::translating_errors([] {
     std::vector<DeviceInfo> found;
     cl_uint platform_count = 0;
-    if (clGetPlatformIDs(0, nullptr, &platform_count) != CL_SUCCESS || platform_count == 0) return found;
+    const cl_int status = clGetPlatformIDs(0, nullptr, &platform_count);
+    if (status == detail::platform_not_found || (status == CL_SUCCESS && platform_count == 0)) return found;
+    detail::check(status, "clGetPlatformIDs");
     std::vector<cl::Platform> platforms;
     cl::Platform::get(&platforms);
+    // One broken driver must not hide the devices of another.
+    std::exception_ptr failure;
     for (const cl::Platform& platform : platforms) {
-      cl_uint device_count = 0;
-      if (clGetDeviceIDs(platform(), CL_DEVICE_TYPE_ALL, 0, nullptr, &device_count) != CL_SUCCESS) continue;
-      std::vector<cl::Device> devices;
-      platform.getDevices(CL_DEVICE_TYPE_ALL, &devices);
-      for (const cl::Device& device : devices) found.push_back(detail::read_device_info(device));
+      try {
+        detail::add_devices(platform, found);
+      } catch (const cl::Error&) {
+        failure = std::current_exception();
+      }
     }
+    if (found.empty() && failure) std::rethrow_exception(failure);
     return found;
   });
 }

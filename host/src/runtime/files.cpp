@@ -33,9 +33,12 @@ void replace_file(const fs::path& path, std::string_view contents) {
   file.write(contents.data(), static_cast<std::streamsize>(contents.size()));
   file.close();
   std::error_code error(file ? 0 : (errno != 0 ? errno : EIO), std::generic_category());
+  std::error_code ignored;
+  if (const fs::file_status old = fs::status(target, ignored); fs::is_regular_file(old)) {
+    fs::permissions(draft, old.permissions(), ignored);
+  }
   if (!error) fs::rename(draft, target, error);
   if (error) {
-    std::error_code ignored;
     fs::remove(draft, ignored);
     throw fs::filesystem_error("cannot write", path, error);
   }

@@ -13,7 +13,8 @@ namespace gatefold::detail {
 /// Nothing if it is not a regular file of at most `max_bytes`, or cannot be read.
 std::optional<std::string> read_file(const std::filesystem::path& path, Index max_bytes);
 
-/// Readers see the old contents or the new, never a part. Makes missing folders, and throws `filesystem_error`.
+/// Readers see the old contents or the new, never a part. Keeps the permissions and makes missing folders. Throws
+/// `filesystem_error`.
 void replace_file(const std::filesystem::path& path, std::string_view contents);
 
 }  // namespace gatefold::detail

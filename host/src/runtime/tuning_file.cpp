@@ -18,7 +18,8 @@ using detail::refuse;
 
 constexpr int format_version = 1;
 constexpr detail::Index max_file_bytes = 16 * detail::mebibyte;
-constexpr int max_depth = 8;
+constexpr std::size_t max_depth = 8;
+constexpr int max_keys = 64;
 
 // Excludes other writers by making a folder, which is atomic on every system.
 class WriterLock {
@@ -58,6 +59,28 @@ TuningEntry to_entry(const Json& entry) {
           entry.at("config").get<std::string>()};
 }
 
+// Writing a document recurses into it, and parsing compares each key with all before it in its object. The parser's
+// own callback cannot set these bounds, since it makes long arrays quadratic.
+void check_structure(const fs::path& path, std::string_view text) {
+  std::vector<int> keys;  // For each open bracket.
+  bool in_string = false;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char letter = text[at];
+    if (letter == '"') {
+      in_string = !in_string;
+    } else if (in_string) {
+      if (letter == '\\') ++at;
+    } else if (letter == '{' || letter == '[') {
+      keys.push_back(0);
+      if (keys.size() > max_depth) refuse("tuning file {}: it is nested deeper than {}", path.string(), max_depth);
+    } else if (!keys.empty() && (letter == '}' || letter == ']')) {
+      keys.pop_back();
+    } else if (!keys.empty() && letter == ':' && ++keys.back() > max_keys) {
+      refuse("tuning file {}: an object has more than {} keys", path.string(), max_keys);
+    }
+  }
+}
+
 // The checked document, with any keys that we do not know.
 Json read_document(const fs::path& path) {
   std::error_code ignored;
@@ -69,11 +92,9 @@ Json read_document(const fs::path& path) {
   if (text->starts_with("\xFF\xFE") || text->starts_with("\xFE\xFF")) {
     refuse("tuning file {}: it is UTF-16; save it as UTF-8", path.string());
   }
+  check_structure(path, *text);
   try {
-    Json document = Json::parse(*text, [&](int depth, Json::parse_event_t, Json&) {
-      if (depth > max_depth) refuse("tuning file {}: it is nested deeper than {}", path.string(), max_depth);
-      return true;
-    });
+    Json document = Json::parse(*text);
     if (document.at("format") != format_version) {
       refuse("tuning file {}: its format is {}, and this release reads {}", path.string(), document["format"].dump(),
              format_version);
@@ -115,7 +136,11 @@ void store_tuning(const fs::path& path, const TuningEntry& entry) {
     if (!replaced) {
       entries.push_back({{"device", entry.device}, {"shape_class", entry.shape_class}, {"config", entry.config}});
     }
-    detail::replace_file(path, document.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
+    const std::string text = document.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+    if (std::ssize(text) > max_file_bytes) {
+      refuse("tuning file {}: it would grow past {} bytes", path.string(), max_file_bytes);
+    }
+    detail::replace_file(path, text);
   } catch (const fs::filesystem_error& error) {
     refuse("tuning file {}: {}", path.string(), error.code().message());
   }
