@@ -14,9 +14,17 @@ if(NOT TARGET Catch2::Catch2WithMain) # Optional before version 3.
 endif()
 target_link_libraries(gatefold_catch INTERFACE Catch2::Catch2WithMain)
 
-file(GLOB sources CONFIGURE_DEPENDS *_test.cpp support/*.cpp)
+add_library(gatefold_test_process STATIC process/process.cpp)
+target_include_directories(gatefold_test_process PUBLIC .)
+target_compile_features(gatefold_test_process PUBLIC cxx_std_20)
+
+file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(gatefold_test_support STATIC ${sources})
+target_link_libraries(gatefold_test_support PUBLIC gatefold_reference gatefold_catch Threads::Threads)
+
+file(GLOB sources CONFIGURE_DEPENDS *_test.cpp)
 add_executable(gatefold_tests ${sources})
-target_link_libraries(gatefold_tests PRIVATE gatefold_reference gatefold_catch Threads::Threads)
+target_link_libraries(gatefold_tests PRIVATE gatefold_test_support)
 
 # Every test case belongs to exactly one of these.
 add_test(NAME gru COMMAND gatefold_tests "[gru]")
@@ -26,6 +34,7 @@ set_tests_properties(gru gemm other PROPERTIES ENVIRONMENT GATEFOLD_TUNING_FILE=
 
 add_subdirectory(docs)
 add_subdirectory(packaging)
+add_subdirectory(safety)
 if(GATEFOLD_BUILD_TOOLS)
   add_subdirectory(cli)
 endif()

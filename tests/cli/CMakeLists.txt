@@ -4,7 +4,8 @@ add_executable(gatefold_cli_tests command_test.cpp problems_test.cpp run_test.cp
 set_target_properties(gatefold_cli_tests PROPERTIES UNITY_BUILD ON)
 target_compile_options(gatefold_cli_tests PRIVATE $<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-O0>)
 target_compile_definitions(gatefold_cli_tests PRIVATE GATEFOLD_COMMAND="$<TARGET_FILE:gatefold_cli>")
-target_link_libraries(gatefold_cli_tests PRIVATE gatefold_cli_commands gatefold_catch nlohmann_json::nlohmann_json)
+target_link_libraries(gatefold_cli_tests PRIVATE gatefold_cli_commands gatefold_catch gatefold_test_process
+                                                 nlohmann_json::nlohmann_json)
 add_dependencies(gatefold_cli_tests gatefold_cli)
 
 add_test(NAME command COMMAND gatefold_cli_tests)

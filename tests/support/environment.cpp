@@ -7,12 +7,13 @@
 namespace gatefold::test {
 
 const Context& shared_context() {
-  static const Context context = [] {
-    Context created;
-    std::cout << "Device: " << created.device().name << ", driver " << created.device().driver << std::endl;
+  // Never destroyed: Oclgrind 21.10 corrupts the heap when it is called from a static destructor.
+  static const Context* const context = [] {
+    const auto* created = new Context();
+    std::cout << "Device: " << created->device().name << ", driver " << created->device().driver << std::endl;
     return created;
   }();
-  return context;
+  return *context;
 }
 
 bool runs_resident() {

@@ -6,14 +6,6 @@
 #include "support/sum_tester.hpp"
 
 namespace gatefold::test {
-namespace {
-
-template <class Kind, class... Arguments>
-auto maker(Arguments... arguments) {
-  return [=](Stream& stream) { return std::make_unique<Kind>(stream, arguments...); };
-}
-
-}  // namespace
 
 std::vector<Sample> samples() {
   const GemmFormat format{.type = bf16, .placement = Placement::aligned, .c = Addend::in_place};

@@ -14,6 +14,11 @@ struct Sample {
   Preference prefer{};
 };
 
+template <class Kind, class... Arguments>
+decltype(Sample::make) maker(Arguments... arguments) {
+  return [=](Stream& stream) { return std::make_unique<Kind>(stream, arguments...); };
+}
+
 /// Each operation, and each GRU strategy that the device has. They favour several launches and scratch memory, and
 /// are aligned bf16 for the fastest load paths.
 std::vector<Sample> samples();

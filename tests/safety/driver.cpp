@@ -1,0 +1,135 @@
+#include "safety/driver.hpp"
+
+#include <dlfcn.h>
+
+#include <atomic>
+#include <map>
+#include <tuple>
+#include <type_traits>
+
+namespace gatefold::test {
+namespace {
+
+std::atomic<std::int64_t> references = 0;
+thread_local InjectedFailure* armed = nullptr;
+thread_local std::map<cl_device_info, std::string> answers;
+
+// Relaxed, since ordering the threads here would hide their races from ThreadSanitizer.
+void count_references(int change) { references.fetch_add(change, std::memory_order_relaxed); }
+
+template <class Result, class... Arguments>
+Result call_driver(const char* name, Arguments... arguments) {
+  return reinterpret_cast<Result(CL_API_CALL*)(Arguments...)>(dlsym(RTLD_NEXT, name))(arguments...);
+}
+
+/// A function that makes an object has its status last, and one that enqueues has its event there.
+template <class Result, class... Arguments>
+Result call_or_fail(const char* name, Arguments... arguments) {
+  const bool fails = armed != nullptr && armed->strikes(name);
+  [[maybe_unused]] auto last = std::get<sizeof...(Arguments) - 1>(std::tuple(arguments...));
+  if constexpr (std::is_pointer_v<Result>) {
+    if (fails && last != nullptr) *last = CL_OUT_OF_HOST_MEMORY;
+    const Result made = fails ? nullptr : call_driver<Result>(name, arguments...);
+    if (made != nullptr) count_references(1);
+    return made;
+  } else {
+    const cl_int status = fails ? CL_OUT_OF_HOST_MEMORY : call_driver<cl_int>(name, arguments...);
+    if constexpr (std::is_same_v<decltype(last), cl_event*>) {
+      if (status == CL_SUCCESS && last != nullptr) count_references(1);
+    }
+    return status;
+  }
+}
+
+}  // namespace
+
+std::int64_t held_references() { return references; }
+
+InjectedFailure::InjectedFailure(std::int64_t calls_before) : calls_before_(calls_before) { armed = this; }
+InjectedFailure::~InjectedFailure() { armed = nullptr; }
+
+bool InjectedFailure::strikes(const char* name) {
+  if (calls_before_-- != 0) return false;
+  function = name;
+  return true;
+}
+
+Disguise::Disguise(cl_device_info query, const void* answer, std::size_t bytes) : query_(query) {
+  answers[query].assign(static_cast<const char*>(answer), bytes);
+}
+
+Disguise::~Disguise() { answers.erase(query_); }
+
+// A function with C linkage is the same in every namespace, and the program's own comes before the loader's.
+extern "C" {
+
+#define COUNTED(Name, Handle, change)             \
+  cl_int CL_API_CALL Name(Handle handle) {        \
+    count_references(change);                     \
+    return call_driver<cl_int>(__func__, handle); \
+  }
+#define RETAIN_AND_RELEASE(Kind, Handle) COUNTED(clRetain##Kind, Handle, 1) COUNTED(clRelease##Kind, Handle, -1)
+
+RETAIN_AND_RELEASE(Context, cl_context)
+RETAIN_AND_RELEASE(CommandQueue, cl_command_queue)
+RETAIN_AND_RELEASE(MemObject, cl_mem)
+RETAIN_AND_RELEASE(Program, cl_program)
+RETAIN_AND_RELEASE(Kernel, cl_kernel)
+RETAIN_AND_RELEASE(Event, cl_event)
+
+#define FALLIBLE(Result, Name, parameters, ...) \
+  Result CL_API_CALL Name parameters { return call_or_fail<Result>(__func__, __VA_ARGS__); }
+#define QUERY(Name, Handle) FALLIBLE(cl_int, Name, (Handle a, cl_uint b, size_t c, void* d, size_t* e), a, b, c, d, e)
+#define EVENTS cl_uint count, const cl_event *wait, cl_event *done
+
+QUERY(clGetPlatformInfo, cl_platform_id)
+QUERY(clGetContextInfo, cl_context)
+QUERY(clGetCommandQueueInfo, cl_command_queue)
+QUERY(clGetMemObjectInfo, cl_mem)
+QUERY(clGetProgramInfo, cl_program)
+QUERY(clGetEventInfo, cl_event)
+
+// clang-format off
+FALLIBLE(cl_int, clGetPlatformIDs, (cl_uint a, cl_platform_id* b, cl_uint* c), a, b, c)
+FALLIBLE(cl_int, clGetDeviceIDs, (cl_platform_id a, cl_device_type b, cl_uint c, cl_device_id* d, cl_uint* e),
+         a, b, c, d, e)
+FALLIBLE(cl_context, clCreateContext, (const cl_context_properties* a, cl_uint b, const cl_device_id* c,
+         void(CL_CALLBACK* d)(const char*, const void*, size_t, void*), void* e, cl_int* f), a, b, c, d, e, f)
+FALLIBLE(cl_command_queue, clCreateCommandQueue,
+         (cl_context a, cl_device_id b, cl_command_queue_properties c, cl_int* d), a, b, c, d)
+FALLIBLE(cl_mem, clCreateBuffer, (cl_context a, cl_mem_flags b, size_t c, void* d, cl_int* e), a, b, c, d, e)
+FALLIBLE(cl_program, clCreateProgramWithSource, (cl_context a, cl_uint b, const char** c, const size_t* d, cl_int* e),
+         a, b, c, d, e)
+FALLIBLE(cl_program, clCreateProgramWithBinary, (cl_context a, cl_uint b, const cl_device_id* c, const size_t* d,
+         const unsigned char** e, cl_int* f, cl_int* g), a, b, c, d, e, f, g)
+FALLIBLE(cl_int, clBuildProgram, (cl_program a, cl_uint b, const cl_device_id* c, const char* d,
+         void(CL_CALLBACK* e)(cl_program, void*), void* f), a, b, c, d, e, f)
+FALLIBLE(cl_kernel, clCreateKernel, (cl_program a, const char* b, cl_int* c), a, b, c)
+FALLIBLE(cl_int, clSetKernelArg, (cl_kernel a, cl_uint b, size_t c, const void* d), a, b, c, d)
+FALLIBLE(cl_int, clEnqueueNDRangeKernel, (cl_command_queue a, cl_kernel b, cl_uint c, const size_t* d, const size_t* e,
+         const size_t* f, EVENTS), a, b, c, d, e, f, count, wait, done)
+FALLIBLE(cl_int, clEnqueueFillBuffer, (cl_command_queue a, cl_mem b, const void* c, size_t d, size_t e, size_t f,
+         EVENTS), a, b, c, d, e, f, count, wait, done)
+FALLIBLE(cl_int, clEnqueueReadBuffer, (cl_command_queue a, cl_mem b, cl_bool c, size_t d, size_t e, void* f, EVENTS),
+         a, b, c, d, e, f, count, wait, done)
+FALLIBLE(cl_int, clEnqueueWriteBuffer, (cl_command_queue a, cl_mem b, cl_bool c, size_t d, size_t e, const void* f,
+         EVENTS), a, b, c, d, e, f, count, wait, done)
+FALLIBLE(cl_int, clEnqueueMarkerWithWaitList, (cl_command_queue a, EVENTS), a, count, wait, done)
+FALLIBLE(cl_int, clSetEventCallback, (cl_event a, cl_int b, void(CL_CALLBACK* c)(cl_event, cl_int, void*), void* d),
+         a, b, c, d)
+FALLIBLE(cl_int, clWaitForEvents, (cl_uint a, const cl_event* b), a, b)
+FALLIBLE(cl_int, clFlush, (cl_command_queue a), a)
+FALLIBLE(cl_int, clFinish, (cl_command_queue a), a)
+// clang-format on
+
+cl_int CL_API_CALL clGetDeviceInfo(cl_device_id device, cl_device_info query, size_t room, void* value, size_t* bytes) {
+  const auto answer = answers.find(query);
+  if (answer == answers.end()) return call_or_fail<cl_int>(__func__, device, query, room, value, bytes);
+  if (value != nullptr) answer->second.copy(static_cast<char*>(value), room);
+  if (bytes != nullptr) *bytes = answer->second.size();
+  return CL_SUCCESS;
+}
+
+}  // extern "C"
+
+}  // namespace gatefold::test

@@ -1,0 +1,44 @@
+// A layer between this program and OpenCL, which counts references, fails calls and changes a device's answers.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "gatefold/opencl.h"
+
+namespace gatefold::test {
+
+/// References that this process made or retained, less those that it released.
+std::int64_t held_references();
+
+/// While it lives, one OpenCL call of this thread does not reach the driver, and gives `CL_OUT_OF_HOST_MEMORY`.
+/// Retaining and releasing never fail.
+class InjectedFailure {
+ public:
+  explicit InjectedFailure(std::int64_t calls_before);
+  InjectedFailure(const InjectedFailure&) = delete;
+  InjectedFailure& operator=(const InjectedFailure&) = delete;
+  ~InjectedFailure();
+
+  /// Counts a call, and says whether it is the one.
+  bool strikes(const char* name);
+
+  std::string function;  ///< Empty until the call is reached.
+
+ private:
+  std::int64_t calls_before_;
+};
+
+/// While it lives, `clGetDeviceInfo` gives this thread another answer to one query.
+class Disguise {
+ public:
+  Disguise(cl_device_info query, const void* answer, std::size_t bytes);
+  Disguise(const Disguise&) = delete;
+  Disguise& operator=(const Disguise&) = delete;
+  ~Disguise();
+
+ private:
+  cl_device_info query_;
+};
+
+}  // namespace gatefold::test
