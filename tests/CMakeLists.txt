@@ -32,6 +32,7 @@ add_test(NAME gemm COMMAND gatefold_tests "[gemm]~[gru]")
 add_test(NAME other COMMAND gatefold_tests "~[gru]~[gemm]")
 set_tests_properties(gru gemm other PROPERTIES ENVIRONMENT GATEFOLD_TUNING_FILE=${CMAKE_CURRENT_BINARY_DIR}/no-tuning.json)
 
+add_subdirectory(devices)
 add_subdirectory(docs)
 add_subdirectory(packaging)
 add_subdirectory(safety)

@@ -1,0 +1,26 @@
+# Tests for devices that the machine need not have. .ci/devices runs those that need Intel's runtime and compiler.
+
+target_sources(gatefold_tests PRIVATE tiles_test.cpp)
+
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  add_library(gatefold_interposer MODULE interposer.cpp)
+  target_include_directories(gatefold_interposer PRIVATE ${OpenCL_INCLUDE_DIRS})
+  target_link_libraries(gatefold_interposer PRIVATE ${CMAKE_DL_LIBS})
+endif()
+
+# The rest call the dispatcher directly, which a shared library does not export.
+if(BUILD_SHARED_LIBS)
+  message(STATUS "Skipping the selection tests on described devices: they need a static library")
+  return()
+endif()
+
+add_library(gatefold_described STATIC described.cpp)
+target_include_directories(gatefold_described PUBLIC ${PROJECT_SOURCE_DIR}/host/src ${PROJECT_SOURCE_DIR}/kernels)
+target_link_libraries(gatefold_described PUBLIC gatefold::gatefold)
+
+add_executable(gatefold_selection_tests selection_test.cpp)
+target_link_libraries(gatefold_selection_tests PRIVATE gatefold_described gatefold_catch)
+add_test(NAME selection COMMAND gatefold_selection_tests)
+
+add_executable(gatefold_intel_programs intel_programs.cpp)
+target_link_libraries(gatefold_intel_programs PRIVATE gatefold_described)

@@ -1,0 +1,31 @@
+// Devices as their drivers would describe them, for tests of the dispatcher that need no device.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "select/gemm.hpp"
+#include "select/gru.hpp"
+
+namespace gatefold::test {
+
+struct Described {
+  DeviceInfo info;
+  /// The back ends whose instructions it has, written out apart from the dispatcher's own rules. The last is its
+  /// fastest in 16 bits.
+  std::vector<Backend> backends;
+  std::string_view ocloc_name{};  ///< If Intel's offline compiler is to build for it.
+};
+
+const std::vector<Described>& described_devices();
+
+/// The configuration that the dispatcher ranks first.
+template <class Problem>
+Config first_choice(const Problem& problem, const DeviceInfo& device) {
+  return detail::ranked(candidates(problem, device)).at(0);
+}
+
+/// The back end for which a GRU of this type packs its weights.
+Backend packing_backend(DataType type, const DeviceInfo& device);
+
+}  // namespace gatefold::test

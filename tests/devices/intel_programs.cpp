@@ -1,0 +1,128 @@
+// Writes the programs that the dispatcher can pick on Intel's GPUs, for their offline compiler: FOLDER/DEVICE/NAME.cl.
+// Every tile comes in every type. The largest come in every layout; for the rest, layouts and options take turns.
+
+#include <filesystem>
+#include <fstream>
+#include <iostream>
+
+#include "described.hpp"
+#include "gatefold/activation.hpp"
+#include "runtime/source.hpp"
+#include "select/sum.hpp"
+
+namespace gatefold::test {
+namespace {
+
+using namespace detail;
+
+constexpr std::array types{DataType::f32, DataType::f16, DataType::bf16};
+
+void write(const std::filesystem::path& folder, const std::string& name, const Program& program) {
+  std::ofstream file(folder / (name + ".cl"));
+  file.exceptions(std::ios::failbit | std::ios::badbit);
+  file << expand_source(program);
+}
+
+std::string name_of(std::string_view operation, DataType type, const Config& config) {
+  return std::string(operation) + "," + std::string(to_string(type)) + "," + to_string(config);
+}
+
+void write_gemms(const std::filesystem::path& folder, const DeviceInfo& device) {
+  const std::vector<Operands> layouts{{.a_aligned = true, .b_aligned = true},
+                                      {.b_k_major = false, .a_aligned = true, .b_aligned = true},
+                                      {.a_aligned = true, .b_aligned = true, .gathered = true, .paired = true},
+                                      {.a_k_major = false, .listed = true}};
+  for (const DataType type : types) {
+    for (std::size_t layout = 0; layout < layouts.size(); ++layout) {
+      Operands operands = layouts[layout];
+      operands.type = type;
+      const std::vector<Config> configs = fitting_tiles(packing_backend(type, device), operands, device);
+      for (std::size_t tile = 0; tile < configs.size(); ++tile) {
+        // The first tiles have the most sums, and so the fewest registers to spare.
+        if (tile > 1 && layout != (tile + static_cast<std::size_t>(type)) % 2) continue;
+        const bool routed = operands.gathered;
+        Program program = tile_program("gemm/gemm.cl", configs[tile], operands, device);
+        program.define({{"OUTPUT_TYPE", type},
+                        {"BIAS_TYPE", type},
+                        {"OUTPUT_ALIGNED", operands.b_aligned},
+                        {"ACTIVATION", routed ? Activation::swiglu : Activation::none},
+                        {"LISTED", operands.listed},
+                        {"K_SPLIT", false},
+                        {"HAS_OFFSETS", !operands.listed},
+                        {"HAS_C", operands.listed},
+                        {"HAS_BIAS", routed},
+                        {"HAS_ROW_SCALE", routed},
+                        {"HAS_SCATTER", routed}});
+        write(folder, name_of("gemm" + std::to_string(layout), type, configs[tile]), program);
+      }
+    }
+  }
+}
+
+void write_grus(const std::filesystem::path& folder, const DeviceInfo& device) {
+  for (const DataType type : types) {
+    const GruProblem problem{.type = type, .packed_for = packing_backend(type, device)};
+    const Operands operands = cell_operands(problem);
+    int turn = static_cast<int>(type);
+    for (Config config : fitting_tiles(problem.packed_for, operands, device)) {
+      for (const Strategy strategy : {Strategy::cell, Strategy::sequence}) {
+        config.strategy = strategy;
+        config.project_input = turn % 3 == 2 ? 1 : 0;
+        Program program = tile_program("gru/cell.cl", config, operands, device);
+        program.define({{"STRIP_INTERLEAVED", false},
+                        {"OUTPUT_ALIGNED", turn % 3 == 0},
+                        {"HAS_ATTENTION", turn % 3 == 1},
+                        {"LINEAR_BEFORE_RESET", turn % 3 != 1},
+                        {"GATE_ACTIVATION", Activation::sigmoid},
+                        {"GATE_SLOPE", 0},
+                        {"ACTIVATION", Activation::tanh},
+                        {"SLOPE", 0},
+                        {"CLIP", 0},
+                        {"WHOLE_SEQUENCE", strategy == Strategy::sequence},
+                        {"PROJECTED", config.project_input}});
+        write(folder, name_of("gru", type, config), program);
+        ++turn;
+      }
+    }
+  }
+}
+
+// The longest launch, of mixed types, which is the largest sum kernel.
+void write_sum(const std::filesystem::path& folder, const DeviceInfo& device) {
+  const Config config = first_choice(SumProblem{DataType::f32, 300, 1 << 20}, device);
+  Program program{"sum/sum.cl"};
+  program.define({{"RUN", sum_run(device, false)},
+                  {"WORK_GROUP_SIZE", config.sub_group_size},
+                  {"ITEM_TURNS", config.tile_n / config.sub_group_size},
+                  {"FLAT", true},
+                  {"UNIT_STRIDE", true},
+                  {"ALIGNED", true},
+                  {"SPREAD", false},
+                  {"INPUT_TYPE", -1},
+                  {"OUTPUT_TYPE", DataType::f32},
+                  {"HAS_CARRY", true},
+                  {"INPUTS", config.tile_k}});
+  int digit = 0;
+  for (const char* name : {"INPUTS_1", "INPUTS_2", "INPUTS_4", "INPUTS_8", "INPUTS_16", "INPUTS_32", "INPUTS_64"}) {
+    program.define({{name, config.tile_k >> digit++ & 1}});
+  }
+  write(folder, name_of("sum", DataType::f32, config), program);
+}
+
+}  // namespace
+}  // namespace gatefold::test
+
+int main(int count, char** arguments) {
+  if (count != 2) {
+    std::cerr << "usage: gatefold_intel_programs FOLDER\n";
+    return 2;
+  }
+  for (const auto& device : gatefold::test::described_devices()) {
+    if (device.ocloc_name.empty()) continue;
+    const auto folder = std::filesystem::path(arguments[1]) / device.ocloc_name;
+    std::filesystem::create_directories(folder);
+    gatefold::test::write_gemms(folder, device.info);
+    gatefold::test::write_grus(folder, device.info);
+    gatefold::test::write_sum(folder, device.info);
+  }
+}

@@ -1,0 +1,82 @@
+// Every tile in the tables of the CPU's and Intel's back ends, since other tests see only those that suit their sizes.
+// Types and layouts take turns, so that each tile costs one program.
+#include "support/gemm_tester.hpp"
+#include "support/gru_checks.hpp"
+
+namespace gatefold::test {
+namespace {
+
+void skip_if_unavailable(Backend backend) {
+  const std::string reason = shared_context().why_unavailable(backend);
+  if (!reason.empty()) skip(text("back end ", to_string(backend), ": ", reason));
+}
+
+DataType type_of_turn(Backend backend, std::size_t turn) {
+  const auto types = backend == Backend::intel_xmx ? std::vector{bf16, f16} : std::vector{f32, bf16, f16};
+  return types[turn % types.size()];
+}
+
+void check_gemm_tiles(Stream& stream, Backend backend) {
+  skip_if_unavailable(backend);
+  const std::vector<GemmFormat> formats{{.transpose_b = true, .placement = Placement::aligned},
+                                        {.placement = Placement::aligned, .c = Addend::in_place},
+                                        {.transpose_a = true, .transpose_b = true},
+                                        {.transpose_a = true},
+                                        {.transpose_b = true, .placement = Placement::aligned}};
+  const std::vector<Config> tiles =
+      ListedTester(stream, {{9, 9, 9}}, {.type = bf16}).explain({.backend = backend}).candidates;
+  for (std::size_t turn = 0; turn < tiles.size(); ++turn) {
+    const Config& tile = tiles[turn];
+    GemmFormat format = formats[turn % formats.size()];
+    format.type = type_of_turn(backend, turn);
+    const auto rows = sizes_around(tile.tile_m);
+    const auto columns = sizes_around(tile.tile_n);
+    const auto depths = sizes_around(tile.tile_k);
+    std::vector<GemmSize> sizes;
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      sizes.push_back({rows[i], columns[(i + 1) % columns.size()], depths[(i + 2) % depths.size()]});
+    }
+    check(ListedTester(stream, sizes, format), {.config = tile});
+  }
+}
+
+void check_gru_tiles(Stream& stream, Backend backend) {
+  skip_if_unavailable(backend);
+  const Preference cells{.backend = backend, .strategy = Strategy::cell};
+  std::vector<Config> tiles = GruTester(stream, GruCase{}.with_type(bf16)).explain(cells).candidates;
+  std::erase_if(tiles, [](const Config& config) { return config.project_input != 0; });
+  for (std::size_t turn = 0; turn < tiles.size(); ++turn) {
+    Config tile = tiles[turn];
+    tile.strategy = turn % 2 == 0 ? Strategy::cell : Strategy::sequence;
+    tile.project_input = turn % 4 == 1 || turn % 4 == 2 ? 1 : 0;
+    tile.overlap_layers = 1 - tile.project_input;
+    const GruCase problem{.steps = 2,
+                          .batch = tile.tile_m + 1,
+                          .input = tile.tile_k + 3,
+                          .hidden = tile.tile_n / 3 + 9,
+                          .layers = 2,
+                          .lengths = true,
+                          .distinct_rows = 11};
+    check_gru(stream, problem.with_type(type_of_turn(backend, turn)), {.backend = backend, .config = tile});
+  }
+}
+
+DEVICE_TEST_CASE("every gemm tile - cpu", "[tiles][gemm][cpu]") { check_gemm_tiles(stream, Backend::cpu); }
+DEVICE_TEST_CASE("every gru tile - cpu", "[tiles][gru][cpu]") { check_gru_tiles(stream, Backend::cpu); }
+
+DEVICE_TEST_CASE("every gemm tile - intel-subgroup", "[tiles][gemm][intel-subgroup]") {
+  check_gemm_tiles(stream, Backend::intel_subgroup);
+}
+DEVICE_TEST_CASE("every gru tile - intel-subgroup", "[tiles][gru][intel-subgroup]") {
+  check_gru_tiles(stream, Backend::intel_subgroup);
+}
+
+DEVICE_TEST_CASE("every gemm tile - intel-xmx", "[tiles][gemm][intel-xmx]") {
+  check_gemm_tiles(stream, Backend::intel_xmx);
+}
+DEVICE_TEST_CASE("every gru tile - intel-xmx", "[tiles][gru][intel-xmx]") {
+  check_gru_tiles(stream, Backend::intel_xmx);
+}
+
+}  // namespace
+}  // namespace gatefold::test
