@@ -123,7 +123,10 @@ std::vector<Candidate> candidates(const GruProblem& problem, const DeviceInfo& d
   const Index steps = std::max<Index>(problem.steps, 1);
   const double cells = 1.0 * problem.layers * problem.directions;
   const double projection_ns = cells * gemm_ns(problem, device, steps * problem.batch, mean_input(problem));
-  const double unfused_tick_ns = gemm_ns(problem, device, problem.batch, problem.hidden) + 2 * launch_ns(device);
+  // On a CPU the gates' own kernel, with its short runs, takes longer than its launch.
+  const double gates_ns = device.is_gpu ? 0 : 8.0 * static_cast<double>(problem.batch) * problem.hidden / cores(device);
+  const double unfused_tick_ns =
+      gemm_ns(problem, device, problem.batch, problem.hidden) + 2 * launch_ns(device) + gates_ns;
 
   std::vector<Candidate> found;
   for (const Backend backend : all_backends) {

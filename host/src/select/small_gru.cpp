@@ -18,7 +18,9 @@ std::vector<Config> small_configs(Backend backend, const GruProblem& problem, co
   // Each column of the weights takes three registers. NVIDIA gives a work-item 255, and others about half that.
   const int most_columns = device.nvidia_sm > 0 ? 64 : 32;
   const int input = widest_input(problem);
-  if (problem.hidden + input > most_columns || traits_of(backend).packs_panels) return {};
+  // The kernel does not read panels, and Intel's compiler spills its weights even at 16 columns.
+  const bool suits = !traits_of(backend).packs_panels && backend != Backend::intel_subgroup;
+  if (!suits || problem.hidden + input > most_columns) return {};
   // The registers that hold fetched input bound the steps.
   constexpr int most_fetched = 16;
   const int steps = std::clamp(most_fetched * problem.hidden / input, 1, 16);
