@@ -1,8 +1,8 @@
 // The tile product for CPUs. A work-group is one work-item, which sweeps each block with a tile of vector registers.
 // An operand is read where it lies if its layout suits that sweep, and is otherwise copied into float panels first.
 //
-// Needs REGISTER_RUNS: how many runs the vector registers can accumulate; and B_IN_PANELS: 1 if B lies as
-// [strip][k][column].
+// Needs REGISTER_ROWS and REGISTER_RUNS: the size of that tile, which divides the work-group's; and B_IN_PANELS: 1 if B
+// lies as [strip][k][column].
 
 #define RUN 16
 #define HAS_OWN_SIGMOIDS
@@ -18,11 +18,9 @@
 #define ITEM_RUNS (TILE_N / RUN)
 #define UNROLL_TILE NO_UNROLL
 
-#define REGISTER_ROWS SMALLER(LARGER(REGISTER_RUNS / ITEM_RUNS, 1), TILE_M)
-
 #define A_IN_PLACE (OPERAND_TYPE == F32 && A_K_MAJOR && !A_GATHERED)
-// Widening 16-bit panels ahead pays only if they are swept more than once.
-#define B_IN_PLACE (B_IN_PANELS && (OPERAND_TYPE == F32 || TILE_M == REGISTER_ROWS))
+// Widening 16-bit panels ahead pays only if they are swept many times.
+#define B_IN_PLACE (B_IN_PANELS && (OPERAND_TYPE == F32 || TILE_M <= 4 * REGISTER_ROWS))
 
 typedef struct {
   Run a[REGISTER_ROWS][TILE_K / RUN];
@@ -148,44 +146,59 @@ INLINE void pack_b_columns(local TileMemory* memory, const Block* block) {
   }
 }
 
-// `rows` and `runs` are constants, up to REGISTER_ROWS and ITEM_RUNS.
-INLINE void sweep(Accumulator* sums, local const TileMemory* memory, const Block* block, int first_row, int rows,
-                  int runs) {
+// `rows` and `runs` are constants, up to REGISTER_ROWS and REGISTER_RUNS.
+INLINE void sweep(Accumulator* sums, local const TileMemory* memory, const Block* block, int first_row, int first_run,
+                  int rows, int runs) {
   const Operand a = block->a;
   global const float* a_rows[REGISTER_ROWS];
-  Run registers[REGISTER_ROWS][ITEM_RUNS];
+  Run registers[REGISTER_ROWS][REGISTER_RUNS];
   UNROLL
   for (int row = 0; row < REGISTER_ROWS; ++row) {
     const Line line = {min(a.first + first_row + row, a.end - 1), 1};
     a_rows[row] = (global const float*)a.tensor.data + element_index(a, SIDE_A, line, block->first_k);
     UNROLL
-    for (int run = 0; run < ITEM_RUNS; ++run) registers[row][run] = row < rows ? sums->runs[first_row + row][run] : 0;
+    for (int run = 0; run < REGISTER_RUNS; ++run) registers[row][run] = sums->runs[first_row + row][first_run + run];
   }
   for (long k = 0; k < block->depth; ++k) {
-    Run columns[ITEM_RUNS];
+    Run columns[REGISTER_RUNS];
     UNROLL
-    for (int run = 0; run < ITEM_RUNS; ++run) {
-      columns[run] = B_IN_PLACE ? load_panel(block, run, k) : memory->b[k][run];
+    for (int run = 0; run < REGISTER_RUNS; ++run) {
+      columns[run] = B_IN_PLACE ? load_panel(block, first_run + run, k) : memory->b[k][first_run + run];
     }
     UNROLL
     for (int row = 0; row < REGISTER_ROWS; ++row) {
-      if (row >= rows) continue;
       const Run factor = A_IN_PLACE ? a_rows[row][k] : ((local const float*)memory->a[row])[k];
       UNROLL
-      for (int run = 0; run < ITEM_RUNS; ++run) registers[row][run] = fma(factor, columns[run], registers[row][run]);
+      for (int run = 0; run < REGISTER_RUNS; ++run) {
+        if (row < rows && run < runs) registers[row][run] = fma(factor, columns[run], registers[row][run]);
+      }
     }
   }
   UNROLL
-  for (int i = 0; i < REGISTER_ROWS * ITEM_RUNS; ++i) {
-    const int row = i / ITEM_RUNS, run = i % ITEM_RUNS;
-    if (row < rows && run < runs) sums->runs[first_row + row][run] = registers[row][run];
+  for (int i = 0; i < REGISTER_ROWS * REGISTER_RUNS; ++i) {
+    const int row = i / REGISTER_RUNS, run = i % REGISTER_RUNS;
+    if (row < rows && run < runs) sums->runs[first_row + row][first_run + run] = registers[row][run];
+  }
+}
+
+// At an edge, half the width or a third or two thirds of the height may be enough for the rows and runs that are left.
+INLINE void sweep_within(Accumulator* sums, local const TileMemory* memory, const Block* block, int row, int run,
+                         int rows_left, int runs_left) {
+  if (!B_IN_PANELS && runs_left <= REGISTER_RUNS / 2) {
+    sweep(sums, memory, block, row, run, REGISTER_ROWS, REGISTER_RUNS / 2);
+  } else if (rows_left > 2 * REGISTER_ROWS / 3) {
+    sweep(sums, memory, block, row, run, REGISTER_ROWS, REGISTER_RUNS);
+  } else if (rows_left > REGISTER_ROWS / 3) {
+    sweep(sums, memory, block, row, run, 2 * REGISTER_ROWS / 3, REGISTER_RUNS);
+  } else {
+    sweep(sums, memory, block, row, run, REGISTER_ROWS / 3, REGISTER_RUNS);
   }
 }
 
 INLINE void multiply(Multiplier* multiplier, Accumulator* sums, Operand a, Operand b, int depth) {
   local TileMemory* memory = multiplier->memory;
   const int rows = min(a.end - a.first, TILE_M);
-  const bool is_narrow = !B_IN_PANELS && !B_PAIRED && b.end - b.first <= ITEM_RUNS / 2 * RUN;
+  const int runs = B_PAIRED ? ITEM_RUNS : CEIL_DIV(min(b.end - b.first, TILE_N), RUN);
   Block block = {a, b};
   UNROLL
   for (int run = 0; run < ITEM_RUNS; ++run) {
@@ -203,15 +216,8 @@ INLINE void multiply(Multiplier* multiplier, Accumulator* sums, Operand a, Opera
     for (int row = 0; row < rows; row += REGISTER_ROWS) {
       if (!A_IN_PLACE) pack_a(memory, &block, row);
       if (A_K_MAJOR && !A_GATHERED && row + REGISTER_ROWS < rows) prefetch_a(&block, row + REGISTER_ROWS);
-      // Edges take a sweep of half the width, or of a third or two thirds of the height.
-      if (is_narrow) {
-        sweep(sums, memory, &block, row, REGISTER_ROWS, ITEM_RUNS / 2);
-      } else if (rows - row > 2 * REGISTER_ROWS / 3) {
-        sweep(sums, memory, &block, row, REGISTER_ROWS, ITEM_RUNS);
-      } else if (rows - row > REGISTER_ROWS / 3) {
-        sweep(sums, memory, &block, row, 2 * REGISTER_ROWS / 3, ITEM_RUNS);
-      } else {
-        sweep(sums, memory, &block, row, REGISTER_ROWS / 3, ITEM_RUNS);
+      for (int run = 0; run < ITEM_RUNS && run < runs; run += REGISTER_RUNS) {
+        sweep_within(sums, memory, &block, row, run, rows - row, runs - run);
       }
     }
   }

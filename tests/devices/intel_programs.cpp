@@ -59,6 +59,19 @@ void write_gemms(const std::filesystem::path& folder, const DeviceInfo& device) 
   }
 }
 
+// Three sets of options take turns.
+void define_gates(Program& program, int turn) {
+  program.define({{"STRIP_INTERLEAVED", false},
+                  {"OUTPUT_ALIGNED", turn % 3 == 0},
+                  {"HAS_ATTENTION", turn % 3 == 1},
+                  {"LINEAR_BEFORE_RESET", turn % 3 != 1},
+                  {"GATE_ACTIVATION", Activation::sigmoid},
+                  {"GATE_SLOPE", 0},
+                  {"ACTIVATION", Activation::tanh},
+                  {"SLOPE", 0},
+                  {"CLIP", 0}});
+}
+
 void write_grus(const std::filesystem::path& folder, const DeviceInfo& device) {
   for (const DataType type : types) {
     const GruProblem problem{.type = type, .packed_for = packing_backend(type, device)};
@@ -69,17 +82,8 @@ void write_grus(const std::filesystem::path& folder, const DeviceInfo& device) {
         config.strategy = strategy;
         config.project_input = turn % 3 == 2 ? 1 : 0;
         Program program = tile_program("gru/cell.cl", config, operands, device);
-        program.define({{"STRIP_INTERLEAVED", false},
-                        {"OUTPUT_ALIGNED", turn % 3 == 0},
-                        {"HAS_ATTENTION", turn % 3 == 1},
-                        {"LINEAR_BEFORE_RESET", turn % 3 != 1},
-                        {"GATE_ACTIVATION", Activation::sigmoid},
-                        {"GATE_SLOPE", 0},
-                        {"ACTIVATION", Activation::tanh},
-                        {"SLOPE", 0},
-                        {"CLIP", 0},
-                        {"WHOLE_SEQUENCE", strategy == Strategy::sequence},
-                        {"PROJECTED", config.project_input}});
+        define_gates(program, turn);
+        program.define({{"WHOLE_SEQUENCE", strategy == Strategy::sequence}, {"PROJECTED", config.project_input}});
         write(folder, name_of("gru", type, config), program);
         ++turn;
       }

@@ -1,6 +1,7 @@
 // Makes Intel's CPU runtime stand in for one kind of Intel GPU. Load it with LD_PRELOAD.
 //
 // GATEFOLD_TEST_SUB_GROUP_SIZE   The only sub-group size that the device reports.
+// GATEFOLD_TEST_VECTOR_WIDTH     The floats in a register, to stand in for a CPU without AVX-512 instead.
 // GATEFOLD_TEST_MATRIX_MAD       A file that defines the XMX instruction. If set, the device claims XMX, and that file
 //                                precedes each program that uses the instruction.
 
@@ -41,6 +42,11 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info name, size_t room, vo
   if (name == intel_sub_group_sizes && sub_group_size() != nullptr) {
     const size_t only = std::stoul(sub_group_size());
     return answer(&only, sizeof only);
+  }
+  if (const char* text = std::getenv("GATEFOLD_TEST_VECTOR_WIDTH");
+      name == CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT && text != nullptr) {
+    const auto width = static_cast<cl_uint>(std::stoul(text));
+    return answer(&width, sizeof width);
   }
   if (name == intel_feature_capabilities && matrix_mad_file() != nullptr) {
     return answer(&intel_feature_dpas, sizeof intel_feature_dpas);

@@ -74,6 +74,7 @@ void check_gru(const GruProblem& problem, const Described& device) {
     CHECK(contains(device.backends, config.backend));
     if (config.strategy == Strategy::resident) CHECK(device.info.nvidia_sm >= 80);
     if (config.on_chip == in_work_items) {
+      CHECK_FALSE(device.info.intel_sub_groups);
       CHECK(config.tile_m * problem.hidden <= device.info.max_work_group_size);
     } else if (config.on_chip != 0) {
       const ChipPlan plan = plan_on_chip(config, problem, device.info, 0);
@@ -141,6 +142,24 @@ TEST_CASE("a large product goes to the device's fastest back end", "[selection]"
   }
 }
 
+// So the programs that .ci/devices compiles for them are all that they pick.
+TEST_CASE("Intel's GPUs use Intel's back ends at every size", "[selection]") {
+  for (const Described& device : described_devices()) {
+    if (!device.info.intel_sub_groups) continue;
+    for (const DataType type : types) {
+      for (const Index rows : {1, 16, 200, 5000}) {
+        for (const Index width : {8, 100, 700, 4096}) {
+          for (const Index groups : {1, 64}) {
+            const GemmProblem problem{{.type = type}, groups, groups * rows, width, width};
+            INFO(device.info.name << ": " << shape_class(problem));
+            CHECK(first_choice(problem, device.info).backend != Backend::portable);
+          }
+        }
+      }
+    }
+  }
+}
+
 TEST_CASE("an Intel GPU spreads a step over its cores unless the batch alone fills them", "[selection]") {
   const auto strategy = [](std::string_view name, int hidden, Index batch) {
     const DeviceInfo& device = device_named(name);
@@ -150,6 +169,12 @@ TEST_CASE("an Intel GPU spreads a step over its cores unless the batch alone fil
   CHECK(strategy("Meteor Lake", 64, 256) == Strategy::sequence);
   CHECK(strategy("Ponte Vecchio", 1024, 64) != Strategy::sequence);
   CHECK(strategy("Meteor Lake", 1024, 1) != Strategy::sequence);
+}
+
+TEST_CASE("a CPU fuses the gates of a wide batch", "[selection]") {
+  const DeviceInfo& device = device_named("AVX2 CPU");
+  const GruProblem problem = gru_on(device, {.input = 128, .hidden = 128, .steps = 128, .batch = 1024});
+  CHECK(first_choice(problem, device).strategy != Strategy::unfused);
 }
 
 TEST_CASE("a CPU projects the input of a long sequence of one row", "[selection]") {

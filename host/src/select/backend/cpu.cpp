@@ -21,8 +21,17 @@ std::vector<Config> tiles(const Operands& operands, const DeviceInfo& device) {
   return to_configs(Backend::cpu, 1, {shape(384, 64, depth), shape(96, 64, depth), shape(12, 64, depth)});
 }
 
+struct RegisterTile {
+  int rows, runs;
+};
+
 // AVX-512 has 32 registers of a run each; AVX2 and NEON hold 8 runs.
-int register_runs(const DeviceInfo& device) { return device.float_vector_width >= run ? 24 : 6; }
+RegisterTile register_tile(const Config& config, const DeviceInfo& device) {
+  const int runs = config.tile_n / run;
+  if (config.tile_m == 1) return {1, runs};
+  if (device.float_vector_width >= run) return {24 / runs, runs};
+  return {config.tile_m % 6 == 0 ? 6 : 4, 1};
+}
 
 Index block_bytes(const Config& config, const Operands& /*operands*/) {
   constexpr int most_register_rows = 8;
@@ -45,8 +54,10 @@ double product_ns(const Config& config, const Operands& operands, const DeviceIn
   return std::ceil(work.tiles / cores(device)) * 2 * config.tile_n * column_products / vector_flops_per_ns(device);
 }
 
-void define(Program& program, const Config& /*config*/, const Operands& operands, const DeviceInfo& device) {
-  program.define({{"REGISTER_RUNS", register_runs(device)}, {"B_IN_PANELS", operands.b_in_panels}});
+void define(Program& program, const Config& config, const Operands& operands, const DeviceInfo& device) {
+  const RegisterTile registers = register_tile(config, device);
+  program.define(
+      {{"REGISTER_ROWS", registers.rows}, {"REGISTER_RUNS", registers.runs}, {"B_IN_PANELS", operands.b_in_panels}});
 }
 
 }  // namespace

@@ -22,8 +22,9 @@ std::vector<Config> tiles(const Operands& operands, const DeviceInfo& device) {
   // Of 128 registers, arguments and addresses leave room for 32 sums.
   const int growth = has_large_register_file(Backend::intel_subgroup, intel_sub_group_size(device)) ? 2 : 1;
   if (operands.gated) {
-    return to_configs(Backend::intel_subgroup, device, step_depth,
-                      {{growth, 3, 4 / growth, 4 * growth, 1, 2}, {1, 3, 1, 8, 1, 4}, {1, 3, 1, 2, 8, 1}});
+    return to_configs(
+        Backend::intel_subgroup, device, step_depth,
+        {{growth, 3, 4 / growth, 4 * growth, 1, 2}, {1, 3, 1, 8, 1, 4}, {1, 3, 1, 2, 8, 1}, {1, 3, 1, 2, 1, 1}});
   }
   return to_configs(
       Backend::intel_subgroup, device, step_depth,
