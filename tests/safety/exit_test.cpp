@@ -17,7 +17,7 @@ struct Application {
   ListedTester products{stream, {{20, 30, 40}, {5, 6, 7}}};
 
   void start() {
-    // PoCL finishes compiling a kernel at its first launch, on a thread that does not survive exit().
+    // A driver may still compile at a kernel's first launch, and whether that survives exit() is up to the driver.
     gru.enqueue();
     products.enqueue();
     stream.finish();
