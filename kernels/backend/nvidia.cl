@@ -146,6 +146,8 @@ INLINE uint4 load_read_only(global const void* from) {
   return (uint4)(x, y, z, w);
 }
 
+INLINE void prefetch_to_cache(global const void* line) { PTX("prefetch.global.L2 [%0];" ::"l"(line)); }
+
 // Starts to copy `bytes` of 16 aligned ones to local memory, and zeroes the rest.
 INLINE void copy_async(local void* to, global const void* from, int bytes) {
   PTX("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(local_address(to)), "l"(from), "r"(bytes) : "memory");

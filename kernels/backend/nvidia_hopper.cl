@@ -44,7 +44,7 @@ INLINE void await_phase(local Barrier* barrier, int phase) {
 INLINE void fence_async_local(void) { PTX("fence.proxy.async.shared::cta;" ::: "memory"); }
 INLINE void fence_async_global(void) { PTX("fence.proxy.async.global;" ::: "memory"); }
 
-// A barrier among the first `items` work-items, whole warps that may be in different code. Each size has its own.
+// A barrier among `items` work-items, whole warps that may be in different code. Each size has its own.
 INLINE void barrier_among(int items) { PTX("barrier.sync %0, %1;" ::"r"(items / WARP), "r"(items) : "memory"); }
 
 // ---- Tensor copies. A box is 64 values (128 bytes) wide, and its 16-byte pieces land XORed with their row % 8.

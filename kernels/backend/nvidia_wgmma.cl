@@ -2,7 +2,8 @@
 // Further warps only load: they fill a ring of local memory, and run ahead into the next tile while the others finish
 // this one. Both roles run the operation's code, so a work-group takes tile after tile.
 //
-// Needs A_MAPPED and B_MAPPED: 1 if TMA loads the operand, which must then be described. Others load by cp.async.
+// Needs LOADING_ITEMS, and A_MAPPED and B_MAPPED: 1 if TMA loads the operand, which must then be described. Others load
+// by cp.async.
 
 #define RUN 8
 #include "backend/nvidia.cl"
@@ -14,7 +15,6 @@
 
 #define ALL_MAPPED (A_MAPPED && B_MAPPED)
 #define ITEM_ROWS 2
-#define LOADING_ITEMS (ALL_MAPPED ? WARP : 4 * WARP)
 #include "backend/nvidia_tile.cl"
 
 #define WORK_GROUP_SIZE (COMPUTING_ITEMS + LOADING_ITEMS)
@@ -22,6 +22,7 @@
 
 #define LINE_BYTES (TILE_K * OPERAND_SIZE)
 #define MESSAGES 2
+#define MEETINGS (MESSAGES + 1)
 #define MOST_MAPS 3
 
 // A place in a ring is `full` once written, and `empty` once every reading warp has left it.
@@ -31,7 +32,7 @@ typedef struct __attribute__((aligned(1024))) {
   uint map_drafts[MOST_MAPS][MAP_BYTES / 4];
   int8 messages[MESSAGES];
   Barrier stage_full[STAGES], stage_empty[STAGES], message_full[MESSAGES], message_empty[MESSAGES];
-  Barrier map_written[MOST_MAPS];
+  Barrier map_written[MOST_MAPS], tile_stored[MEETINGS];
 } TileMemory;
 
 typedef struct {
@@ -45,7 +46,7 @@ INLINE void advance(RingPosition* position, int places) {
 typedef struct {
   local TileMemory* memory;
   int computes;
-  RingPosition stage, message;
+  RingPosition stage, message, stored;
   Bytes maps[MOST_MAPS];
   int described;
   int maps_acquired;
@@ -62,6 +63,7 @@ INLINE void init_rings(local TileMemory* memory) {
       init_barrier(&memory->message_empty[i], WORK_GROUP_SIZE / WARP);
     }
     for (int i = 0; i < MOST_MAPS; ++i) init_barrier(&memory->map_written[i], 1);
+    for (int i = 0; i < MEETINGS; ++i) init_barrier(&memory->tile_stored[i], COMPUTING_ITEMS / WARP);
     fence_async_local();
   }
   barrier(CLK_LOCAL_MEM_FENCE);  // The barriers exist.
@@ -82,7 +84,7 @@ INLINE void init_rings(local TileMemory* memory) {
   }
 
 INLINE bool in_leading_warp(const Multiplier* multiplier) {
-  return !multiplier->computes && (ALL_MAPPED || item_id() < COMPUTING_ITEMS + WARP);
+  return !multiplier->computes && (LOADING_ITEMS == WARP || item_id() < COMPUTING_ITEMS + WARP);
 }
 
 // One loading work-item speaks for the work-group. Whole warps ask.
@@ -108,6 +110,18 @@ INLINE int8 broadcast(Multiplier* multiplier, int8 message) {
   leave(&memory->message_empty[at.place]);
   advance(&multiplier->message, MESSAGES);
   return message;
+}
+
+// The computing warps pass on without waiting, and another warp waits here until they have. Between two calls there is
+// a broadcast, which keeps that warp from falling a whole ring behind.
+INLINE void meet_after_tile(Multiplier* multiplier) {
+  local Barrier* stored = &multiplier->memory->tile_stored[multiplier->stored.place];
+  if (multiplier->computes) {
+    leave(stored);
+  } else {
+    await_phase(stored, multiplier->stored.phase);
+  }
+  advance(&multiplier->stored, MEETINGS);
 }
 
 INLINE int item_row(int row) { return sub_group_m() * SG_TILE_M + lane() / WARP * 16 + 8 * row + warp_lane() / 4; }
@@ -223,7 +237,7 @@ INLINE void skip_blocks(Multiplier* multiplier, int depth) {
 
 INLINE void multiply(Multiplier* multiplier, Accumulator* sums, Operand a, Operand b, int depth) {
   if (!multiplier->computes) {
-    load_blocks(multiplier, a, b, depth);
+    if (!ALL_MAPPED || in_leading_warp(multiplier)) load_blocks(multiplier, a, b, depth);
   } else if (sub_group_m() * SG_TILE_M < wanted_rows(a)) {
     multiply_blocks(multiplier, sums, depth);
   } else {

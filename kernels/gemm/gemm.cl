@@ -142,28 +142,26 @@ INLINE void compute_tile(Multiplier* multiplier, const Job* job, Tile tile, int 
 
 // Work-groups start with the tile of their own number and then draw tickets, which evens out uneven tiles. Each tile
 // leads to one draw, so the last draw is known and resets the counter.
-INLINE int draw_ticket(const Job* job) { return warp_lane() == 0 ? atomic_inc(job->counters) : 0; }
-
-INLINE int number_on(const Job* job, int ticket) {
-  if (warp_lane() == 0 && ticket == job->launch.tiles - 1) *job->counters = 0;
+INLINE int draw_tile_number(const Job* job) {
+  int ticket = 0;
+  if (warp_lane() == 0) {
+    ticket = atomic_inc(job->counters);
+    if (ticket == job->launch.tiles - 1) *job->counters = 0;
+  }
   return get_num_groups(0) + from_first_lane(ticket);
 }
 
 INLINE void compute_tiles(Multiplier* multiplier, const Job* job) {
   if (A_MAPPED) describe(multiplier, tensor_a(job, job->launch.ragged), SIDE_A);
   if (B_MAPPED) describe(multiplier, tensor_b(job, job->launch.ragged), SIDE_B);
-  // Shallow tiles leave no time to wait for a ticket, so theirs is drawn a tile ahead.
-  const bool draws_ahead = LISTED || job->launch.ragged.k <= 16 * TILE_K;
-  int ticket = 0;
   for (bool first = true;; first = false) {
     Tile tile = {0, 0, 0, 0};
     if (in_leading_warp(multiplier)) {
-      int number = first ? get_group_id(0) : number_on(job, draws_ahead ? ticket : draw_ticket(job));
+      int number = first ? get_group_id(0) : draw_tile_number(job);
       while (number < job->launch.tiles) {
-        if (draws_ahead) ticket = draw_ticket(job);
         tile = find_tile(job->launch, job->listed, job->offsets, number);
         if (!is_empty(tile)) break;
-        number = number_on(job, draws_ahead ? ticket : draw_ticket(job));
+        number = draw_tile_number(job);
       }
     }
     const int8 message =

@@ -11,7 +11,7 @@ INLINE void await_source(Waiter* waiter, const Multiplier* multiplier, const Gru
 
 INLINE void run_tile(Multiplier* multiplier, local Run* partials, const Gru* gru, Bytes maps, CellTile tile) {
   CellSums sums;
-  multiply_cell(multiplier, 0, &sums, gru, maps, tile);
+  multiply_cell(multiplier, 0, &sums, gru, maps, tile, false);
   if (multiplier->computes) finish_cell(&sums, partials, gru, tile);
 }
 

@@ -26,20 +26,18 @@ INLINE int unit_tiles(const Gru* gru) { return CEIL_DIV(gru->pass.packing.hidden
 
 // ---- Layers overlap as a wavefront: on a diagonal, each runs `lag` ticks behind the one below.
 
-INLINE int first_layer_on(const Gru* gru, int diagonal, int lag) {
-  return max(diagonal - gru->pass.steps * PHASES + lag, 0) / lag;
-}
+INLINE int last_layer_on(const Gru* gru, int diagonal, int lag) { return min(diagonal / lag, gru->pass.layers - 1); }
 
 INLINE int layers_on(const Gru* gru, int diagonal, int lag) {
-  return min(diagonal / lag + 1, gru->pass.layers) - first_layer_on(gru, diagonal, lag);
+  return last_layer_on(gru, diagonal, lag) + 1 - max(diagonal - gru->pass.steps * PHASES + lag, 0) / lag;
 }
 
 INLINE int diagonals(const Gru* gru, int lag) { return gru->pass.steps * PHASES + (gru->pass.layers - 1) * lag; }
 
-// Tiles are numbered by layer, direction, rows and units.
+// Tiles are numbered by layer from the top, direction, rows and units.
 INLINE CellTile tile_on(const Gru* gru, int diagonal, int lag, int number) {
   const int band = number / unit_tiles(gru), cell = band / row_tiles(gru), directions = gru->pass.packing.directions;
-  const int layer = first_layer_on(gru, diagonal, lag) + cell / directions;
+  const int layer = last_layer_on(gru, diagonal, lag) - cell / directions;
   const CellTile tile = {{layer, cell % directions, gru->pass.first_step * PHASES + diagonal - layer * lag},
                          band % row_tiles(gru) * TILE_M,
                          number % unit_tiles(gru) * TILE_UNITS};
@@ -129,23 +127,27 @@ INLINE int unit_of(CellTile tile, int part) {
   return tile.first_unit + (sub_group_n() * ROW_PARTS + part % ROW_PARTS) * STRIP + item_column();
 }
 
-// Starting a sum at its bias fetches that while the first blocks load.
+// A small tile has the registers to fetch its biases and old states all at once, after the products. A larger one
+// starts its sums at their biases, and waits for those before each pass.
+#define SMALL_TILE (OWNED_PARTS(PARTS) <= 2)
+
+INLINE Run bias_of(const Gru* gru, CellTile tile, int part, int sum) {
+  const int unit = min(unit_of(tile, part), gru->pass.packing.hidden_pitch - RUN);
+  return load_bias(gru, cell_index(gru, tile.at.layer, tile.at.direction), sum, unit);
+}
+
 INLINE void start_sum(CellSums* sums, const Gru* gru, CellTile tile, int gate, int sum) {
   UNROLL_TILE
   for (int strip = 0; strip < ROW_PARTS; ++strip) {
-    const int unit = min(unit_of(tile, strip), gru->pass.packing.hidden_pitch - RUN);
-    const Run bias = load_bias(gru, cell_index(gru, tile.at.layer, tile.at.direction), sum, unit);
+    const Run start = !SMALL_TILE && k_slice() == 0 ? bias_of(gru, tile, strip, sum) : (Run)0.0f;
     UNROLL_TILE
-    for (int row = 0; row < ITEM_ROWS; ++row) {
-      write_run(&sums->gates, row, strip * GATES + gate, k_slice() == 0 ? bias : (Run)0.0f);
-    }
+    for (int row = 0; row < ITEM_ROWS; ++row) write_run(&sums->gates, row, strip * GATES + gate, start);
   }
 }
 
 INLINE void multiply_cell(Multiplier* multiplier, Waiter* waiter, CellSums* sums, const Gru* gru, Bytes maps,
-                          CellTile tile) {
-  // Whichever is there first goes first: at the start of a sequence the state, and later the input.
-  sums->recurrent_first = tile.at.tick == 0;
+                          CellTile tile, bool recurrent_first) {
+  sums->recurrent_first = recurrent_first;
   start_sum(sums, gru, tile, RESET, RESET);
   start_sum(sums, gru, tile, UPDATE, UPDATE);
   UNROLL_TILE
@@ -190,7 +192,7 @@ INLINE Run projected_input(const Gru* gru, CellTile tile, int part, int gate) {
 }
 
 // An old state is asked for a turn before its use, once there are registers to spare.
-INLINE bool is_fetched_ahead(int turn) { return turn > (OWNED_PARTS(PARTS) > 2 ? 1 : 0); }
+INLINE bool is_fetched_ahead(int turn) { return turn > (SMALL_TILE ? 0 : 1); }
 
 INLINE void finish_cell(const CellSums* sums, local Run* partials, const Gru* gru, CellTile tile) {
   if (K_SLICES > 1) {
@@ -199,16 +201,22 @@ INLINE void finish_cell(const CellSums* sums, local Run* partials, const Gru* gr
     barrier(CLK_LOCAL_MEM_FENCE);  // Every slice's sums are there.
   }
   Run next_state = 0.0f;
+  GateSums biases;
   UNROLL_TILE
   for (int turn = 0; turn < OWNED_PARTS(PARTS); ++turn) {
     const int part = owned_part(turn);
     const Run state = is_fetched_ahead(turn) ? next_state : old_state(gru, tile, part);
     if (is_fetched_ahead(turn + 1)) next_state = old_state(gru, tile, owned_part(turn + 1));
+    UNROLL
+    for (int sum = 0; sum < SUMS; ++sum) {
+      if (SMALL_TILE && (turn == 0 || ROW_PARTS > 1)) biases.of[sum] = bias_of(gru, tile, part, sum);
+    }
     if (!exists(gru, tile, part)) continue;
     GateSums totals;
     UNROLL
     for (int sum = 0; sum < SUMS; ++sum) {
       totals.of[sum] = total_of(partials, part * SUMS + sum, partial_sum(sums, turn, sum));
+      if (SMALL_TILE) totals.of[sum] += biases.of[sum];
       if (PROJECTED && sum != RECURRENT_CANDIDATE) totals.of[sum] += projected_input(gru, tile, part, sum);
     }
     advance_state(gru, tile.at, row_of(tile, part), unit_of(tile, part), totals, state);

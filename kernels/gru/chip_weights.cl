@@ -55,17 +55,33 @@ INLINE bool has_block(int turn, int depth) {
   return (turn + 1) * K_SLICES <= BLOCKS(depth) || block_of(turn) < BLOCKS(depth);
 }
 
-// The two fragments of one gate of a slab.
-INLINE void fetch_gate(uint4* fragments, const Weights* weights, int slab, int gate) {
+#define LINE_BYTES (PACKED_DEPTH * OPERAND_SIZE)
+
+// This work-item's piece of its even unit. That of the odd one is a line further.
+INLINE ConstBytes packed_piece(const Weights* weights, int slab, int gate) {
   const bool recurrent = slab / UNIT_TILES < WARP_BLOCKS(HIDDEN);
   const int turn = slab / UNIT_TILES - (recurrent ? 0 : WARP_BLOCKS(HIDDEN));
   // A block that does not exist is never used, so the first stands in for it.
   const int blocks_on = has_block(turn, recurrent ? HIDDEN : INPUT) ? turn * K_SLICES : -k_slice();
-  ConstBytes line = weights->packed[slab % UNIT_TILES] +
-                    (gate * STRIP * PACKED_DEPTH + (recurrent ? 0 : INPUT_START) + blocks_on * BLOCK) * OPERAND_SIZE;
-  const uint4 even = load_read_only(line), odd = load_read_only(line + PACKED_DEPTH * OPERAND_SIZE);
+  return weights->packed[slab % UNIT_TILES] + gate * STRIP * LINE_BYTES +
+         ((recurrent ? 0 : INPUT_START) + blocks_on * BLOCK) * OPERAND_SIZE;
+}
+
+// The two fragments of one gate of a slab.
+INLINE void fetch_gate(uint4* fragments, const Weights* weights, int slab, int gate) {
+  ConstBytes piece = packed_piece(weights, slab, gate);
+  const uint4 even = load_read_only(piece), odd = load_read_only(piece + LINE_BYTES);
   fragments[0] = (uint4)(even.x, odd.x, even.y, odd.y);
   fragments[1] = (uint4)(even.z, odd.z, even.w, odd.w);
+}
+
+// Weights that do not fit on chip may not fit in the cache either, so they are called from memory a few slabs ahead.
+INLINE void prefetch_after(const Weights* weights, int slab) {
+  const int ahead = (slab + 4) % SLABS, gate = lane() % 4;
+  if (ahead < REGISTER_SLABS + LOCAL_SLABS || gate >= GATES) return;
+  ConstBytes line = packed_piece(weights, ahead, gate) - gate * 16;
+  prefetch_to_cache(line);
+  prefetch_to_cache(line + LINE_BYTES);
 }
 
 INLINE local uint4* local_fragment(const Weights* weights, int slab, int fragment) {
@@ -164,7 +180,9 @@ INLINE void multiply_turn(ChipSums* sums, const Weights* weights, Source source,
     if (gate < source.first_gate || gate >= source.end_gate) continue;
     const int sum = source.recurrent && gate == CANDIDATE ? RECURRENT_CANDIDATE : gate;
     uint4 pair[2];
-    read_gate(pair, weights, (turn + (source.recurrent ? 0 : WARP_BLOCKS(HIDDEN))) * UNIT_TILES + unit_tile, gate);
+    const int slab = (turn + (source.recurrent ? 0 : WARP_BLOCKS(HIDDEN))) * UNIT_TILES + unit_tile;
+    if (gate == source.first_gate) prefetch_after(weights, slab);
+    read_gate(pair, weights, slab, gate);
     UNROLL
     for (int row = 0; row < (BY_FMA ? TILE_M : 0); ++row)
       multiply_by_fma(&sums->by_lane[unit_tile][row][sum], pair, rows[row]);

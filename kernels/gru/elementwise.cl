@@ -1,6 +1,6 @@
 // The GRU kernels that multiply nothing. Each work-item takes one run.
 
-#define RUN 4
+#define RUN 8
 #include "backend/standard.cl"
 #include "common/storage.cl"
 #include "gru/scratch_state.cl"
@@ -11,17 +11,18 @@ typedef struct {
 
 // False past the last matrix.
 INLINE bool find_place(int matrices, int rows, int columns, Place* place) {
-  const size_t row_runs = CEIL_DIV(columns, RUN), line = get_global_id(0) / row_runs;
-  *place = (Place){line / rows, line % rows, get_global_id(0) % row_runs * RUN};
-  return line / rows < matrices;
+  // Dividing in 64 bits would take longer than the rest of the kernel.
+  const uint row_runs = CEIL_DIV(columns, RUN);
+  const bool few = get_global_size(0) <= UINT_MAX;
+  const size_t number = get_global_id(0), line = few ? (uint)number / row_runs : number / row_runs;
+  const size_t matrix = few ? (uint)line / (uint)rows : line / rows;
+  *place = (Place){matrix, line - matrix * rows, (number - line * row_runs) * RUN};
+  return matrix < matrices;
 }
 
-// Moves every cell's h0 into scratch memory, and zeroes the counters there. With no steps, that is h_n too.
-kernel void begin(GRU_PARAMETERS, int counters) {
+// Moves every cell's h0 into scratch memory. With no steps, that is h_n too.
+kernel void begin(GRU_PARAMETERS) {
   const Gru gru = GRU_FROM_PARAMETERS;
-  for (size_t i = get_global_id(0); i < counters; i += get_global_size(0)) {
-    ((global int*)(scratch + pass.control_start))[i] = 0;
-  }
   Place at;
   if (!find_place(pass.packing.cells, pass.batch, pass.packing.hidden, &at)) return;
   store_state(&gru, at.matrix, 0, at.row, at.column, load_h0(&gru, at.matrix, at.row, at.column));

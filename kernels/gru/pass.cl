@@ -1,7 +1,7 @@
 // The caller's side of a GRU pass: times, lengths, states and the order of packed weights.
 //
 // Needs OPERAND_TYPE, STRIP, STRIP_INTERLEAVED, LINEAR_BEFORE_RESET, HAS_ATTENTION, and OUTPUT_ALIGNED: 1 if every run
-// of y and h_n is whole and aligned.
+// of y, h0 and h_n is whole and aligned.
 
 #include "gru/arguments.h"
 #include "gru/packed_order.cl"
@@ -73,8 +73,8 @@ INLINE Run load_h0(const Gru* gru, int cell, int row, int unit) {
   const int source = gru->h0 ? state_row(gru, h0, row) : -1, count = gru->pass.packing.hidden - unit;
   if (source < 0) return 0.0f;
   const long index = index_in(h0.layout, cell, source) + unit;
-  return h0.type == F32 ? load_run(gru->h0, index, F32, count, false)
-                        : load_run(gru->h0, index, OPERAND_TYPE, count, false);
+  return h0.type == F32 ? load_run(gru->h0, index, F32, count, OUTPUT_ALIGNED)
+                        : load_run(gru->h0, index, OPERAND_TYPE, count, OUTPUT_ALIGNED);
 }
 
 // Up to `units` of the run.

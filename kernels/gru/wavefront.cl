@@ -4,44 +4,51 @@
 // A tile whose wait runs out stores nothing, and its work-group draws no more. The last work-group to leave then runs
 // the tiles that are missing by itself, with the same code and so to the same bits.
 //
-// Needs a back end with two roles whose loaders are one warp.
+// Needs a back end with two roles, and two loading warps: the leader's, and one that reports finished tiles. A report
+// takes a microsecond, for which no other warp should stand still.
 
 #include "gru/cell_tile.cl"
+#include "gru/wavefront_start.cl"
 
-// Two steps behind, a layer finds its input ready and multiplies that while its own last step ends elsewhere.
-#define LAG (2 * PHASES)
+// Two steps behind, a layer finds its input ready and multiplies that while its own last step ends elsewhere. A short
+// sequence is over too soon to gain by that.
+INLINE bool is_short(const Gru* gru) { return gru->pass.total_steps <= gru->pass.layers; }
+INLINE int lag(const Gru* gru) { return is_short(gru) ? PHASES : 2 * PHASES; }
 
-// Counters in scratch memory, zero at first. After these comes each tile position's count of finished ticks.
+// Counters, zero between launches. After these comes each tile position's count of the ticks it finished in this
+// launch.
 #define TICKETS 0
 #define DEPARTURES 1
-#define FIRST_PROGRESS 32
+#define CLAIMED_SHARES 32
+#define STARTED_SHARES 64
+#define FIRST_PROGRESS 96
 #define GAVE_UP 0x10000
 
 struct Waiter {
+  global int* counters;
   int patience;  // Polls that one wait may take.
   bool gave_up;
 };
 
-INLINE global int* control(const Gru* gru) { return (global int*)(gru->scratch + gru->pass.control_start); }
+INLINE int layer_tiles(const Gru* gru) { return gru->pass.packing.directions * row_tiles(gru) * unit_tiles(gru); }
+INLINE int ticks_before(const Gru* gru) { return gru->pass.first_step * PHASES; }
 
-INLINE global int* progress_of(const Gru* gru, CellTile tile, int layer) {
-  const int band = cell_index(gru, layer, tile.at.direction) * row_tiles(gru) + tile.first_row / TILE_M;
-  return control(gru) + FIRST_PROGRESS + band * unit_tiles(gru);
+INLINE global int* progress_of(const Waiter* waiter, const Gru* gru, CellTile tile, int layer) {
+  const int band = tile.at.direction * row_tiles(gru) + tile.first_row / TILE_M;
+  return waiter->counters + FIRST_PROGRESS + layer * layer_tiles(gru) + band * unit_tiles(gru);
 }
 
-INLINE global int* own_progress(const Gru* gru, CellTile tile) {
-  return progress_of(gru, tile, tile.at.layer) + tile.first_unit / TILE_UNITS;
+INLINE global int* own_progress(const Waiter* waiter, const Gru* gru, CellTile tile) {
+  return progress_of(waiter, gru, tile, tile.at.layer) + tile.first_unit / TILE_UNITS;
 }
 
-// Until all units of a layer have finished `ticks` for the tile's rows.
-INLINE void await_layer(Waiter* waiter, const Gru* gru, CellTile tile, int layer, int ticks) {
-  if (layer < 0 || layer >= gru->pass.layers || ticks <= gru->pass.first_step * PHASES) return;
+// Until each of some counters has reached a value.
+INLINE void await_counters(Waiter* waiter, global const int* counters, int count, int value) {
+  if (value <= 0) return;
   for (int polls = 0; !waiter->gave_up; ++polls) {
     bool behind = false;
     NO_UNROLL
-    for (int i = warp_lane(); i < unit_tiles(gru); i += WARP) {
-      behind |= load_acquire(progress_of(gru, tile, layer) + i) < ticks;
-    }
+    for (int i = warp_lane(); i < count; i += WARP) behind |= load_acquire(counters + i) < value;
     if (!any_in_warp(behind)) break;
     waiter->gave_up = polls >= waiter->patience;
   }
@@ -49,15 +56,23 @@ INLINE void await_layer(Waiter* waiter, const Gru* gru, CellTile tile, int layer
   fence_async_global();
 }
 
+// Until all units of a layer have finished `ticks` for the tile's rows.
+INLINE void await_layer(Waiter* waiter, const Gru* gru, CellTile tile, int layer, int ticks) {
+  if (layer < 0 || layer >= gru->pass.layers) return;
+  await_counters(waiter, progress_of(waiter, gru, tile, layer), unit_tiles(gru), ticks - ticks_before(gru));
+}
+
 INLINE void await_source(Waiter* waiter, const Multiplier* multiplier, const Gru* gru, CellTile tile, bool recurrent) {
-  if (multiplier->computes) return;
+  if (!in_leading_warp(multiplier)) return;
   const Moment at = tile.at;
-  if (recurrent) {
+  if (!recurrent) {
+    await_layer(waiter, gru, tile, at.layer - 1, (step_of(at) + 1) * PHASES);
+  } else if (at.tick == 0) {
+    await_counters(waiter, waiter->counters + STARTED_SHARES, 1, get_num_groups(0));
+  } else {
     await_layer(waiter, gru, tile, at.layer, at.tick);
     // The layer above has read the copy of the state that this step overwrites.
     await_layer(waiter, gru, tile, at.layer + 1, (step_of(at) + 1 - GRU_STATE_RING) * PHASES);
-  } else {
-    await_layer(waiter, gru, tile, at.layer - 1, (step_of(at) + 1) * PHASES);
   }
 }
 
@@ -67,70 +82,80 @@ typedef struct {
   int next_alone;  // Negative unless this work-group finishes alone.
 } Queue;
 
-#define NO_TILE ((CellTile){{-1, 0, 0}, 0, 0})
+// The layer of a tile past the last.
+#define NO_MORE -1
 
-INLINE CellTile draw_tile(Queue* queue, const Gru* gru) {
-  const int layer_tiles = gru->pass.packing.directions * row_tiles(gru) * unit_tiles(gru);
+INLINE CellTile draw_tile(Queue* queue, const Waiter* waiter, const Gru* gru) {
   const bool alone = queue->next_alone >= 0;
   while (true) {
-    const int ticket = alone ? queue->next_alone++ : atomic_inc(control(gru) + TICKETS);
+    const int ticket = alone ? queue->next_alone++ : atomic_inc(waiter->counters + TICKETS);
     for (;; ++queue->diagonal) {
-      if (queue->diagonal == diagonals(gru, LAG)) return NO_TILE;
-      const int tiles = layers_on(gru, queue->diagonal, LAG) * layer_tiles;
+      if (queue->diagonal == diagonals(gru, lag(gru))) return (CellTile){{NO_MORE, 0, 0}, 0, 0};
+      const int tiles = layers_on(gru, queue->diagonal, lag(gru)) * layer_tiles(gru);
       if (ticket < queue->first_ticket + tiles) break;
       queue->first_ticket += tiles;
     }
-    const CellTile tile = tile_on(gru, queue->diagonal, LAG, ticket - queue->first_ticket);
-    if (!alone || load_acquire(own_progress(gru, tile)) <= tile.at.tick) return tile;
+    const CellTile tile = tile_on(gru, queue->diagonal, lag(gru), ticket - queue->first_ticket);
+    if (!alone || load_acquire(own_progress(waiter, gru, tile)) <= tile.at.tick - ticks_before(gru)) return tile;
   }
 }
 
-INLINE bool broadcast_flag(Multiplier* multiplier, bool flag) { return broadcast(multiplier, (int8)(flag ? 1 : 0)).s0; }
+INLINE int broadcast_value(Multiplier* multiplier, int value) { return broadcast(multiplier, (int8)value).s0; }
+
+// Counts once the computing warps are done, and so speaks for all their stores.
+INLINE void report(Multiplier* multiplier, global int* counter) {
+  if (in_leading_warp(multiplier)) return;
+  meet_after_tile(multiplier);
+  if (!multiplier->computes && warp_lane() == 0) add_release(counter, 1);
+}
 
 // Returns whether a wait ran out.
-INLINE bool run_drawn_tiles(Multiplier* multiplier, const Gru* gru, Bytes maps, bool alone) {
+INLINE bool run_drawn_tiles(Multiplier* multiplier, const Gru* gru, Bytes maps, global int* counters, bool alone) {
   Queue queue = {0, 0, alone ? 0 : -1};
   // Alone, the only tiles to wait for are this work-group's own.
-  Waiter waiter = {alone ? INT_MAX : gru->pass.wait_limit, false};
+  Waiter waiter = {counters, alone ? INT_MAX : gru->pass.wait_limit, false};
   while (true) {
-    CellTile tile = leads(multiplier) ? draw_tile(&queue, gru) : NO_TILE;
+    CellTile tile = {{0, 0, 0}, 0, 0};
+    if (leads(multiplier)) tile = draw_tile(&queue, &waiter, gru);
     const int8 message = broadcast(
         multiplier, (int8)(tile.at.layer, tile.at.direction, tile.at.tick, tile.first_row, tile.first_unit, 0, 0, 0));
     tile = (CellTile){{message.s0, message.s1, message.s2}, message.s3, message.s4};
-    if (tile.at.layer < 0) return false;
+    if (tile.at.layer == NO_MORE) return false;
 
+    // Whichever source is likely to be there first goes first.
+    const bool recurrent_first = tile.at.layer > 0 && (tile.at.tick == 0 || is_short(gru));
     CellSums sums;
-    multiply_cell(multiplier, &waiter, &sums, gru, maps, tile);
-    if (broadcast_flag(multiplier, waiter.gave_up)) return true;
-    if (!multiplier->computes) continue;
-    finish_cell(&sums, 0, gru, tile);
-    barrier_among(COMPUTING_ITEMS);  // The count below speaks for every work-item's stores.
-    if (item_id() == 0) add_release(own_progress(gru, tile), 1);
+    multiply_cell(multiplier, &waiter, &sums, gru, maps, tile, recurrent_first);
+    if (broadcast_value(multiplier, waiter.gave_up)) return true;
+    if (multiplier->computes) finish_cell(&sums, 0, gru, tile);
+    report(multiplier, own_progress(&waiter, gru, tile));
   }
 }
 
-INLINE void run_wavefront(Multiplier* multiplier, const Gru* gru, Bytes maps) {
+INLINE void run_wavefront(Multiplier* multiplier, const Gru* gru, Bytes maps, global int* counters, local int* shares) {
   describe_tensors(multiplier, gru, maps);
+  if (gru->pass.first_step == 0 && !in_leading_warp(multiplier)) {
+    start_states(multiplier, gru, shares, counters + CLAIMED_SHARES, counters + STARTED_SHARES);
+  }
   NO_UNROLL
   for (bool alone = false;; alone = true) {
-    const bool gave_up = run_drawn_tiles(multiplier, gru, maps, alone);
-    if (alone) return;
-    barrier_among(WORK_GROUP_SIZE);  // This work-group's last tile is stored before it is counted out.
-    bool must_finish = false;
-    if (leads(multiplier)) {
-      const int own = gave_up ? GAVE_UP + 1 : 1, departures = add_ordered(control(gru) + DEPARTURES, own) + own;
-      if (departures % GAVE_UP == get_num_groups(0)) {
-        control(gru)[TICKETS] = control(gru)[DEPARTURES] = 0;
-        must_finish = departures >= GAVE_UP;
-      }
-    }
-    if (!broadcast_flag(multiplier, must_finish)) return;
+    const int own = run_drawn_tiles(multiplier, gru, maps, counters, alone) ? GAVE_UP + 1 : 1;
+    barrier_among(WORK_GROUP_SIZE);  // This work-group's last tile is reported.
+    if (alone) break;
+    const int departures =
+        broadcast_value(multiplier, leads(multiplier) ? add_ordered(counters + DEPARTURES, own) + own : 0);
+    if (departures % GAVE_UP != get_num_groups(0)) return;
+    if (departures < GAVE_UP) break;
   }
+  for (int i = item_id(); i < FIRST_PROGRESS + gru->pass.layers * layer_tiles(gru); i += WORK_GROUP_SIZE)
+    counters[i] = 0;
 }
 
-kernel __attribute__((reqd_work_group_size(WORK_GROUP_SIZE, 1, 1))) void wavefront(GRU_PARAMETERS, Bytes maps) {
+kernel __attribute__((reqd_work_group_size(WORK_GROUP_SIZE, 1, 1))) void wavefront(GRU_PARAMETERS, Bytes maps,
+                                                                                   global int* counters) {
   KERNEL_PROLOGUE();
   local TileMemory memory;
+  local int shares[2];
   const Gru gru = GRU_FROM_PARAMETERS;
-  IN_EACH_ROLE(&memory, run_wavefront(multiplier, &gru, maps));
+  IN_EACH_ROLE(&memory, run_wavefront(multiplier, &gru, maps, counters, shares));
 }

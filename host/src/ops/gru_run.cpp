@@ -16,7 +16,7 @@ namespace {
 constexpr Index input_budget = 128 * mebibyte;
 constexpr Index layers_budget = 32 * mebibyte;
 
-constexpr int elementwise_run = 4;
+constexpr int elementwise_run = 8;
 
 // Rows that are aligned, and follow each other.
 View padded(cl_mem buffer, DataType type, Index start, Index times, Index batch, Index width) {
@@ -249,7 +249,8 @@ void define_gates(Program& program, const GruRun& run, int width) {
   const auto bits = [](float value) { return std::bit_cast<std::uint32_t>(value); };
   const auto slope = [&](GateActivation f) { return f.function == Activation::hard_sigmoid ? bits(f.slope) : 0; };
   const bool aligned = width > 0 && run.buffers_aligned && run.problem.hidden % width == 0 &&
-                       steps_by(run.sequence.y, 2, width) && steps_by(run.sequence.h_n, 2, width);
+                       steps_by(run.sequence.y, 2, width) && steps_by(run.sequence.h0, 2, width) &&
+                       steps_by(run.sequence.h_n, 2, width);
   program.define({{"STRIP_INTERLEAVED", traits_of(run.problem.packed_for).strip_interleaved},
                   {"OUTPUT_ALIGNED", aligned},
                   {"HAS_ATTENTION", run.sequence.attention.present()},

@@ -50,7 +50,7 @@ void multiply(const GruRun& run, const View& a, const View& b, const View& d, In
 /// The strategies whose state lives in scratch memory: `cell`, `unfused`, and the tiled `sequence` and `resident`.
 class TiledRecurrence {
  public:
-  /// Enqueues the copy of h0.
+  /// Enqueues the copy of h0, where that is a launch of its own.
   explicit TiledRecurrence(const GruRun& run);
   [[nodiscard]] Index most_steps() const;
   void enqueue(Pass pass) const;
@@ -60,7 +60,7 @@ class TiledRecurrence {
   void enqueue_unfused(const Pass& pass) const;
 
   const GruRun& run_;
-  Index operands_start_, saved_start_, products_start_, control_start_;
+  Index operands_start_, saved_start_, products_start_;
   cl_mem scratch_;
 };
 

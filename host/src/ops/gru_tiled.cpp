@@ -10,7 +10,7 @@ constexpr double longest_launch_ns = 20e6;
 constexpr Index most_launch_steps = 4096;
 
 // kernels/gru/wavefront.cl keeps this many counters before those of the tiles.
-constexpr Index wavefront_counters = 32;
+constexpr Index wavefront_counters = 96;
 constexpr Index maps_per_work_group = 3;
 
 Index row_tiles(const GruRun& run) { return ceil_div(run.problem.batch, run.config.tile_m); }
@@ -22,18 +22,18 @@ TiledRecurrence::TiledRecurrence(const GruRun& run) : run_(run) {
   const GruPacking& packing = run.model.packing;
   const Index values = Index{packing.cells} * run.problem.batch * packing.hidden_pitch;
   const bool unfused = run.config.strategy == Strategy::unfused;
-  const Index counters =
-      run.config.strategy == Strategy::resident ? wavefront_counters + packing.cells * cell_tiles(run) : 0;
   operands_start_ = 4 * values;
   saved_start_ = operands_start_ + GRU_OPERAND_COPIES * values * size_of(run.problem.type);
   products_start_ = saved_start_ + (run.problem.phases > 1 ? 8 * values : 0);
-  control_start_ = products_start_ + (unfused ? 4 * run.problem.batch * packing.directions * packing.columns : 0);
-  scratch_ = run.submission.scratch(Scratch::work, control_start_ + 4 * counters);
+  const Index product_bytes = unfused ? 4 * run.problem.batch * packing.directions * packing.columns : 0;
+  scratch_ = run.submission.scratch(Scratch::work, products_start_ + product_bytes);
 
+  // A wavefront moves h0 itself.
+  if (run.config.strategy == Strategy::resident && run.problem.steps > 0) return;
   Pass pass = whole_pass(run);
   locate_state(pass.arguments);
   launch_pass(run, elementwise_kernel(run, "begin"), elementwise_grid(run, packing.cells, packing.hidden), pass,
-              scratch_, {static_cast<int>(counters)});
+              scratch_, {});
 }
 
 Index TiledRecurrence::most_steps() const {
@@ -44,7 +44,6 @@ Index TiledRecurrence::most_steps() const {
 void TiledRecurrence::locate_state(GruPass& arguments) const {
   arguments.operands_start = operands_start_;
   arguments.saved_start = saved_start_;
-  arguments.control_start = control_start_;
 }
 
 void TiledRecurrence::enqueue_unfused(const Pass& pass) const {
@@ -75,7 +74,6 @@ void TiledRecurrence::enqueue(Pass pass) const {
   const Config& config = run_.config;
   if (arguments.steps == 0) return;
   locate_state(pass.arguments);
-  pass.h0 = nullptr;
   if (config.strategy == Strategy::unfused) return enqueue_unfused(pass);
 
   const DeviceInfo& device = run_.submission.device();
@@ -99,7 +97,11 @@ void TiledRecurrence::enqueue(Pass pass) const {
   const int phases = run_.problem.phases;
   const int ticks = arguments.steps * phases;
   if (config.strategy == Strategy::sequence) return launch(directions * row_tiles(run_), {maps, 0});
-  if (resident) return launch(std::min(most_work_groups, layer_tiles * arguments.layers * ticks), {maps});
+  if (resident) {
+    cl_mem counters =
+        run_.submission.scratch(Scratch::counters, 4 * (wavefront_counters + arguments.layers * layer_tiles));
+    return launch(std::min(most_work_groups, layer_tiles * arguments.layers * ticks), {maps, counters});
+  }
   for (int diagonal = 0; diagonal < ticks + (arguments.layers - 1) * phases; ++diagonal) {
     const int first_layer = std::max(diagonal - ticks + phases, 0) / phases;
     launch((std::min(diagonal / phases + 1, arguments.layers) - first_layer) * layer_tiles, {maps, diagonal});

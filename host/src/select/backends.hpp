@@ -29,19 +29,20 @@ struct Operands {
   bool b_k_major = true;
   bool a_aligned = false;
   bool b_aligned = false;
-  bool gathered = false;  ///< A's rows.
-  bool paired = false;    ///< B's columns, for swiglu.
-  bool listed = false;    ///< Each tile may have operands of its own.
-  bool gated = false;     ///< B's columns are a GRU's three gates.
+  bool gathered = false;     ///< A's rows.
+  bool paired = false;       ///< B's columns, for swiglu.
+  bool listed = false;       ///< Each tile may have operands of its own.
+  bool gated = false;        ///< B's columns are a GRU's three gates.
   bool b_in_panels = false;  ///< B is a GRU's weights, packed by a back end with `packs_panels`.
 };
 
 /// What one core achieves with one configuration.
 struct Speed {
   double flops_per_ns;
-  double tile_ns;       ///< Before the first product and after the last.
-  double block_ns;      ///< The least that one work-group spends on a block, however idle the device.
-  int work_groups = 1;  ///< That fit at once, as far as registers go.
+  double tile_ns;         ///< Before the first product and after the last.
+  double block_ns;        ///< The least that one work-group spends on a block, however idle the device.
+  int work_groups = 1;    ///< That fit at once, as far as registers go.
+  double barrier_ns = 0;  ///< What each block costs the unit, whatever its size.
 };
 
 struct TileWork {
@@ -76,8 +77,8 @@ struct BackendTraits {
   double (*product_ns)(const Config&, const Operands&, const DeviceInfo&, TileWork) = nullptr;
   /// Work-items beyond those that compute.
   int (*loading_items)(const Operands&) = [](const Operands&) { return 0; };
-  void (*define)(Program&, const Config&, const Operands&, const DeviceInfo&) =
-      [](Program&, const Config&, const Operands&, const DeviceInfo&) {};
+  void (*define)(Program&, const Config&, const Operands&,
+                 const DeviceInfo&) = [](Program&, const Config&, const Operands&, const DeviceInfo&) {};
 };
 
 /// Throws `InvalidArgument` for a value that is no back end.

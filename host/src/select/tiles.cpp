@@ -50,7 +50,7 @@ double product_ns(const Config& config, const Operands& operands, const DeviceIn
   const double loading = (rows + config.tile_n) * config.tile_k * size_of(operands.type) / bytes_per_ns;
 
   // Work-groups that share a unit hide each other's latencies, but not each other's work.
-  const double throughput = unit_tiles * blocks * std::max(multiplying, loading);
+  const double throughput = unit_tiles * blocks * (std::max(multiplying, loading) + speed.barrier_ns);
   const double rounds = std::ceil(unit_tiles / std::max(together, 1.0));
   // Portable tiles are sized for more registers than Intel's GPUs have, and are only the fallback there.
   const double spilling = config.backend == Backend::portable && device.intel_sub_groups ? 10 : 1;

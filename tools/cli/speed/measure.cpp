@@ -20,8 +20,8 @@ double time_round(Stream& stream, const Workload& workload, const Calls& calls, 
 }
 
 double time_fully(Stream& stream, const Workload& workload, const Calls& calls) {
-  // The device idled while the result was checked, and takes a moment to raise its clocks.
-  for (const auto end = Clock::now() + 20ms; Clock::now() < end;) time_round(stream, workload, calls, 1);
+  // The device idled while the result was checked, and takes a moment to raise its clocks. The peers get the same.
+  for (const auto end = Clock::now() + 3ms; Clock::now() < end;) time_round(stream, workload, calls, 1);
   std::vector<double> rounds;
   for (const auto end = Clock::now() + 20ms; rounds.size() < 7 || Clock::now() < end;) {
     rounds.push_back(time_round(stream, workload, calls, calls_in_a_round));

@@ -24,6 +24,7 @@ std::vector<Config> tiles(const Operands& operands, const DeviceInfo& /*device*/
                                             {128, 192, 64, 2, 1, 1, 5},
                                             {128, 128, 64, 2, 1, 1, 6},
                                             {128, 128, 64, 2, 1, 1, 3},
+
                                             {64, 256, 64, 1, 2, 1, 5},
                                             {64, 128, 64, 1, 1, 1, 4},
                                             {64, 64, 64, 1, 1, 1, 4}});
@@ -36,7 +37,11 @@ std::vector<Config> tiles(const Operands& operands, const DeviceInfo& /*device*/
 bool maps_a(const Operands& operands) { return !operands.listed && !operands.gathered; }
 bool maps_b(const Operands& operands) { return !operands.listed; }
 
-int loading_items(const Operands& operands) { return maps_a(operands) ? warp : warp_group; }
+// The GRU has a second warp to report finished tiles.
+int loading_items(const Operands& operands) {
+  if (operands.gated) return 2 * warp;
+  return maps_a(operands) ? warp : warp_group;
+}
 
 Index block_bytes(const Config& config, const Operands& /*operands*/) {
   return Index{2} * config.stages * config.tile_k * (config.tile_m + config.tile_n) + kibibyte;
@@ -55,6 +60,7 @@ Speed speed(const Config& config, const Operands& operands, const DeviceInfo& de
 void define(Program& program, const Config& config, const Operands& operands, const DeviceInfo& /*device*/) {
   program.define({{"HOPPER", 1},
                   {"WGMMA_N", config.tile_n / config.sub_groups_n},
+                  {"LOADING_ITEMS", loading_items(operands)},
                   {"A_MAPPED", maps_a(operands)},
                   {"B_MAPPED", maps_b(operands)}});
 }

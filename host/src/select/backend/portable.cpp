@@ -21,8 +21,7 @@ std::vector<Config> tiles(const Operands& operands, const DeviceInfo& /*device*/
                        {8, 96, 16, 1, 1, 1, 1}});
   }
   return to_configs(Backend::portable, sub_group_size,
-                    {{128, 128, 16, 4, 2, 1, 2},
-                     {128, 128, 8, 4, 2, 1, 2},
+                    {{128, 128, 8, 4, 2, 1, 2},
                      {64, 128, 16, 2, 2, 1, 2},
                      {64, 64, 16, 4, 1, 1, 1},
                      {32, 64, 32, 2, 1, 2, 1},
