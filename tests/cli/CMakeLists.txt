@@ -14,6 +14,4 @@ add_test(NAME streaming_example COMMAND streaming)
 set_tests_properties(command expert_layer_example streaming_example
                      PROPERTIES ENVIRONMENT GATEFOLD_TUNING_FILE=${CMAKE_CURRENT_BINARY_DIR}/no-tuning.json)
 
-if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
-  add_subdirectory(fuzz)
-endif()
+add_subdirectory(fuzz)

@@ -60,13 +60,15 @@ Disguise::Disguise(cl_device_info query, const void* answer, std::size_t bytes) 
 
 Disguise::~Disguise() { answers.erase(query_); }
 
-// A function with C linkage is the same in every namespace, and the program's own comes before the loader's.
-extern "C" {
+// Begins a function whose symbol is OpenCL's. The program's own symbols come before the loader's.
+#define INTERPOSED(Result, Name, parameters) \
+  decltype(Name) own_##Name __asm__(#Name);  \
+  Result CL_API_CALL own_##Name parameters
 
-#define COUNTED(Name, Handle, change)             \
-  cl_int CL_API_CALL Name(Handle handle) {        \
-    count_references(change);                     \
-    return call_driver<cl_int>(__func__, handle); \
+#define COUNTED(Name, Handle, change)          \
+  INTERPOSED(cl_int, Name, (Handle handle)) {  \
+    count_references(change);                  \
+    return call_driver<cl_int>(#Name, handle); \
   }
 #define RETAIN_AND_RELEASE(Kind, Handle) COUNTED(clRetain##Kind, Handle, 1) COUNTED(clRelease##Kind, Handle, -1)
 
@@ -78,7 +80,7 @@ RETAIN_AND_RELEASE(Kernel, cl_kernel)
 RETAIN_AND_RELEASE(Event, cl_event)
 
 #define FALLIBLE(Result, Name, parameters, ...) \
-  Result CL_API_CALL Name parameters { return call_or_fail<Result>(__func__, __VA_ARGS__); }
+  INTERPOSED(Result, Name, parameters) { return call_or_fail<Result>(#Name, __VA_ARGS__); }
 #define QUERY(Name, Handle) FALLIBLE(cl_int, Name, (Handle a, cl_uint b, size_t c, void* d, size_t* e), a, b, c, d, e)
 #define EVENTS cl_uint count, const cl_event *wait, cl_event *done
 
@@ -122,14 +124,13 @@ FALLIBLE(cl_int, clFlush, (cl_command_queue a), a)
 FALLIBLE(cl_int, clFinish, (cl_command_queue a), a)
 // clang-format on
 
-cl_int CL_API_CALL clGetDeviceInfo(cl_device_id device, cl_device_info query, size_t room, void* value, size_t* bytes) {
+INTERPOSED(cl_int, clGetDeviceInfo,
+           (cl_device_id device, cl_device_info query, size_t room, void* value, size_t* bytes)) {
   const auto answer = answers.find(query);
-  if (answer == answers.end()) return call_or_fail<cl_int>(__func__, device, query, room, value, bytes);
+  if (answer == answers.end()) return call_or_fail<cl_int>("clGetDeviceInfo", device, query, room, value, bytes);
   if (value != nullptr) answer->second.copy(static_cast<char*>(value), room);
   if (bytes != nullptr) *bytes = answer->second.size();
   return CL_SUCCESS;
 }
-
-}  // extern "C"
 
 }  // namespace gatefold::test

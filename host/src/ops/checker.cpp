@@ -21,8 +21,8 @@ bool is_empty(const View& view) {
 template <class Value>
 Value memory_info(cl_mem buffer, cl_mem_info what) {
   Value value{};
-  check(clGetMemObjectInfo(buffer, what, sizeof(Value), &value, nullptr),
-        "clGetMemObjectInfo");  // NOLINT(bugprone-sizeof-expression)
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): some answers are handles.
+  check(clGetMemObjectInfo(buffer, what, sizeof(Value), &value, nullptr), "clGetMemObjectInfo");
   return value;
 }
 
