@@ -19,19 +19,28 @@ INLINE RunValues widen_piece(uint4 piece) {
   return values;
 }
 
+// The product of one piece of A's depth. `own` is this lane's depth of each run of columns.
+INLINE void multiply_piece(Accumulator* sums, local const uint4* step, const Run* own, int first_k) {
+  UNROLL
+  for (int row = 0; row < ITEM_ROWS; ++row) {
+    const RunValues factors = widen_piece(staged_piece(step, row, first_k));
+    UNROLL
+    for (int i = 0; i < PIECE * ITEM_RUNS; ++i) {
+      const int k = i / ITEM_RUNS, run = i % ITEM_RUNS;
+      const Run shared = intel_sub_group_shuffle(own[run], first_k + k);
+      sums->runs[row][run] = fma((Run)factors.at[k], shared, sums->runs[row][run]);
+    }
+  }
+}
+
 INLINE void multiply_step(Accumulator* sums, local const uint4* step, const Columns* columns) {
   Run own[ITEM_RUNS];
   UNROLL
   for (int run = 0; run < ITEM_RUNS; ++run) own[run] = widen_fragment(columns[run].first);
+#if SUB_GROUP_SIZE > 16
+  NO_UNROLL  // A step this deep is too much code: Intel's CPU runtime takes many times as long to compile it.
+#else
   UNROLL
-  for (int i = 0; i < STEP_DEPTH / PIECE * ITEM_ROWS; ++i) {
-    const int first_k = i / ITEM_ROWS * PIECE, row = i % ITEM_ROWS;
-    const RunValues factors = widen_piece(staged_piece(step, row, first_k));
-    UNROLL
-    for (int j = 0; j < PIECE * ITEM_RUNS; ++j) {
-      const int k = j / ITEM_RUNS, run = j % ITEM_RUNS;
-      sums->runs[row][run] =
-          fma((Run)factors.at[k], intel_sub_group_shuffle(own[run], first_k + k), sums->runs[row][run]);
-    }
-  }
+#endif
+  for (int first_k = 0; first_k < STEP_DEPTH; first_k += PIECE) multiply_piece(sums, step, own, first_k);
 }
