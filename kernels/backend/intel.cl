@@ -25,6 +25,7 @@
 #define REGISTER_FILE __attribute__((annotate("num-thread-per-eu 4")))
 #else
 #define REGISTER_FILE
+#define HAS_FEW_REGISTERS 1
 #endif
 
 // The operations' kernels name no vendor, so the attributes come with the keyword.

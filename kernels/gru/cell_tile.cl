@@ -129,7 +129,10 @@ INLINE int unit_of(CellTile tile, int part) {
 
 // A small tile has the registers to fetch its biases and old states all at once, after the products. A larger one
 // starts its sums at their biases, and waits for those before each pass.
-#define SMALL_TILE (OWNED_PARTS(PARTS) <= 2)
+#ifndef HAS_FEW_REGISTERS
+#define HAS_FEW_REGISTERS 0
+#endif
+#define SMALL_TILE (OWNED_PARTS(PARTS) <= 2 && !HAS_FEW_REGISTERS)
 
 INLINE Run bias_of(const Gru* gru, CellTile tile, int part, int sum) {
   const int unit = min(unit_of(tile, part), gru->pass.packing.hidden_pitch - RUN);
@@ -139,7 +142,9 @@ INLINE Run bias_of(const Gru* gru, CellTile tile, int part, int sum) {
 INLINE void start_sum(CellSums* sums, const Gru* gru, CellTile tile, int gate, int sum) {
   UNROLL_TILE
   for (int strip = 0; strip < ROW_PARTS; ++strip) {
-    const Run start = !SMALL_TILE && k_slice() == 0 ? bias_of(gru, tile, strip, sum) : (Run)0.0f;
+    // With few registers every slice loads, since Intel's compiler spills if the load has a condition.
+    Run start = !SMALL_TILE && (k_slice() == 0 || HAS_FEW_REGISTERS) ? bias_of(gru, tile, strip, sum) : (Run)0.0f;
+    if (HAS_FEW_REGISTERS && k_slice() != 0) start = 0.0f;
     UNROLL_TILE
     for (int row = 0; row < ITEM_ROWS; ++row) write_run(&sums->gates, row, strip * GATES + gate, start);
   }
@@ -181,8 +186,12 @@ INLINE bool exists(const Gru* gru, CellTile tile, int part) {
   return part < PARTS && row_of(tile, part) < gru->pass.batch && unit_of(tile, part) < gru->pass.packing.hidden;
 }
 
+// A small tile has the registers to read h0 itself, so a wavefront need not copy that in f32.
 INLINE Run old_state(const Gru* gru, CellTile tile, int part) {
-  return exists(gru, tile, part) ? load_state(gru, tile.at, row_of(tile, part), unit_of(tile, part)) : (Run)0.0f;
+  if (!exists(gru, tile, part)) return 0.0f;
+  const int row = row_of(tile, part), unit = unit_of(tile, part);
+  if (SMALL_TILE && step_of(tile.at) == 0) return load_h0(gru, cell_index(gru, tile.at.layer, tile.at.direction), row, unit);
+  return load_state(gru, tile.at, row, unit);
 }
 
 INLINE Run projected_input(const Gru* gru, CellTile tile, int part, int gate) {
