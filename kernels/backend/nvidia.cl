@@ -125,7 +125,8 @@ INLINE bool any_in_warp(bool condition) {
 // A work-group barrier that also tells whether any work-item's condition holds.
 INLINE bool barrier_any(bool condition) {
   uint vote = condition;
-  PTX("{.reg .pred p; setp.ne.u32 p, %0, 0; bar.red.or.pred p, 0, p; selp.u32 %0, 1, 0, p;}" : "+r"(vote)::"memory");
+  PTX("{.reg .pred p; setp.ne.u32 p, %0, 0; barrier.red.or.pred p, 0, p; selp.u32 %0, 1, 0, p;}"
+      : "+r"(vote)::"memory");
   return vote;
 }
 
@@ -145,8 +146,6 @@ INLINE uint4 load_read_only(global const void* from) {
   PTX("ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(x), "=r"(y), "=r"(z), "=r"(w) : "l"(from));
   return (uint4)(x, y, z, w);
 }
-
-INLINE void prefetch_to_cache(global const void* line) { PTX("prefetch.global.L2 [%0];" ::"l"(line)); }
 
 // Starts to copy `bytes` of 16 aligned ones to local memory, and zeroes the rest.
 INLINE void copy_async(local void* to, global const void* from, int bytes) {

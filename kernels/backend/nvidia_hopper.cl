@@ -160,7 +160,11 @@ INLINE void start_product(float (*sums)[4], ulong a, ulong b) {
       : "+l"(a), "+l"(b), PASTE(WGMMA_SUMS_, WGMMA_N)::"memory");
 }
 
-INLINE void open_product_group(void) { PTX("wgmma.fence.sync.aligned;" ::: "memory"); }
+// Naming the sums keeps the compiler from writing them any later.
+INLINE void open_product_group(float (*sums)[4]) {
+  PTX("wgmma.fence.sync.aligned;" : PASTE(WGMMA_SUMS_, WGMMA_N)::"memory");
+}
+
 INLINE void close_product_group(void) { PTX("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 INLINE void await_all_but_last_product_group(void) { PTX("wgmma.wait_group.sync.aligned 1;" ::: "memory"); }
 

@@ -23,7 +23,7 @@
 #define LINE_BYTES (TILE_K * OPERAND_SIZE)
 #define MESSAGES 2
 #define MEETINGS (MESSAGES + 1)
-#define MOST_MAPS 3
+#define MOST_MAPS 4
 
 // A place in a ring is `full` once written, and `empty` once every reading warp has left it.
 typedef struct __attribute__((aligned(1024))) {
@@ -112,6 +112,10 @@ INLINE int8 broadcast(Multiplier* multiplier, int8 message) {
   return message;
 }
 
+INLINE bool in_last_warp(const Multiplier* multiplier) {
+  return !multiplier->computes && item_id() >= WORK_GROUP_SIZE - WARP;
+}
+
 // The computing warps pass on without waiting, and another warp waits here until they have. Between two calls there is
 // a broadcast, which keeps that warp from falling a whole ring behind.
 INLINE void meet_after_tile(Multiplier* multiplier) {
@@ -135,11 +139,15 @@ INLINE int piece_place(Side side, int line, int k) {
   return row * LINE_BYTES + (column / PIECE ^ row % 8) * 16;
 }
 
-// Writing a map takes a microsecond, so each is left to another computing warp while the leader finds its first tile.
+// Writing a map takes a microsecond, so other warps do it while the leader finds its first tile: the three spare
+// loading warps if there are any, or else computing ones.
+#define HAS_SPARE_WARPS (ALL_MAPPED && LOADING_ITEMS == 4 * WARP)
+
 INLINE void describe(Multiplier* multiplier, Tensor tensor, Side side) {
   const int which = multiplier->described++;
   multiplier->maps[which] = tensor.map;
-  if (multiplier->computes && item_id() / WARP == which) {
+  const int writer = HAS_SPARE_WARPS ? COMPUTING_ITEMS / WARP + 1 + which % 3 : which;
+  if (multiplier->computes != HAS_SPARE_WARPS && item_id() / WARP == writer) {
     const int3 sizes = side.k_major ? (int3)(tensor.depth, tensor.lines, tensor.matrices)
                                     : (int3)(tensor.lines, tensor.depth, tensor.matrices);
     write_map(tensor.map, multiplier->memory->map_drafts[which], tensor.data, sizes,
@@ -209,7 +217,7 @@ INLINE void multiply_blocks(Multiplier* multiplier, Accumulator* sums, int depth
     const int stage = multiplier->stage.place;
     await_phase(&memory->stage_full[stage], multiplier->stage.phase);
     if (!ALL_MAPPED) fence_async_local();
-    open_product_group();
+    open_product_group(sums->at[0]);
     UNROLL
     for (int step = 0; step < TILE_K / WGMMA_K; ++step) {
       start_product(sums->at[0], describe_step(memory->a[stage], SIDE_A, sub_group_m() * SG_TILE_M, step),

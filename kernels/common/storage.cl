@@ -16,6 +16,13 @@ INLINE float load_value(ConstBytes data, long index, int type) {
   return as_float((uint)((global const ushort*)data)[index] << 16);
 }
 
+// The same in two stages, for a load that is to be in flight for a while.
+INLINE uint load_bits(ConstBytes data, long index, int type) {
+  return type == F32 ? ((global const uint*)data)[index] : ((global const ushort*)data)[index];
+}
+
+INLINE float value_of(uint bits, int type) { return type == F32 ? as_float(bits) : widen((RunWords)bits, type).s0; }
+
 INLINE void store_value(Bytes data, long index, int type, float value) {
   if (type == F32) {
     ((global float*)data)[index] = value;

@@ -146,7 +146,7 @@ INLINE int draw_tile_number(const Job* job) {
   int ticket = 0;
   if (warp_lane() == 0) {
     ticket = atomic_inc(job->counters);
-    if (ticket == job->launch.tiles - 1) *job->counters = 0;
+    if (ticket == job->launch.tiles - 1) atomic_xchg(job->counters, 0);
   }
   return get_num_groups(0) + from_first_lane(ticket);
 }

@@ -54,9 +54,9 @@ ARGUMENT_STRUCT(GruPass, {
   int input;  // Of the first layer in this pass.
   int first_cell;
   int layers;
-  int reverse;  // Of a single direction.
-  int attention_type;
-  int wait_limit;  // Polls before a wait between work-groups gives up.
+  int reverse;        // Of a single direction.
+  int h0_is_operand;  // A tile product may read h0 where it lies.
+  int wait_limit;     // Polls before a wait between work-groups gives up.
 })
 
 // Where one cell's weights or biases come from. Element (gate, unit, k) is at offset + (gate * H + unit) * row_stride +

@@ -11,6 +11,13 @@
 #define ROW_PARTS (ITEM_RUNS / GATES)
 #define PARTS (ITEM_ROWS * ROW_PARTS)
 
+// A small tile has the registers to fetch its biases and old states all at once, after the products. A larger one
+// starts its sums at their biases, and waits for those before each pass.
+#ifndef HAS_FEW_REGISTERS
+#define HAS_FEW_REGISTERS 0
+#endif
+#define SMALL_TILE (OWNED_PARTS(PARTS) <= 2 && !HAS_FEW_REGISTERS)
+
 typedef union {
   TileMemory blocks;
   Run partials[PARTIALS_SIZE(PARTS * SUMS)];
@@ -46,7 +53,7 @@ INLINE CellTile tile_on(const Gru* gru, int diagonal, int lag, int number) {
 
 // ---- The products
 
-#define CELL_MAPS 3
+#define CELL_MAPS 4
 
 INLINE Bytes map_of(Bytes maps, int which) { return maps + (CELL_MAPS * get_group_id(0) + which) * MAP_BYTES; }
 
@@ -76,6 +83,22 @@ INLINE Tensor state_tensor(const Gru* gru, Bytes maps) {
   return tensor;
 }
 
+// Only a small tile then needs no copy of h0 at all.
+INLINE bool reads_h0(const Gru* gru) { return SMALL_TILE && gru->pass.h0_is_operand; }
+
+// The state before the first step.
+INLINE Tensor first_state_tensor(const Gru* gru, Bytes maps) {
+  Tensor tensor = state_tensor(gru, maps);
+  tensor.map = map_of(maps, 3);
+  if (!reads_h0(gru)) return tensor;
+  const Layout h0 = gru->pass.h0.layout;
+  tensor.data = gru->h0 + h0.offset * OPERAND_SIZE;
+  tensor.stride = h0.row_stride;
+  tensor.matrix_stride = h0.matrix_stride;
+  tensor.matrices = gru->pass.packing.cells;
+  return tensor;
+}
+
 INLINE Tensor weight_tensor(const Gru* gru, Bytes maps) {
   const GruPacking packing = gru->pass.packing;
   const Tensor tensor = {gru->weights,
@@ -91,8 +114,9 @@ INLINE Tensor weight_tensor(const Gru* gru, Bytes maps) {
 
 INLINE void describe_tensors(Multiplier* multiplier, const Gru* gru, Bytes maps) {
   describe(multiplier, input_tensor(gru, maps), SIDE_A);
-  describe(multiplier, state_tensor(gru, maps), SIDE_A);
   describe(multiplier, weight_tensor(gru, maps), SIDE_B);
+  describe(multiplier, state_tensor(gru, maps), SIDE_A);
+  if (SMALL_TILE) describe(multiplier, first_state_tensor(gru, maps), SIDE_A);
 }
 
 INLINE void multiply_source(Multiplier* multiplier, Accumulator* sums, const Gru* gru, Bytes maps, CellTile tile,
@@ -102,6 +126,7 @@ INLINE void multiply_source(Multiplier* multiplier, Accumulator* sums, const Gru
   Operand a = {state_tensor(gru, maps), 0, tile.first_row, gru->pass.batch, 0};
   if (recurrent) {
     a.matrix = scratch_matrix(gru, phase_of(at) ? RESET_COPY : copy_before(step), cell);
+    if (SMALL_TILE && at.tick == 0) a.tensor = first_state_tensor(gru, maps);
   } else if (at.layer > 0) {
     a.matrix = scratch_matrix(gru, copy_before(step + 1), cell - 1);
   } else {
@@ -126,13 +151,6 @@ typedef struct {
 INLINE int unit_of(CellTile tile, int part) {
   return tile.first_unit + (sub_group_n() * ROW_PARTS + part % ROW_PARTS) * STRIP + item_column();
 }
-
-// A small tile has the registers to fetch its biases and old states all at once, after the products. A larger one
-// starts its sums at their biases, and waits for those before each pass.
-#ifndef HAS_FEW_REGISTERS
-#define HAS_FEW_REGISTERS 0
-#endif
-#define SMALL_TILE (OWNED_PARTS(PARTS) <= 2 && !HAS_FEW_REGISTERS)
 
 INLINE Run bias_of(const Gru* gru, CellTile tile, int part, int sum) {
   const int unit = min(unit_of(tile, part), gru->pass.packing.hidden_pitch - RUN);
@@ -190,7 +208,8 @@ INLINE bool exists(const Gru* gru, CellTile tile, int part) {
 INLINE Run old_state(const Gru* gru, CellTile tile, int part) {
   if (!exists(gru, tile, part)) return 0.0f;
   const int row = row_of(tile, part), unit = unit_of(tile, part);
-  if (SMALL_TILE && step_of(tile.at) == 0) return load_h0(gru, cell_index(gru, tile.at.layer, tile.at.direction), row, unit);
+  if (SMALL_TILE && step_of(tile.at) == 0)
+    return load_h0(gru, cell_index(gru, tile.at.layer, tile.at.direction), row, unit);
   return load_state(gru, tile.at, row, unit);
 }
 

@@ -23,7 +23,8 @@ INLINE int place_in_frame(int row, int unit) {
 INLINE int row_of_piece(int piece) { return BY_FMA ? piece : piece * 8 + lane() / 4; }
 
 // Where one of this work-item's ROW_PIECES lies in a frame, counted in pieces.
-INLINE int piece_in_frame(int depth, int turn, int piece) {
+INLINE int piece_in_frame(int depth, Source source, int turn, int piece) {
+  turn = mirror(turn, source.mirrored);
   return BY_FMA ? block_of(turn) * WARP + piece * 4 + lane() % 4
                 : (piece * BLOCKS(depth) + block_of(turn)) * WARP + lane();
 }
@@ -34,7 +35,8 @@ INLINE void multiply_local_frame(ChipSums* sums, const Weights* weights, Source 
     if (!has_block(turn, depth_of(source))) continue;
     uint4 rows[ROW_PIECES];
     UNROLL
-    for (int piece = 0; piece < ROW_PIECES; ++piece) rows[piece] = frame[piece_in_frame(depth_of(source), turn, piece)];
+    for (int piece = 0; piece < ROW_PIECES; ++piece)
+      rows[piece] = frame[piece_in_frame(depth_of(source), source, turn, piece)];
     multiply_turn(sums, weights, source, turn, rows);
   }
 }
@@ -115,19 +117,19 @@ typedef struct {
 INLINE bool is_polled(int first, int piece) { return first + piece / ROW_PIECES < WARP_BLOCKS(HIDDEN); }
 
 // Asks for the pieces, and does not wait. `rows` of the tile exist.
-INLINE void start_poll(Poll* poll, ConstBytes frame, int first, int rows) {
+INLINE void start_poll(Poll* poll, Source source, ConstBytes frame, int first, int rows) {
   UNROLL
   for (int i = 0; i < POLL_PIECES; ++i) {
     if (!is_polled(first, i)) continue;
     const int turn = first + i / ROW_PIECES, piece = i % ROW_PIECES;
     const bool exists = row_of_piece(piece) < rows &&
                         (HIDDEN % (BLOCK * K_SLICES) == 0 || block_of(turn) * BLOCK + lane() % 4 * PIECE < HIDDEN);
-    poll->pieces[turn - first][piece] = peek_words(0, frame + piece_in_frame(HIDDEN, turn, piece) * 16, exists);
+    poll->pieces[turn - first][piece] = peek_words(0, frame + piece_in_frame(HIDDEN, source, turn, piece) * 16, exists);
   }
 }
 
 // Asks again until all are written. Each time costs one of `patience`, which is negative if they never came.
-INLINE void finish_poll(Poll* poll, ConstBytes frame, int first, int* patience) {
+INLINE void finish_poll(Poll* poll, Source source, ConstBytes frame, int first, int* patience) {
   while (true) {
     bool missing[POLL_PIECES], any_missing = false;
     UNROLL
@@ -141,8 +143,8 @@ INLINE void finish_poll(Poll* poll, ConstBytes frame, int first, int* patience) 
     for (int i = 0; i < POLL_PIECES; ++i) {
       if (!is_polled(first, i)) continue;
       uint4* piece = &poll->pieces[i / ROW_PIECES][i % ROW_PIECES];
-      *piece =
-          peek_words(*piece, frame + piece_in_frame(HIDDEN, first + i / ROW_PIECES, i % ROW_PIECES) * 16, missing[i]);
+      *piece = peek_words(*piece, frame + piece_in_frame(HIDDEN, source, first + i / ROW_PIECES, i % ROW_PIECES) * 16,
+                          missing[i]);
     }
   }
 }
@@ -152,9 +154,9 @@ INLINE void multiply_posted_frame(ChipSums* sums, const Weights* weights, Source
                                   int rows, int* patience) {
   UNROLL
   for (int first = 0; first < WARP_BLOCKS(HIDDEN); first += POLL_TURNS) {
-    finish_poll(&poll, frame, first, patience);
+    finish_poll(&poll, source, frame, first, patience);
     const Poll arrived = poll;
-    start_poll(&poll, frame, first + POLL_TURNS, rows);
+    start_poll(&poll, source, frame, first + POLL_TURNS, rows);
     UNROLL
     for (int turn = 0; turn < POLL_TURNS; ++turn) {
       if (has_block(first + turn, HIDDEN)) multiply_turn(sums, weights, source, first + turn, arrived.pieces[turn]);

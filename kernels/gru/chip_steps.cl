@@ -34,7 +34,7 @@ typedef struct {
   bool posted;    // They lie in a piece that others read.
   bool real;
   int length;
-  float attention;
+  uint attention;  // As loaded: converting it would wait for the load.
   Run state;
   Run bias[SUMS];
   long y_index;
@@ -67,7 +67,7 @@ INLINE void start_pair(Pair* pair, const Gru* gru, Shift shift, int part) {
   pair->posted = part < PARTS && pair->row < TILE_M && row < gru->pass.batch && pair->unit < ROUND_UP(HIDDEN, PIECE);
   pair->real = pair->posted && pair->unit < HIDDEN;
   pair->length = pair->real ? length_of(gru, row) : 0;
-  pair->attention = 0.0f;
+  pair->attention = 0;
   pair->state = 0.0f;
   if (pair->real) {
     pair->state = TEAM && shift.alone ? *resumable_of(gru, shift, pair) : load_h0(gru, cell, row, pair->unit);
@@ -96,7 +96,7 @@ INLINE void publish(local ChipMemory* memory, Shift shift, const Pair* pair, int
 INLINE GateSums fetch_step(Pair* pair, const Gru* gru, Shift shift, int time) {
   const int row = shift.first_row + pair->row;
   GateSums projected = {{(Run)0.0f, (Run)0.0f, (Run)0.0f, (Run)0.0f}};
-  if (HAS_ATTENTION && pair->real) pair->attention = attention_at(gru, time, row);
+  if (HAS_ATTENTION && pair->real) pair->attention = attention_bits(gru, time, row);
   if (PROJECTED && pair->real) {
     const long start = index_in(gru->pass.x, x_matrix(gru, shift.direction, time), row);
     UNROLL
@@ -109,7 +109,7 @@ INLINE GateSums fetch_step(Pair* pair, const Gru* gru, Shift shift, int time) {
 
 INLINE void finish_pair(Pair* pair, local ChipMemory* memory, const Gru* gru, Shift shift, GateSums sums, int tick,
                         int phase, int time) {
-  const Gates gates = gru_gates(sums, pair->state, pair->attention);
+  const Gates gates = gru_gates(sums, pair->state, attention_from(pair->attention));
   if (phase < PHASES - 1) {
     publish(memory, shift, pair, tick + 1, gates.reset * pair->state);
     return;
@@ -196,7 +196,8 @@ INLINE bool run_shift(local ChipMemory* memory, const Gru* gru, Shift shift) {
   }
   settle_weights(&weights, gru);
   Poll below;
-  if (STACKED && !reads_x) start_poll(&below, frame_below(shift, shift.first_step), 0, shift.end_step > 0 ? rows : 0);
+  if (STACKED && !reads_x)
+    start_poll(&below, INPUT_SOURCE, frame_below(shift, shift.first_step), 0, shift.end_step > 0 ? rows : 0);
 
   NO_UNROLL
   for (int step = shift.first_step; step < shift.end_step; ++step) {
@@ -215,7 +216,7 @@ INLINE bool run_shift(local ChipMemory* memory, const Gru* gru, Shift shift) {
     } else if (STACKED) {
       multiply_posted_frame(&sums, &weights, INPUT_SOURCE, frame_below(shift, step), below, rows, &patience);
       // The layer below is usually ahead, so its next frame can come with this layer's own.
-      start_poll(&below, frame_below(shift, step + 1), 0, step + 1 < shift.end_step ? rows : 0);
+      start_poll(&below, INPUT_SOURCE, frame_below(shift, step + 1), 0, step + 1 < shift.end_step ? rows : 0);
     }
 
     UNROLL
@@ -225,10 +226,11 @@ INLINE bool run_shift(local ChipMemory* memory, const Gru* gru, Shift shift) {
       if (phase == 1) barrier(CLK_LOCAL_MEM_FENCE);  // A local r * h is whole.
       if (TEAM) {
         Poll state;
-        start_poll(&state, frame_of(shift, tick), 0, rows);
-        multiply_posted_frame(&sums, &weights, STATE_SOURCE(phase), frame_of(shift, tick), state, rows, &patience);
+        start_poll(&state, STATE_SOURCE(phase, step), frame_of(shift, tick), 0, rows);
+        multiply_posted_frame(&sums, &weights, STATE_SOURCE(phase, step), frame_of(shift, tick), state, rows,
+                              &patience);
       } else {
-        multiply_local_frame(&sums, &weights, STATE_SOURCE(phase), memory->state[tick % 2]);
+        multiply_local_frame(&sums, &weights, STATE_SOURCE(phase, step), memory->state[tick % 2]);
       }
 
       share_sums(memory, &sums, phase);

@@ -47,6 +47,15 @@ typedef struct {
   Run by_lane[UNIT_TILES][ROW_PIECES][SUMS];  // By fma: this lane's share of the depth, until `collect_lanes`.
 } ChipSums;
 
+// A cache that cannot hold all that is read again each step would keep none of it, were it always read in one order. So
+// odd steps take those turns of the state in mirrored order. The last turn may be partial, and stays.
+#define FIRST_MIRRORED CEIL_DIV(REGISTER_SLABS + LOCAL_SLABS, UNIT_TILES)
+#define END_MIRRORED (BLOCKS(HIDDEN) / K_SLICES)
+
+INLINE int mirror(int turn, bool mirrored) {
+  return mirrored && turn >= FIRST_MIRRORED && turn < END_MIRRORED ? FIRST_MIRRORED + END_MIRRORED - 1 - turn : turn;
+}
+
 // The block that a warp takes in one of its turns.
 INLINE int block_of(int turn) { return turn * K_SLICES + k_slice(); }
 
@@ -58,30 +67,22 @@ INLINE bool has_block(int turn, int depth) {
 #define LINE_BYTES (PACKED_DEPTH * OPERAND_SIZE)
 
 // This work-item's piece of its even unit. That of the odd one is a line further.
-INLINE ConstBytes packed_piece(const Weights* weights, int slab, int gate) {
+INLINE ConstBytes packed_piece(const Weights* weights, int slab, int gate, bool mirrored) {
   const bool recurrent = slab / UNIT_TILES < WARP_BLOCKS(HIDDEN);
   const int turn = slab / UNIT_TILES - (recurrent ? 0 : WARP_BLOCKS(HIDDEN));
   // A block that does not exist is never used, so the first stands in for it.
-  const int blocks_on = has_block(turn, recurrent ? HIDDEN : INPUT) ? turn * K_SLICES : -k_slice();
+  const int blocks_on =
+      has_block(turn, recurrent ? HIDDEN : INPUT) ? mirror(turn, recurrent && mirrored) * K_SLICES : -k_slice();
   return weights->packed[slab % UNIT_TILES] + gate * STRIP * LINE_BYTES +
          ((recurrent ? 0 : INPUT_START) + blocks_on * BLOCK) * OPERAND_SIZE;
 }
 
 // The two fragments of one gate of a slab.
-INLINE void fetch_gate(uint4* fragments, const Weights* weights, int slab, int gate) {
-  ConstBytes piece = packed_piece(weights, slab, gate);
+INLINE void fetch_gate(uint4* fragments, const Weights* weights, int slab, int gate, bool mirrored) {
+  ConstBytes piece = packed_piece(weights, slab, gate, mirrored);
   const uint4 even = load_read_only(piece), odd = load_read_only(piece + LINE_BYTES);
   fragments[0] = (uint4)(even.x, odd.x, even.y, odd.y);
   fragments[1] = (uint4)(even.z, odd.z, even.w, odd.w);
-}
-
-// Weights that do not fit on chip may not fit in the cache either, so they are called from memory a few slabs ahead.
-INLINE void prefetch_after(const Weights* weights, int slab) {
-  const int ahead = (slab + 4) % SLABS, gate = lane() % 4;
-  if (ahead < REGISTER_SLABS + LOCAL_SLABS || gate >= GATES) return;
-  ConstBytes line = packed_piece(weights, ahead, gate) - gate * 16;
-  prefetch_to_cache(line);
-  prefetch_to_cache(line + LINE_BYTES);
 }
 
 INLINE local uint4* local_fragment(const Weights* weights, int slab, int fragment) {
@@ -103,13 +104,13 @@ INLINE void load_weights(Weights* weights, local LocalWeights* memory, const Gru
   for (int i = 0; i < LOCAL_SLABS * GATES; ++i) {
     const int slab = REGISTER_SLABS + i / GATES, gate = i % GATES;
     uint4 pair[2];
-    fetch_gate(pair, weights, slab, gate);
+    fetch_gate(pair, weights, slab, gate, false);
     *local_fragment(weights, slab, 2 * gate) = pair[0];
     *local_fragment(weights, slab, 2 * gate + 1) = pair[1];
   }
   UNROLL
   for (int i = 0; i < REGISTER_SLABS * GATES; ++i) {
-    fetch_gate(&weights->fragments[i / GATES][i % GATES * 2], weights, i / GATES, i % GATES);
+    fetch_gate(&weights->fragments[i / GATES][i % GATES * 2], weights, i / GATES, i % GATES, false);
   }
 }
 
@@ -123,9 +124,9 @@ INLINE void settle_weights(Weights* weights, const Gru* gru) {
   }
 }
 
-INLINE void read_gate(uint4* pair, const Weights* weights, int slab, int gate) {
+INLINE void read_gate(uint4* pair, const Weights* weights, int slab, int gate, bool mirrored) {
   if (slab >= REGISTER_SLABS + LOCAL_SLABS) {
-    fetch_gate(pair, weights, slab, gate);
+    fetch_gate(pair, weights, slab, gate, mirrored);
     return;
   }
   UNROLL
@@ -139,10 +140,12 @@ INLINE void read_gate(uint4* pair, const Weights* weights, int slab, int gate) {
 typedef struct {
   bool recurrent;
   int first_gate, end_gate;
+  bool mirrored;
 } Source;
 
-#define INPUT_SOURCE ((Source){false, 0, GATES})
-#define STATE_SOURCE(phase) ((Source){true, (phase) ? CANDIDATE : 0, (phase) < PHASES - 1 ? CANDIDATE : GATES})
+#define INPUT_SOURCE ((Source){false, 0, GATES, false})
+#define STATE_SOURCE(phase, step) \
+  ((Source){true, (phase) ? CANDIDATE : 0, (phase) < PHASES - 1 ? CANDIDATE : GATES, (step) % 2 != 0})
 
 INLINE int depth_of(Source source) { return source.recurrent ? HIDDEN : INPUT; }
 
@@ -181,8 +184,7 @@ INLINE void multiply_turn(ChipSums* sums, const Weights* weights, Source source,
     const int sum = source.recurrent && gate == CANDIDATE ? RECURRENT_CANDIDATE : gate;
     uint4 pair[2];
     const int slab = (turn + (source.recurrent ? 0 : WARP_BLOCKS(HIDDEN))) * UNIT_TILES + unit_tile;
-    if (gate == source.first_gate) prefetch_after(weights, slab);
-    read_gate(pair, weights, slab, gate);
+    read_gate(pair, weights, slab, gate, source.mirrored);
     UNROLL
     for (int row = 0; row < (BY_FMA ? TILE_M : 0); ++row)
       multiply_by_fma(&sums->by_lane[unit_tile][row][sum], pair, rows[row]);

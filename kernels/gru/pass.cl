@@ -1,7 +1,7 @@
 // The caller's side of a GRU pass: times, lengths, states and the order of packed weights.
 //
-// Needs OPERAND_TYPE, STRIP, STRIP_INTERLEAVED, LINEAR_BEFORE_RESET, HAS_ATTENTION, and OUTPUT_ALIGNED: 1 if every run
-// of y, h0 and h_n is whole and aligned.
+// Needs OPERAND_TYPE, STRIP, STRIP_INTERLEAVED, LINEAR_BEFORE_RESET, HAS_ATTENTION, ATTENTION_TYPE, and OUTPUT_ALIGNED:
+// 1 if every run of y, h0 and h_n is whole and aligned.
 
 #include "gru/arguments.h"
 #include "gru/packed_order.cl"
@@ -52,10 +52,12 @@ INLINE long index_in(Layout layout, int matrix, int row) {
   return layout.offset + matrix * layout.matrix_stride + row * layout.row_stride;
 }
 
-INLINE float attention_at(const Gru* gru, int time, int row) {
-  if (!HAS_ATTENTION) return 0.0f;
-  return load_value(gru->attention, index_in(gru->pass.attention, time, row), gru->pass.attention_type);
+INLINE uint attention_bits(const Gru* gru, int time, int row) {
+  return HAS_ATTENTION ? load_bits(gru->attention, index_in(gru->pass.attention, time, row), ATTENTION_TYPE) : 0;
 }
+
+INLINE float attention_from(uint bits) { return HAS_ATTENTION ? value_of(bits, ATTENTION_TYPE) : 0.0f; }
+INLINE float attention_at(const Gru* gru, int time, int row) { return attention_from(attention_bits(gru, time, row)); }
 
 INLINE long y_index(const Gru* gru, int direction, int time, int row, int unit) {
   return index_in(gru->pass.y, time - gru->pass.y_origin, row) + direction * gru->pass.packing.hidden + unit;

@@ -37,10 +37,14 @@ INLINE void store_scratch(const Gru* gru, long start, int type, int copy, int ce
 }
 
 // `step` is the one that this state comes before.
+INLINE void store_operand(const Gru* gru, int cell, int step, int row, int unit, Run state) {
+  store_scratch(gru, gru->pass.operands_start, OPERAND_TYPE, copy_before(step), cell, row, unit, state);
+}
+
 INLINE void store_state(const Gru* gru, int cell, int step, int row, int unit, Run state) {
   if (step == gru->pass.total_steps) store_h_n(gru, cell, row, unit, RUN, state);
   store_scratch(gru, gru->pass.state_start, F32, 0, cell, row, unit, state);
-  store_scratch(gru, gru->pass.operands_start, OPERAND_TYPE, copy_before(step), cell, row, unit, state);
+  store_operand(gru, cell, step, row, unit, state);
 }
 
 INLINE Run load_state(const Gru* gru, Moment at, int row, int unit) {

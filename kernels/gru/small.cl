@@ -77,7 +77,7 @@ INLINE void fetch_input(uint* fetched, const Gru* gru, Owner owner, int first_st
     const long index = start + ahead * stride + k;
     fetched[i] = 0;
     if (ahead < STAGES && first_step + ahead < gru->pass.steps && k < gru->pass.input) {
-      fetched[i] = OPERAND_TYPE == F32 ? ((global const uint*)gru->x)[index] : ((global const ushort*)gru->x)[index];
+      fetched[i] = load_bits(gru->x, index, OPERAND_TYPE);
     }
   }
 }
@@ -86,7 +86,7 @@ INLINE void stage_input(local SmallMemory* memory, const uint* fetched, Owner ow
   UNROLL
   for (int i = 0; i < FETCHED; ++i) {
     const int ahead = (uint)(i * HIDDEN + owner.unit) / INPUT, k = (uint)(i * HIDDEN + owner.unit) % INPUT;
-    const float value = OPERAND_TYPE == F32 ? as_float(fetched[i]) : widen(fetched[i], OPERAND_TYPE).x;
+    const float value = value_of(fetched[i], OPERAND_TYPE);
     if (ahead < STAGES) ((local float*)memory->input[owner.tile_row][ahead])[k] = value;
   }
 }

@@ -4,7 +4,7 @@
 // A tile whose wait runs out stores nothing, and its work-group draws no more. The last work-group to leave then runs
 // the tiles that are missing by itself, with the same code and so to the same bits.
 //
-// Needs a back end with two roles, and two loading warps: the leader's, and one that reports finished tiles. A report
+// Needs a back end with two roles, and four loading warps, of which the last reports finished tiles. A report
 // takes a microsecond, for which no other warp should stand still.
 
 #include "gru/cell_tile.cl"
@@ -68,7 +68,7 @@ INLINE void await_source(Waiter* waiter, const Multiplier* multiplier, const Gru
   if (!recurrent) {
     await_layer(waiter, gru, tile, at.layer - 1, (step_of(at) + 1) * PHASES);
   } else if (at.tick == 0) {
-    await_counters(waiter, waiter->counters + STARTED_SHARES, 1, get_num_groups(0));
+    await_counters(waiter, waiter->counters + STARTED_SHARES, 1, reads_h0(gru) ? 0 : get_num_groups(0));
   } else {
     await_layer(waiter, gru, tile, at.layer, at.tick);
     // The layer above has read the copy of the state that this step overwrites.
@@ -104,7 +104,7 @@ INLINE int broadcast_value(Multiplier* multiplier, int value) { return broadcast
 
 // Counts once the computing warps are done, and so speaks for all their stores.
 INLINE void report(Multiplier* multiplier, global int* counter) {
-  if (in_leading_warp(multiplier)) return;
+  if (!multiplier->computes && !in_last_warp(multiplier)) return;
   meet_after_tile(multiplier);
   if (!multiplier->computes && warp_lane() == 0) add_release(counter, 1);
 }
@@ -134,7 +134,7 @@ INLINE bool run_drawn_tiles(Multiplier* multiplier, const Gru* gru, Bytes maps, 
 
 INLINE void run_wavefront(Multiplier* multiplier, const Gru* gru, Bytes maps, global int* counters, local int* shares) {
   describe_tensors(multiplier, gru, maps);
-  if (gru->pass.first_step == 0 && !in_leading_warp(multiplier)) {
+  if (gru->pass.first_step == 0 && !reads_h0(gru) && (multiplier->computes || in_last_warp(multiplier))) {
     start_states(multiplier, gru, shares, counters + CLAIMED_SHARES, counters + STARTED_SHARES);
   }
   NO_UNROLL

@@ -14,7 +14,7 @@ enum class Action {
   /// Validate, choose, compile and allocate, but enqueue no work. Later calls on the stream that differ only by
   /// smaller sizes use the same configuration, so they neither compile nor allocate.
   prepare,
-  /// Only validate and choose.
+  /// Only validate and choose. `done` is left alone.
   explain,
 };
 

@@ -239,7 +239,6 @@ Pass whole_pass(const GruRun& run) {
   arguments.total_steps = static_cast<int>(run.problem.steps);
   arguments.batch = static_cast<int>(run.problem.batch);
   arguments.reverse = run.model.options.direction == Direction::reverse ? 1 : 0;
-  arguments.attention_type = static_cast<int>(sequence.attention.type);
   arguments.wait_limit = run.submission.stream().shared().wait_limit();
   return {arguments, nullptr, nullptr, sequence.h0.buffer, sequence.h_n.buffer};
 }
@@ -254,6 +253,7 @@ void define_gates(Program& program, const GruRun& run, int width) {
   program.define({{"STRIP_INTERLEAVED", traits_of(run.problem.packed_for).strip_interleaved},
                   {"OUTPUT_ALIGNED", aligned},
                   {"HAS_ATTENTION", run.sequence.attention.present()},
+                  {"ATTENTION_TYPE", run.sequence.attention.type},
                   {"LINEAR_BEFORE_RESET", options.linear_before_reset},
                   {"GATE_ACTIVATION", options.gate_activation.function},
                   {"GATE_SLOPE", slope(options.gate_activation)},

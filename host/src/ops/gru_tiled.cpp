@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ops/checker.hpp"
 #include "ops/gru_run.hpp"
 
 namespace gatefold::detail {
@@ -11,10 +12,18 @@ constexpr Index most_launch_steps = 4096;
 
 // kernels/gru/wavefront.cl keeps this many counters before those of the tiles.
 constexpr Index wavefront_counters = 96;
-constexpr Index maps_per_work_group = 3;
+constexpr Index maps_per_work_group = 4;
 
 Index row_tiles(const GruRun& run) { return ceil_div(run.problem.batch, run.config.tile_m); }
 Index cell_tiles(const GruRun& run) { return row_tiles(run) * ceil_div(run.problem.hidden, run.config.tile_n / 3); }
+
+// Whether tiles can multiply h0 where it lies. In a single step they would still be reading it while others write h_n.
+bool is_operand(const GruRun& run) {
+  const View& h0 = run.sequence.h0;
+  return h0.present() && h0.type == run.problem.type && !run.sequence.state_rows.present() && run.buffers_aligned &&
+         h0.strides[0] > 0 && h0.strides[1] > 0 && steps_by(h0, 2, 16 / size_of(h0.type)) &&
+         (run.problem.steps > 1 || !same_elements(h0, run.sequence.h_n));
+}
 
 }  // namespace
 
@@ -74,6 +83,7 @@ void TiledRecurrence::enqueue(Pass pass) const {
   const Config& config = run_.config;
   if (arguments.steps == 0) return;
   locate_state(pass.arguments);
+  pass.arguments.h0_is_operand = config.strategy == Strategy::resident && is_operand(run_) ? 1 : 0;
   if (config.strategy == Strategy::unfused) return enqueue_unfused(pass);
 
   const DeviceInfo& device = run_.submission.device();

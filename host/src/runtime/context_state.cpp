@@ -17,14 +17,16 @@ constexpr const char* build_options = "-cl-std=CL1.2 -w";
 
 // A poll takes about 0.3 µs, so this is some tens of milliseconds.
 constexpr int default_wait_limit = 100'000;
+// Beyond this, the warps that wait for a polling one would take it for a hang.
+constexpr int largest_wait_limit = 1'000'000;
 
 int read_wait_limit() {
   const auto text = environment("GATEFOLD_WAIT_LIMIT");
   if (!text) return default_wait_limit;
   int limit = -1;
   const char* const end = text->data() + text->size();
-  if (std::from_chars(text->data(), end, limit).ptr != end || limit < 0) {
-    refuse("GATEFOLD_WAIT_LIMIT is '{}', not a count of polls from 0 up", *text);
+  if (std::from_chars(text->data(), end, limit).ptr != end || limit < 0 || limit > largest_wait_limit) {
+    refuse("GATEFOLD_WAIT_LIMIT is '{}', not a count of polls from 0 to {}", *text, largest_wait_limit);
   }
   return limit;
 }

@@ -87,9 +87,11 @@ double pass_step_ns(const Config& config, const GruProblem& problem, const Devic
     // Some of the input's products run while the state is on its way.
     const double input = multiplying * (1 - 1.0 * state_turns * division.unit_tiles / plan.slabs);
     step += problem.phases * (reading + exchanging) - std::min(input / 2, 150.0);
-    if (layers_per_pass(config, problem) > 1) step += 150 + reading;
-  } else if (plan.input == 0) {
-    step = std::max(step, 600.0);  // Projected inputs are fetched in the step that uses them.
+    if (layers_per_pass(config, problem) > 1) step += 90 + reading;
+  } else {
+    // Warps in step with each other all want the tensor cores, and then all the gate units, at the same time.
+    step *= 0.65 + 0.45 * scheduler_warps;
+    if (plan.input == 0) step = std::max(step, 600.0);  // Projected inputs are fetched in the step that uses them.
   }
   // With more than two warps on a scheduler, too few registers are left to hide any latency.
   if (division.warps > 2 * schedulers) step *= 1.25;

@@ -68,7 +68,7 @@ Speed speed(const Config& config, const Operands& operands, const DeviceInfo& de
   const double f32_share = rows * columns <= 64 * warp ? 0.2 : 0.14;
   const bool copies_async = f32 || (operands.a_aligned && operands.b_aligned);
   const double registers = std::min(rows * columns / warp * (operands.gated ? 4.0 / 3 : 1) + (f32 ? 90 : 60), 255.0);
-  return {peak * efficiency * (f32 ? f32_share : 0.7) * (operands.gated ? 0.7 : 1) *
+  return {peak * efficiency * (f32 ? f32_share : 0.6) * (operands.gated ? 0.7 : 1) *
               (f32 && sub_groups(config) > 4 ? 0.85 : 1) * (copies_async ? 1 : 0.35),
           2500, copies_async ? 1400.0 / (config.stages - 1) : 1400,
           std::max(static_cast<int>(65536 / (registers * warp * sub_groups(config))), 1), 60};

@@ -37,11 +37,8 @@ std::vector<Config> tiles(const Operands& operands, const DeviceInfo& /*device*/
 bool maps_a(const Operands& operands) { return !operands.listed && !operands.gathered; }
 bool maps_b(const Operands& operands) { return !operands.listed; }
 
-// The GRU has a second warp to report finished tiles.
-int loading_items(const Operands& operands) {
-  if (operands.gated) return 2 * warp;
-  return maps_a(operands) ? warp : warp_group;
-}
+// The GRU has spare warps, to write maps and to report finished tiles.
+int loading_items(const Operands& operands) { return maps_a(operands) && !operands.gated ? warp : warp_group; }
 
 Index block_bytes(const Config& config, const Operands& /*operands*/) {
   return Index{2} * config.stages * config.tile_k * (config.tile_m + config.tile_n) + kibibyte;
