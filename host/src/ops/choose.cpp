@@ -87,7 +87,12 @@ Config choose_anew(StreamState& stream, const Call& call, const Request& request
   Choice choice{{}, {}, shape_class, allowed_configs(stream.context(), request, list)};
   pick(choice, stream, call, request);
   const Config config = choice.config;
-  if (call.action == Action::prepare) stream.choices().prepare(request, config);
+  if (call.action == Action::prepare) {
+    // A smaller call may rank another back end first, and must not be the one to compile its test.
+    for (const Config& candidate : choice.candidates)
+      static_cast<void>(stream.context().why_unavailable(candidate.backend));
+    stream.choices().prepare(request, config);
+  }
   stream.choices().remember(request, config);
   if (stream.shared().logs())
     stream.shared().log(fmt::format("{}: {} ({})", shape_class, to_string(config), choice.source));

@@ -1,4 +1,4 @@
-// The order of choice: the caller's, a prepared one, the user's tuning, the heuristic.
+// The order of choice: the caller's, a prepared one, the user's tuning, shipped tuning, the heuristic.
 #pragma once
 
 #include <functional>

@@ -51,10 +51,12 @@ double product_ns(const Config& config, const Operands& operands, const DeviceIn
 
   // Work-groups that share a unit hide each other's latencies, but not each other's work.
   const double throughput = unit_tiles * blocks * (std::max(multiplying, loading) + speed.barrier_ns);
+  // One that is alone leaves its unit idle at each barrier.
+  const double idling = speed.barrier_ns > 0 && together < 2 ? 1.4 : 1;
   const double rounds = std::ceil(unit_tiles / std::max(together, 1.0));
   // Portable tiles are sized for more registers than Intel's GPUs have, and are only the fallback there.
   const double spilling = config.backend == Backend::portable && device.intel_sub_groups ? 10 : 1;
-  return spilling * (std::max(throughput, rounds * blocks * speed.block_ns) + rounds * speed.tile_ns);
+  return spilling * (std::max(throughput * idling, rounds * blocks * speed.block_ns) + rounds * speed.tile_ns);
 }
 
 void define_division(Program& program, const Config& config, DataType type) {

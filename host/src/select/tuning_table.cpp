@@ -1,8 +1,26 @@
 #include "select/tuning_table.hpp"
 
 #include "gatefold/error.hpp"
+#include "select/backends.hpp"
 
 namespace gatefold::detail {
+namespace {
+
+struct ShippedEntry {
+  std::string_view shape_class;
+  std::string_view config;
+};
+
+// What `gatefold tune` found on an H100, where that beats the heuristic.
+constexpr std::array<ShippedEntry, 2> hopper_tuning{{
+    {"gemm bf16 groups=1 rows=1024 n=1024 k=1024 a=mk b=nk",
+     "backend=nvidia-wgmma,sub_group_size=128,tile_m=64,tile_n=128,tile_k=64,stages=4"},
+    {"gru bf16 steps=32 batch=64 input=256 hidden=256 layers=1 directions=2",
+     "backend=nvidia-mma,strategy=resident,sub_group_size=32,tile_m=8,tile_n=96,tile_k=2,sub_groups_n=2,k_slices=4,"
+     "stages=4,on_chip=1"},
+}};
+
+}  // namespace
 
 TuningTable::TuningTable(const DeviceInfo& device, std::span<const TuningEntry> users_entries, std::string fault)
     : fault_(std::move(fault)) {
@@ -13,6 +31,10 @@ TuningTable::TuningTable(const DeviceInfo& device, std::span<const TuningEntry> 
     } catch (const InvalidArgument&) {
       continue;  // It is from another release.
     }
+  }
+  if (!is_hopper(device)) return;
+  for (const ShippedEntry& entry : hopper_tuning) {
+    entries_.emplace(entry.shape_class, Entry{parse_config(entry.config), "shipped tuning"});
   }
 }
 
