@@ -14,6 +14,12 @@
 
 #include "common/operand.cl"
 
+// PoCL gives its first thread up to half of the work-groups at once, and smaller shares after that. A ragged product's
+// empty tiles come last, so counting down puts them in that first share, which the later ones can then even out.
+INLINE size_t group_from_end(uint axis) { return get_num_groups(axis) - 1 - get_group_id(axis); }
+#undef get_group_id
+#define get_group_id group_from_end
+
 #define ITEM_ROWS TILE_M
 #define ITEM_RUNS (TILE_N / RUN)
 #define UNROLL_TILE NO_UNROLL
