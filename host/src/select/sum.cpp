@@ -37,9 +37,9 @@ std::vector<Candidate> candidates(const SumProblem& problem, const DeviceInfo& d
       if (items < 1 || items > device.max_work_group_size || (!device.is_gpu && items > 1)) continue;
       for (const int turns : {best_turns, best_turns * 2, best_turns * 4}) {
         // Memory bounds all of these alike, so they rank by their distance from what suits most problems.
-        const double distance = std::abs(std::log2(1.0 * inputs / static_cast<double>(best_inputs))) *
-                                    (problem.inputs > 16 ? 1 : 4) +
-                                std::abs(std::log2(1.0 * items / best_items)) + std::log2(turns / best_turns);
+        const double distance =
+            std::abs(std::log2(1.0 * inputs / static_cast<double>(best_inputs))) * (problem.inputs > 16 ? 1 : 4) +
+            std::abs(std::log2(1.0 * items / best_items)) + std::log2(turns / best_turns);
         found.push_back({{.sub_group_size = items, .tile_n = items * turns, .tile_k = inputs}, distance});
       }
     }
