@@ -64,6 +64,7 @@ void define_gates(Program& program, int turn) {
   program.define({{"STRIP_INTERLEAVED", false},
                   {"OUTPUT_ALIGNED", turn % 3 == 0},
                   {"HAS_ATTENTION", turn % 3 == 1},
+                  {"ATTENTION_TYPE", DataType::f32},
                   {"LINEAR_BEFORE_RESET", turn % 3 != 1},
                   {"GATE_ACTIVATION", Activation::sigmoid},
                   {"GATE_SLOPE", 0},
