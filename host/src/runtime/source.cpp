@@ -16,7 +16,7 @@ struct KernelFile {
 };
 
 constexpr KernelFile kernel_files[] = {
-    // NOLINT(*-avoid-c-arrays): the build decides how many.
+// NOLINT(*-avoid-c-arrays): the build decides how many.
 #include "kernel_sources.inc"
 };
 

@@ -62,7 +62,7 @@ Speed speed(const Config& config, const Operands& operands, const DeviceInfo& de
   const double rows = 1.0 * config.tile_m / config.sub_groups_m;
   const double columns = 1.0 * config.tile_n / config.sub_groups_n;
   const double efficiency = rows * columns / (rows * columns + 12 * (rows + columns));
-  const double peak = vector_flops_per_ns(device) * (is_hopper(device) || device.nvidia_sm == 80 ? 8 : 2);
+  const double peak = vector_flops_per_ns(device) * (is_hopper(device) || device.nvidia_sm == 80 ? 8 : 4);
   // Larger f32 tiles leave no registers to sum a block in place.
   const double f32_share = rows * columns <= 64 * warp ? 0.2 : 0.14;
   const bool copies_async = f32 || (operands.a_aligned && operands.b_aligned);
