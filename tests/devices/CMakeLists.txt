@@ -4,6 +4,7 @@ target_sources(gatefold_tests PRIVATE tiles_test.cpp)
 
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   add_library(gatefold_interposer MODULE interposer.cpp)
+  target_compile_features(gatefold_interposer PRIVATE cxx_std_20)
   target_include_directories(gatefold_interposer PRIVATE ${OpenCL_INCLUDE_DIRS})
   target_link_libraries(gatefold_interposer PRIVATE ${CMAKE_DL_LIBS})
 endif()

@@ -31,6 +31,7 @@ Function* original(const char* name) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 cl_int clGetDeviceInfo(cl_device_id device, cl_device_info name, size_t room, void* value, size_t* size) {
   static auto* const query = original<decltype(clGetDeviceInfo)>("clGetDeviceInfo");
   const auto answer = [&](const void* bytes, size_t count) {
@@ -63,6 +64,7 @@ cl_int clGetDeviceInfo(cl_device_id device, cl_device_info name, size_t room, vo
   return query(device, name, room, value, size);
 }
 
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
 cl_program clCreateProgramWithSource(cl_context context, cl_uint count, const char** parts, const size_t* lengths,
                                      cl_int* status) {
   static auto* const create = original<decltype(clCreateProgramWithSource)>("clCreateProgramWithSource");

@@ -44,7 +44,8 @@ cl_mem Submission::scratch(Scratch kind, Index bytes) {
   }
   if (kind == Scratch::exchange) stream_.stale_ = {};
   if (kind == Scratch::table) stream_.table_contents_.clear();
-  held = {std::move(grown), size};
+  held.buffer = std::move(grown);
+  held.bytes = size;
   return held.buffer.get();
 }
 

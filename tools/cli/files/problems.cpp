@@ -48,7 +48,7 @@ class Fields {
     if (!has(key)) return;
     result = get(key, [](const Json& value) {
       if (!value.is_boolean() && value != 0 && value != 1) refuse("{} is not true or false", excerpt(value));
-      return value == true || value == 1;
+      return value.is_boolean() ? value.get<bool>() : value == 1;
     });
   }
 
