@@ -1,5 +1,6 @@
 // Whatever the dispatcher may choose on a described device fits that device's limits and instruction set.
 #include <algorithm>
+#include <cmath>
 
 #include "catch.hpp"
 #include "described.hpp"

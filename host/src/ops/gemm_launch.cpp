@@ -96,6 +96,12 @@ void enqueue(Submission& submission, Launch launch) {
   const RaggedGemm& product = launch.product;
   const DeviceInfo& device = submission.device();
   Kernel& kernel = submission.stream().kernel(program_of(launch, device), "gemm");
+  if (!submission.runs()) {
+    // A smaller product may end in a partial run where this one does not, or the other way round.
+    Launch other = launch;
+    other.whole_runs = !launch.whole_runs;
+    submission.stream().kernel(program_of(other, device), "gemm");
+  }
   constexpr Index most_tiles = std::numeric_limits<int>::max() / 2;
   if (launch.tiles > most_tiles) refuse("gemm: the product has {} tiles, more than {}", launch.tiles, most_tiles);
 

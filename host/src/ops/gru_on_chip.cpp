@@ -9,8 +9,11 @@
 namespace gatefold::detail {
 namespace {
 
-// A history this size stays in the cache.
+// A short history stays in the cache from its wiping to its use. It grows toward the budget only to keep a launch from
+// having fewer steps than repay loading the weights.
+constexpr Index short_history = 4 * mebibyte;
 constexpr Index history_budget = 16 * mebibyte;
+constexpr Index worthwhile_ticks = 257;
 
 // A member that finishes for its team is a few hundred times slower, and must still keep clear of a watchdog.
 constexpr double longest_team_launch_ns = 2e6;
@@ -68,7 +71,8 @@ ChipRecurrence::ChipRecurrence(const GruRun& run)
   if (is_team(run.config)) {
     const Index tick_bytes = teams_ * layers_per_pass(run.config, run.problem) *
                              plan_on_chip(run.config, run.problem, device_, 0).frame_bytes;
-    most_steps_ = std::min(most_steps_, (history_budget / tick_bytes - 1) / run.problem.phases);
+    const Index history = std::clamp(worthwhile_ticks * tick_bytes, short_history, history_budget);
+    most_steps_ = std::min(most_steps_, (history / tick_bytes - 1) / run.problem.phases);
   }
   most_steps_ = std::max<Index>(most_steps_, 1);
 }

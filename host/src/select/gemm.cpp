@@ -15,6 +15,16 @@ double pieces(Index total, Index count, int width) {
   return std::max(filled, static_cast<double>(total) / width + filled / 2);
 }
 
+// NVIDIA's memory runs at full speed only with enough of B on its way to each unit. 0 is enough, and 1 is nothing.
+double shortfall_in_flight(const Config& config, const GemmProblem& problem, const DeviceInfo& device, TileWork work) {
+  if (device.nvidia_sm == 0 || config.backend == Backend::portable) return 1;  // Only asynchronous copies count.
+  constexpr double enough_bytes = 96 * kibibyte;
+  const double together =
+      std::min<double>(occupancy(config, problem.operands, device), work.tiles / device.compute_units);
+  const double block_bytes = 1.0 * config.tile_n * config.tile_k * size_of(problem.operands.type);
+  return std::max(1 - together * (config.stages - 1) * block_bytes / enough_bytes, 0.0);
+}
+
 double estimate_ns(const Config& config, const GemmProblem& problem, const DeviceInfo& device) {
   const double row_tiles = std::max(pieces(problem.rows, problem.groups, config.tile_m), 1.0);
   const Index spread = problem.operands.listed ? problem.groups : 1;
@@ -35,8 +45,8 @@ double estimate_ns(const Config& config, const GemmProblem& problem, const Devic
   const double b_bytes = static_cast<double>(std::min(problem.groups, problem.rows)) *
                          static_cast<double>(problem.columns) * static_cast<double>(problem.depth) *
                          size_of(problem.operands.type);
-  const double streaming =
-      b_bytes > cache_bytes(device) ? b_bytes / memory_bytes_per_ns(device) * (persistent ? 1 : 1.08) : 0;
+  const double slowdown = (persistent ? 1 : 1.08) + 0.6 * shortfall_in_flight(config, problem, device, work);
+  const double streaming = b_bytes > cache_bytes(device) ? b_bytes / memory_bytes_per_ns(device) * slowdown : 0;
   return std::max(multiplying, streaming) + 0.1 * std::min(multiplying, streaming) + splitting +
          (persistent ? 2000 : 0);
 }

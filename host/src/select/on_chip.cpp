@@ -87,6 +87,10 @@ double pass_step_ns(const Config& config, const GruProblem& problem, const Devic
     // Some of the input's products run while the state is on its way.
     const double input = multiplying * (1 - 1.0 * state_turns * division.unit_tiles / plan.slabs);
     step += problem.phases * (reading + exchanging) - std::min(input / 2, 150.0);
+    // Projected inputs are fetched in the step that uses them, and from memory if the cache cannot hold them.
+    const double projected_bytes =
+        12.0 * static_cast<double>(problem.steps * problem.batch) * problem.hidden * problem.directions;
+    if (plan.input == 0 && projected_bytes > cache_bytes(device)) step += 250;
     if (layers_per_pass(config, problem) > 1) step += 90 + reading;
   } else {
     // Warps in step with each other all want the tensor cores, and then all the gate units, at the same time.
