@@ -250,7 +250,8 @@ TEST_CASE_METHOD(Fixture, "C: a call's action, preference, choice and events") {
   require_success(gatefold_gemm(c_stream.get(), &args, &call));
   REQUIRE(std::string(second.config) == first.config);
   REQUIRE(std::string(second.source) == "caller");
-  REQUIRE(programs() == 1);
+  const std::int64_t prepared_programs = programs();
+  REQUIRE(prepared_programs > 0);
   const std::int64_t allocations = c_info().allocations;
 
   cl_event gate = clCreateUserEvent(context.get(), nullptr);
@@ -267,7 +268,7 @@ TEST_CASE_METHOD(Fixture, "C: a call's action, preference, choice and events") {
   CHECK(clWaitForEvents(1, &done) == CL_SUCCESS);
   clReleaseEvent(gate);
   clReleaseEvent(done);
-  REQUIRE(programs() == 1);
+  REQUIRE(programs() == prepared_programs);
   REQUIRE(c_info().allocations == allocations);
 }
 

@@ -6,12 +6,22 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <cstdlib>
 #include <fstream>
 #include <sstream>
 #include <system_error>
 #include <utility>
 
 namespace gatefold::test {
+namespace {
+
+// An ICD loader may cut this list short in place as it reads it, and a child would then see only the first driver.
+const std::string drivers_at_start = [] {
+  const char* drivers = std::getenv("OCL_ICD_FILENAMES");
+  return drivers != nullptr ? std::string("OCL_ICD_FILENAMES=") + drivers : std::string();
+}();
+
+}  // namespace
 
 Folder::Folder() {
   std::string pattern = std::filesystem::temp_directory_path() / "gatefold-test-XXXXXX";
@@ -38,6 +48,7 @@ Process::Process(const std::string& program, std::vector<std::string> arguments,
                  const std::vector<std::string>& settings) {
   arguments.insert(arguments.begin(), program);
   arguments.insert(arguments.begin(), settings.begin(), settings.end());
+  if (!drivers_at_start.empty()) arguments.insert(arguments.begin(), drivers_at_start);
   arguments.insert(arguments.begin(), "env");
   std::vector<char*> argv;
   for (std::string& argument : arguments) argv.push_back(argument.data());

@@ -40,8 +40,7 @@ std::vector<Config> tiles(const Operands& operands, const DeviceInfo& /*device*/
                                                              {64, 64, 32, 4, 1, 1, 4},
                                                              {32, 128, 64, 2, 2, 1, 3},
                                                              {32, 64, 64, 2, 1, 2, 3},
-                                                             {16, 64, 128, 1, 1, 4, 4},
-                                                             {16, 64, 128, 1, 1, 4, 2}});
+                                                             {16, 64, 128, 1, 1, 4, 4}});
   for (Config& config : configs) config.tile_k = config.tile_k * 2 / size_of(operands.type);
   return configs;
 }
