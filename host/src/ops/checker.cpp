@@ -108,6 +108,13 @@ bool steps_by(const View& view, int unit_axis, Index elements) {
   return (bits & (elements - 1)) == 0;  // Runs and pieces are powers of two.
 }
 
+bool has_aligned_pieces(const View& view, int unit_axis) {
+  for (int axis = 0; axis < view.rank; ++axis) {
+    if (axis != unit_axis && view.strides[axis] == 0) return false;
+  }
+  return steps_by(view, unit_axis, 16 / size_of(view.type));
+}
+
 Checker::Checker(const char* operation, const ContextState& context)
     : operation_(operation), context_(context.context().get()) {
   constexpr std::size_t usual_views = 9;

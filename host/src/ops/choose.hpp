@@ -21,6 +21,7 @@ Config choose(StreamState& stream, const Call& call, const Problem& problem) {
   request.prefer = call.prefer;
   if (call.action == Action::run && call.choice == nullptr && !stream.shared().logs()) {
     if (const Config* known = stream.choices().recall(request)) return *known;
+    if (const auto prepared = stream.choices().prepared_for(request)) return *prepared;
   }
   return choose_anew(stream, call, request, shape_class(problem),
                      [&](const DeviceInfo& device) { return candidates(problem, device); });

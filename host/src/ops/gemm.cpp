@@ -56,7 +56,7 @@ void check_ragged(Checker& checker, const RaggedGemm& product) {
   if (groups != 1 && !product.offsets.present()) checker.fail("offsets", "is absent, but b has {} groups", groups);
   checker.optional_vector("offsets", product.offsets, DataType::i32, groups);
   checker.optional_vector("gather", product.gather, DataType::i32, any_size);
-  const Index rows = (product.gather.present() ? product.gather : product.a).sizes[0];
+  const Index rows = rows_of(product);
   checker.optional_vector("scatter", product.scatter, DataType::i32, rows);
   checker.optional_vector("row_scale", product.row_scale, DataType::f32, rows);
 

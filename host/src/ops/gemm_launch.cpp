@@ -17,14 +17,7 @@ int unit_axis(const View& view, int k_axis, int line_axis) {
   return view.strides[line_axis] == 1 || view.sizes[k_axis] > 1 ? line_axis : k_axis;
 }
 
-// Vector loads need each 16 bytes aligned, and a tensor map cannot repeat a line.
-bool is_aligned(const View& view, int unit) {
-  if (view.elements() == 0) return true;
-  for (int axis = 0; axis < view.rank; ++axis) {
-    if (axis != unit && view.strides[axis] == 0) return false;
-  }
-  return steps_by(view, unit, 16 / size_of(view.type));
-}
+bool is_aligned(const View& view, int unit) { return view.elements() == 0 || has_aligned_pieces(view, unit); }
 
 bool has_whole_runs(const View& view, int run) {
   return !view.present() || (view.sizes[view.rank - 1] % run == 0 && steps_by(view, view.rank - 1, run));
@@ -59,8 +52,6 @@ GemmGroup describe_group(const Product& product, const Operands& operands, Index
           .alpha = product.alpha,
           .beta = reads_c(product.c, product.beta) ? product.beta : 0};
 }
-
-Index rows_of(const RaggedGemm& product) { return (product.gather.present() ? product.gather : product.a).sizes[0]; }
 
 // One launch. `product` gives the buffers, types and fusions, and `launch` the rest.
 struct Launch {
@@ -185,6 +176,8 @@ void summarise(GemmBatch& batch, bool listed) {
 RaggedGemm as_ragged(const Gemm& product) {
   return {.a = product.a, .b = product.b, .c = product.c, .d = product.d, .alpha = product.alpha, .beta = product.beta};
 }
+
+Index rows_of(const RaggedGemm& product) { return (product.gather.present() ? product.gather : product.a).sizes[0]; }
 
 Operands operands_of(const RaggedGemm& product, bool buffers_aligned) {
   Operands operands = matrix_operands(product.a, product.b, buffers_aligned);

@@ -10,6 +10,9 @@ namespace gatefold::detail {
 /// One group as a ragged product.
 RaggedGemm as_ragged(const Gemm& product);
 
+/// M: the rows of all groups together.
+Index rows_of(const RaggedGemm& product);
+
 /// `buffers_aligned` is `Checker`'s.
 Operands operands_of(const RaggedGemm& product, bool buffers_aligned);
 

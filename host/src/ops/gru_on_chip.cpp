@@ -17,7 +17,6 @@ constexpr Index worthwhile_ticks = 257;
 
 // A member that finishes for its team is a few hundred times slower, and must still keep clear of a watchdog.
 constexpr double longest_team_launch_ns = 2e6;
-constexpr double longest_lone_launch_ns = 20e6;
 
 bool is_team(const Config& config) { return config.strategy == Strategy::resident; }
 
@@ -66,7 +65,7 @@ ChipRecurrence::ChipRecurrence(const GruRun& run)
       teams_(ceil_div(run.problem.batch, run.config.tile_m) * run.problem.directions),
       most_steps_(1) {
   if (run.problem.steps <= 1) return;
-  const double longest = is_team(run.config) ? longest_team_launch_ns : longest_lone_launch_ns;
+  const double longest = is_team(run.config) ? longest_team_launch_ns : longest_launch_ns;
   most_steps_ = static_cast<Index>(longest / step_ns(run.config, run.problem, device_));
   if (is_team(run.config)) {
     const Index tick_bytes = teams_ * layers_per_pass(run.config, run.problem) *

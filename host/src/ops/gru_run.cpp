@@ -89,8 +89,7 @@ class Passes {
 
   [[nodiscard]] bool is_ready(const View& x) const {
     if (run_.config.on_chip == in_work_items) return true;  // It reads value by value.
-    const bool aligned = run_.buffers_aligned && x.strides[0] > 0 && x.strides[1] > 0 && x.sizes[2] > 0 &&
-                         steps_by(x, 2, 16 / size_of(x.type));
+    const bool aligned = run_.buffers_aligned && x.sizes[2] > 0 && has_aligned_pieces(x, 2);
     return aligned && (!projects() || x.sizes[0] <= 1 || x.sizes[1] <= 1 || x.strides[0] == x.sizes[1] * x.strides[1]);
   }
 

@@ -6,6 +6,9 @@
 
 namespace gatefold::detail {
 
+/// Far below the two seconds after which a display driver's watchdog ends a kernel.
+constexpr double longest_launch_ns = 20e6;
+
 struct GruRun {
   Submission& submission;
   Action action;

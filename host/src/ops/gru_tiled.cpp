@@ -6,8 +6,6 @@
 namespace gatefold::detail {
 namespace {
 
-// Far below the two seconds after which a display driver's watchdog ends a kernel.
-constexpr double longest_launch_ns = 20e6;
 constexpr Index most_launch_steps = 4096;
 
 // kernels/gru/wavefront.cl keeps this many counters before those of the tiles.
@@ -21,8 +19,7 @@ Index cell_tiles(const GruRun& run) { return row_tiles(run) * ceil_div(run.probl
 bool is_operand(const GruRun& run) {
   const View& h0 = run.sequence.h0;
   return h0.present() && h0.type == run.problem.type && !run.sequence.state_rows.present() && run.buffers_aligned &&
-         h0.strides[0] > 0 && h0.strides[1] > 0 && steps_by(h0, 2, 16 / size_of(h0.type)) &&
-         (run.problem.steps > 1 || !same_elements(h0, run.sequence.h_n));
+         has_aligned_pieces(h0, 2) && (run.problem.steps > 1 || !same_elements(h0, run.sequence.h_n));
 }
 
 }  // namespace
