@@ -110,9 +110,19 @@ INLINE int count_in_warp(bool condition) {
   return popcount(vote);
 }
 
-// The value of the warp's first lane.
-INLINE int from_first_lane(int value) {
-  PTX("shfl.sync.idx.b32 %0, %0, 0, 31, 0xffffffff;" : "+r"(value));
+INLINE int from_lane(int value, int lane) {
+  PTX("shfl.sync.idx.b32 %0, %0, %1, 31, 0xffffffff;" : "+r"(value) : "r"(lane));
+  return value;
+}
+
+// The sum over this lane and those before it.
+INLINE uint running_sum(uint value) {
+  UNROLL
+  for (int apart = 1; apart < WARP; apart *= 2) {
+    PTX("{.reg .pred p; .reg .u32 other; shfl.sync.up.b32 other|p, %0, %1, 0, 0xffffffff; @p add.u32 %0, %0, other;}"
+        : "+r"(value)
+        : "r"(apart));
+  }
   return value;
 }
 
@@ -146,6 +156,11 @@ INLINE uint4 load_read_only(global const void* from) {
   PTX("ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(x), "=r"(y), "=r"(z), "=r"(w) : "l"(from));
   return (uint4)(x, y, z, w);
 }
+
+#define CACHE_LINE 128
+
+// Brings a line to the device's cache, and waits for nothing.
+INLINE void ask_for(global const void* line) { PTX("prefetch.global.L2 [%0];" ::"l"(line)); }
 
 // Starts to copy `bytes` of 16 aligned ones to local memory, and zeroes the rest.
 INLINE void copy_async(local void* to, global const void* from, int bytes) {

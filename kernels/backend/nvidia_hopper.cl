@@ -9,6 +9,10 @@ INLINE bool elect_lane(void) {
   return elected;
 }
 
+// Four warps together hand registers to their work-group's pool, or wait for them there, until each has `count`.
+#define GIVE_UP_REGISTERS(count) PTX("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(count))
+#define TAKE_REGISTERS(count) PTX("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(count))
+
 // ---- Barriers. One completes a phase when its arrivals and expected bytes are in; phases alternate 0, 1, 0, ...
 
 typedef ulong Barrier;
@@ -99,8 +103,9 @@ INLINE void copy_box(local void* to, ConstBytes map, int x, int y, int z, local 
       : "memory");
 }
 
-// ---- The product of four warps: 64 rows by SG_TILE_N columns, 16 deep, from blocks laid out as boxes are.
+// ---- The product of four warps: 64 rows by WGMMA_N columns, 16 deep, from blocks laid out as boxes are.
 
+#define WGMMA_M 64
 #define WGMMA_K 16
 
 // Groups of 8 rows lie 1024 bytes apart. If the rows are values of k, further lines lie one square box apart.
@@ -160,15 +165,10 @@ INLINE void start_product(float (*sums)[4], ulong a, ulong b) {
       : "+l"(a), "+l"(b), PASTE(WGMMA_SUMS_, WGMMA_N)::"memory");
 }
 
-// Naming the sums keeps the compiler from writing them any later.
-INLINE void open_product_group(float (*sums)[4]) {
-  PTX("wgmma.fence.sync.aligned;" : PASTE(WGMMA_SUMS_, WGMMA_N)::"memory");
-}
+// Keeps the compiler from moving its own reads and writes of a product's sums past this point.
+INLINE void hold(float (*sums)[4]) { PTX("" : PASTE(WGMMA_SUMS_, WGMMA_N)::"memory"); }
 
+INLINE void open_product_group(void) { PTX("wgmma.fence.sync.aligned;" ::: "memory"); }
 INLINE void close_product_group(void) { PTX("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 INLINE void await_all_but_last_product_group(void) { PTX("wgmma.wait_group.sync.aligned 1;" ::: "memory"); }
-
-// Naming the sums keeps the compiler from reading them any earlier.
-INLINE void await_product_groups(float (*sums)[4]) {
-  PTX("wgmma.wait_group.sync.aligned 0;" : PASTE(WGMMA_SUMS_, WGMMA_N)::"memory");
-}
+INLINE void await_product_groups(void) { PTX("wgmma.wait_group.sync.aligned 0;" ::: "memory"); }

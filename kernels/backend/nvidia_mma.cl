@@ -10,7 +10,7 @@
 #include "common/operand.cl"
 
 #define ITEM_ROWS (SG_TILE_M / 8)
-#define LOADING_ITEMS COMPUTING_ITEMS
+#define COPYING_ITEMS COMPUTING_ITEMS
 #include "backend/nvidia_tile.cl"
 
 #define MMA_K (2 * PIECE)

@@ -3,7 +3,7 @@
 // With g = lane / 4 and c = lane % 4, a work-item holds rows g and g + 8 of each band of 16 rows, and columns 2c and
 // 2c + 1 of each fragment of 8. A run is its share of four fragments, a strip of 32 columns.
 //
-// Needs ITEM_ROWS and LOADING_ITEMS.
+// Needs ITEM_ROWS and COPYING_ITEMS.
 
 #define ITEM_RUNS (SG_TILE_N / 32)
 #define UNROLL_TILE UNROLL
@@ -53,15 +53,15 @@ INLINE Run in_column_order(Run run) {
   return run;
 }
 
-#define ITEM_PIECES(lines) CEIL_DIV(BLOCK_PIECES(lines), LOADING_ITEMS)
+#define ITEM_PIECES(lines) CEIL_DIV(BLOCK_PIECES(lines), COPYING_ITEMS)
 
 // The byte at which a piece lies in its block of local memory.
 INLINE int piece_place(Side side, int line, int k);
 
-INLINE int item_piece(int turn) { return turn * LOADING_ITEMS + item_id() % LOADING_ITEMS; }
+INLINE int item_piece(int turn) { return turn * COPYING_ITEMS + item_id() % COPYING_ITEMS; }
 
 INLINE bool has_piece(Side side, int turn) {
-  return BLOCK_PIECES(side.lines) % LOADING_ITEMS == 0 || item_piece(turn) < BLOCK_PIECES(side.lines);
+  return BLOCK_PIECES(side.lines) % COPYING_ITEMS == 0 || item_piece(turn) < BLOCK_PIECES(side.lines);
 }
 
 INLINE void start_cursors(Cursor* cursors, Operand operand, Side side) {
@@ -93,9 +93,7 @@ INLINE void copy_pieces(local uchar* block, const Cursor* cursors, Operand opera
 }
 
 INLINE void copy_block(local uchar* block, const Cursor* cursors, Operand operand, Side side, int k, int depth) {
-  const int lines = operand.end - operand.first;
-  const bool cuts_lines = !side.k_major && lines < side.lines && lines % PIECE != 0;
-  if (side.aligned && k + TILE_K <= depth && !cuts_lines) {
+  if (has_whole_pieces(operand, side, k, depth)) {
     copy_pieces(block, cursors, operand, side, k, depth, true);
   } else {
     copy_pieces(block, cursors, operand, side, k, depth, false);

@@ -1,9 +1,12 @@
 // The tile product on Hopper, for aligned 16-bit operands. A sub-group is four warps, which multiply 64 rows by wgmma.
-// Further warps only load: they fill a ring of local memory, and run ahead into the next tile while the others finish
-// this one. Both roles run the operation's code, so a work-group takes tile after tile.
+// Four further warps only load: they fill a ring of local memory, and run ahead into the next tile while the others
+// finish this one. Both roles run the operation's code, so a work-group takes tile after tile.
 //
-// Needs LOADING_ITEMS, and A_MAPPED and B_MAPPED: 1 if TMA loads the operand, which must then be described. Others load
-// by cp.async.
+// The first loading warp leads: it starts the tensor copies, for which the other three write the maps. A gathered A
+// comes by cp.async, from the first two. The last is otherwise the operation's to use.
+//
+// Needs COMPUTING_REGISTERS and LOADING_REGISTERS: what a work-item of each role keeps, or 0 if all
+// keep what they start with.
 
 #define RUN 8
 #include "backend/nvidia.cl"
@@ -13,12 +16,26 @@
 #include "backend/nvidia_hopper.cl"
 #include "common/operand.cl"
 
-#define ALL_MAPPED (A_MAPPED && B_MAPPED)
-#define ITEM_ROWS 2
+// The tile's bands of WGMMA_M rows are dealt out to the sub-groups in turn, so that a low tile still occupies them all.
+#define SG_BANDS (SG_TILE_M / WGMMA_M)
+#define ITEM_ROWS (2 * SG_BANDS)
+#define ROW_GRAIN WGMMA_M
+#define COPYING_ITEMS (2 * WARP)
 #include "backend/nvidia_tile.cl"
 
-#define WORK_GROUP_SIZE (COMPUTING_ITEMS + LOADING_ITEMS)
+#define WORK_GROUP_SIZE (COMPUTING_ITEMS + 4 * WARP)
 #define TAKES_MANY_TILES
+
+// ptxas lets registers change hands only if the build options limit them, and a required size overrides that limit.
+#if COMPUTING_REGISTERS
+#define TILE_KERNEL kernel
+#define TAKE_COMPUTING_REGISTERS() TAKE_REGISTERS(COMPUTING_REGISTERS)
+#define KEEP_LOADING_REGISTERS() GIVE_UP_REGISTERS(LOADING_REGISTERS)
+#else
+#define TILE_KERNEL kernel __attribute__((reqd_work_group_size(WORK_GROUP_SIZE, 1, 1)))
+#define TAKE_COMPUTING_REGISTERS()
+#define KEEP_LOADING_REGISTERS()
+#endif
 
 #define LINE_BYTES (TILE_K * OPERAND_SIZE)
 #define MESSAGES 2
@@ -32,7 +49,7 @@ typedef struct __attribute__((aligned(1024))) {
   uint map_drafts[MOST_MAPS][MAP_BYTES / 4];
   int8 messages[MESSAGES];
   Barrier stage_full[STAGES], stage_empty[STAGES], message_full[MESSAGES], message_empty[MESSAGES];
-  Barrier map_written[MOST_MAPS], tile_stored[MEETINGS];
+  Barrier map_written[MOST_MAPS], tile_stored[MEETINGS], nearly_loaded;
 } TileMemory;
 
 typedef struct {
@@ -49,13 +66,13 @@ typedef struct {
   RingPosition stage, message, stored;
   Bytes maps[MOST_MAPS];
   int described;
-  int maps_acquired;
+  int maps_acquired, maps_phase;
 } Multiplier;
 
 INLINE void init_rings(local TileMemory* memory) {
   if (item_id() == 0) {
     for (int i = 0; i < STAGES; ++i) {
-      init_barrier(&memory->stage_full[i], (A_MAPPED || B_MAPPED) + (ALL_MAPPED ? 0 : LOADING_ITEMS));
+      init_barrier(&memory->stage_full[i], 1 + (A_GATHERED ? COPYING_ITEMS : 0));
       init_barrier(&memory->stage_empty[i], COMPUTING_ITEMS / WARP);
     }
     for (int i = 0; i < MESSAGES; ++i) {
@@ -64,27 +81,34 @@ INLINE void init_rings(local TileMemory* memory) {
     }
     for (int i = 0; i < MOST_MAPS; ++i) init_barrier(&memory->map_written[i], 1);
     for (int i = 0; i < MEETINGS; ++i) init_barrier(&memory->tile_stored[i], COMPUTING_ITEMS / WARP);
+    init_barrier(&memory->nearly_loaded, 1);
     fence_async_local();
   }
   barrier(CLK_LOCAL_MEM_FENCE);  // The barriers exist.
 }
 
 // Each role gets its own copy of the code, in which `computes` is a constant.
-#define IN_EACH_ROLE(memory, call)                           \
-  init_rings(memory);                                        \
-  if (item_id() < COMPUTING_ITEMS) {                         \
-    Multiplier role = {memory, true};                        \
-    Multiplier* const multiplier = &role;                    \
-    call;                                                    \
-  } else {                                                   \
-    Multiplier role = {memory, false};                       \
-    Multiplier* const multiplier = &role;                    \
-    call;                                                    \
-    if (!ALL_MAPPED) PTX("cp.async.wait_all;" ::: "memory"); \
+#define IN_EACH_ROLE(memory, call)                          \
+  init_rings(memory);                                       \
+  if (from_lane(item_id(), 0) < COMPUTING_ITEMS) {          \
+    TAKE_COMPUTING_REGISTERS();                             \
+    Multiplier role = {memory, true};                       \
+    Multiplier* const multiplier = &role;                   \
+    call;                                                   \
+  } else {                                                  \
+    KEEP_LOADING_REGISTERS();                               \
+    Multiplier role = {memory, false};                      \
+    Multiplier* const multiplier = &role;                   \
+    call;                                                   \
+    if (A_GATHERED) PTX("cp.async.wait_all;" ::: "memory"); \
   }
 
 INLINE bool in_leading_warp(const Multiplier* multiplier) {
-  return !multiplier->computes && (LOADING_ITEMS == WARP || item_id() < COMPUTING_ITEMS + WARP);
+  return !multiplier->computes && item_id() < COMPUTING_ITEMS + WARP;
+}
+
+INLINE bool in_last_warp(const Multiplier* multiplier) {
+  return !multiplier->computes && item_id() >= WORK_GROUP_SIZE - WARP;
 }
 
 // One loading work-item speaks for the work-group. Whole warps ask.
@@ -95,11 +119,11 @@ INLINE void leave(local Barrier* empty) {
   if (warp_lane() == 0) arrive(empty);
 }
 
-// Every work-item gets the leader's message, each when it is ready for it.
-INLINE int8 broadcast(Multiplier* multiplier, int8 message) {
+// Every work-item gets the message of the one that `sends`, each when it is ready for it.
+INLINE int8 broadcast(Multiplier* multiplier, int8 message, bool sends) {
   local TileMemory* memory = multiplier->memory;
   const RingPosition at = multiplier->message;
-  if (leads(multiplier)) {
+  if (sends) {
     await_phase(&memory->message_empty[at.place], at.phase ^ 1);
     memory->messages[at.place] = message;
     arrive(&memory->message_full[at.place]);
@@ -110,10 +134,6 @@ INLINE int8 broadcast(Multiplier* multiplier, int8 message) {
   leave(&memory->message_empty[at.place]);
   advance(&multiplier->message, MESSAGES);
   return message;
-}
-
-INLINE bool in_last_warp(const Multiplier* multiplier) {
-  return !multiplier->computes && item_id() >= WORK_GROUP_SIZE - WARP;
 }
 
 // The computing warps pass on without waiting, and another warp waits here until they have. Between two calls there is
@@ -128,7 +148,8 @@ INLINE void meet_after_tile(Multiplier* multiplier) {
   advance(&multiplier->stored, MEETINGS);
 }
 
-INLINE int item_row(int row) { return sub_group_m() * SG_TILE_M + lane() / WARP * 16 + 8 * row + warp_lane() / 4; }
+INLINE int band_row(int band) { return (band * SUB_GROUPS_M + sub_group_m()) * WGMMA_M; }
+INLINE int item_row(int row) { return band_row(row / 2) + lane() / WARP * 16 + row % 2 * 8 + warp_lane() / 4; }
 
 // One box takes all of a plain k-major B. Others are square.
 INLINE int box_lines(Side side) { return side.is_b && side.k_major && !side.paired ? side.lines : BOX_WIDTH; }
@@ -139,15 +160,11 @@ INLINE int piece_place(Side side, int line, int k) {
   return row * LINE_BYTES + (column / PIECE ^ row % 8) * 16;
 }
 
-// Writing a map takes a microsecond, so other warps do it while the leader finds its first tile: the three spare
-// loading warps if there are any, or else computing ones.
-#define HAS_SPARE_WARPS (ALL_MAPPED && LOADING_ITEMS == 4 * WARP)
-
+// Writing a map takes a microsecond, so each has a warp of its own.
 INLINE void describe(Multiplier* multiplier, Tensor tensor, Side side) {
   const int which = multiplier->described++;
   multiplier->maps[which] = tensor.map;
-  const int writer = HAS_SPARE_WARPS ? COMPUTING_ITEMS / WARP + 1 + which % 3 : which;
-  if (multiplier->computes != HAS_SPARE_WARPS && item_id() / WARP == writer) {
+  if (!multiplier->computes && item_id() / WARP == COMPUTING_ITEMS / WARP + 1 + which % 3) {
     const int3 sizes = side.k_major ? (int3)(tensor.depth, tensor.lines, tensor.matrices)
                                     : (int3)(tensor.lines, tensor.depth, tensor.matrices);
     write_map(tensor.map, multiplier->memory->map_drafts[which], tensor.data, sizes,
@@ -156,15 +173,20 @@ INLINE void describe(Multiplier* multiplier, Tensor tensor, Side side) {
   }
 }
 
+// Makes way for other tensors, once a product has used the maps. Theirs must lie elsewhere until that product is over,
+// which is certain MESSAGES + 1 broadcasts later.
+INLINE void forget_maps(Multiplier* multiplier) { multiplier->described = multiplier->maps_acquired = 0; }
+
 INLINE void acquire_maps(Multiplier* multiplier) {
   if (multiplier->maps_acquired) return;
   UNROLL
   for (int which = 0; which < MOST_MAPS; ++which) {
     if (which >= multiplier->described) continue;
-    await_phase(&multiplier->memory->map_written[which], 0);
+    await_phase(&multiplier->memory->map_written[which], multiplier->maps_phase);
     acquire_map(multiplier->maps[which]);
   }
   multiplier->maps_acquired = true;
+  multiplier->maps_phase ^= 1;
 }
 
 // Boxes of A that hold no row of the tile stay away.
@@ -180,26 +202,36 @@ INLINE void copy_boxes(local uchar* block, Operand operand, Side side, int lines
   }
 }
 
+// Waits until the leader has only a few blocks of a product left to load: time enough to find the next tile, and not so
+// early that another work-group would be free for it sooner. Products count from zero.
+#define LAST_BLOCKS 6
+INLINE void await_nearly_loaded(const Multiplier* multiplier, int product) {
+  await_phase(&multiplier->memory->nearly_loaded, product % 2);
+}
+
 INLINE void load_blocks(Multiplier* multiplier, Operand a, Operand b, int depth) {
   local TileMemory* memory = multiplier->memory;
-  Cursor a_cursors[A_MAPPED ? 1 : ITEM_PIECES(TILE_M)], b_cursors[B_MAPPED ? 1 : ITEM_PIECES(TILE_N)];
-  if (!A_MAPPED) start_cursors(a_cursors, a, SIDE_A);
-  if (!B_MAPPED) start_cursors(b_cursors, b, SIDE_B);
-  const int rows = wanted_rows(a);
-  acquire_maps(multiplier);
+  Cursor a_cursors[A_GATHERED ? ITEM_PIECES(TILE_M) : 1];
+  if (A_GATHERED) start_cursors(a_cursors, a, SIDE_A);
+  const int mapped_rows = A_GATHERED ? 0 : wanted_rows(a);
+  const int last_blocks_k = max(CEIL_DIV(depth, TILE_K) - LAST_BLOCKS, 0) * TILE_K;
+  if (in_leading_warp(multiplier)) acquire_maps(multiplier);
+  if (depth == 0 && leads(multiplier)) arrive(&memory->nearly_loaded);
   NO_UNROLL
   for (int k = 0; k < depth; k += TILE_K) {
     const int stage = multiplier->stage.place;
     local Barrier* full = &memory->stage_full[stage];
     await_phase(&memory->stage_empty[stage], multiplier->stage.phase ^ 1);
-    if ((A_MAPPED || B_MAPPED) && leads(multiplier)) {
-      arrive_expecting(full, (A_MAPPED * rows + B_MAPPED * TILE_N) * LINE_BYTES);
-      if (A_MAPPED) copy_boxes(memory->a[stage], a, SIDE_A, rows, k, full);
-      if (B_MAPPED) copy_boxes(memory->b[stage], b, SIDE_B, TILE_N, k, full);
+    if (leads(multiplier)) {
+      if (k == last_blocks_k) arrive(&memory->nearly_loaded);
+      arrive_expecting(full, (mapped_rows + TILE_N) * LINE_BYTES);
+      copy_boxes(memory->b[stage], b, SIDE_B, TILE_N, k, full);
+      if (!A_GATHERED) copy_boxes(memory->a[stage], a, SIDE_A, mapped_rows, k, full);
     }
-    if (!A_MAPPED) copy_block(memory->a[stage], a_cursors, a, SIDE_A, k, depth);
-    if (!B_MAPPED) copy_block(memory->b[stage], b_cursors, b, SIDE_B, k, depth);
-    if (!ALL_MAPPED) arrive_after_copies(full);
+    if (A_GATHERED) {
+      copy_block(memory->a[stage], a_cursors, a, SIDE_A, k, depth);
+      arrive_after_copies(full);
+    }
     advance(&multiplier->stage, STAGES);
   }
 }
@@ -209,19 +241,28 @@ INLINE ulong describe_step(local const uchar* block, Side side, int line, int st
   return matrix_descriptor(block + line * LINE_BYTES) + step * step_bytes / 16;
 }
 
-INLINE void multiply_blocks(Multiplier* multiplier, Accumulator* sums, int depth) {
+INLINE void hold_sums(Accumulator* sums, int bands) {
+  UNROLL
+  for (int band = 0; band < bands; ++band) hold(sums->at[band]);
+}
+
+INLINE void multiply_blocks(Multiplier* multiplier, Accumulator* sums, int bands, int depth) {
   local TileMemory* memory = multiplier->memory;
   int previous = -1;
   NO_UNROLL
   for (int k = 0; k < depth; k += TILE_K) {
     const int stage = multiplier->stage.place;
     await_phase(&memory->stage_full[stage], multiplier->stage.phase);
-    if (!ALL_MAPPED) fence_async_local();
-    open_product_group(sums->at[0]);
+    if (A_GATHERED) fence_async_local();
+    hold_sums(sums, bands);
+    open_product_group();
     UNROLL
     for (int step = 0; step < TILE_K / WGMMA_K; ++step) {
-      start_product(sums->at[0], describe_step(memory->a[stage], SIDE_A, sub_group_m() * SG_TILE_M, step),
-                    describe_step(memory->b[stage], SIDE_B, sub_group_n() * SG_TILE_N, step));
+      UNROLL
+      for (int band = 0; band < bands; ++band) {
+        start_product(sums->at[band], describe_step(memory->a[stage], SIDE_A, band_row(band), step),
+                      describe_step(memory->b[stage], SIDE_B, sub_group_n() * SG_TILE_N, step));
+      }
     }
     close_product_group();
     await_all_but_last_product_group();
@@ -229,11 +270,12 @@ INLINE void multiply_blocks(Multiplier* multiplier, Accumulator* sums, int depth
     previous = stage;
     advance(&multiplier->stage, STAGES);
   }
-  await_product_groups(sums->at[0]);
+  await_product_groups();
+  hold_sums(sums, bands);
   if (previous >= 0) leave(&memory->stage_empty[previous]);
 }
 
-// A sub-group without rows leaves the tensor cores to the other, which halves the time of a short tile.
+// A sub-group without rows leaves the tensor cores to the others.
 INLINE void skip_blocks(Multiplier* multiplier, int depth) {
   NO_UNROLL
   for (int k = 0; k < depth; k += TILE_K) {
@@ -245,9 +287,11 @@ INLINE void skip_blocks(Multiplier* multiplier, int depth) {
 
 INLINE void multiply(Multiplier* multiplier, Accumulator* sums, Operand a, Operand b, int depth) {
   if (!multiplier->computes) {
-    if (!ALL_MAPPED || in_leading_warp(multiplier)) load_blocks(multiplier, a, b, depth);
-  } else if (sub_group_m() * SG_TILE_M < wanted_rows(a)) {
-    multiply_blocks(multiplier, sums, depth);
+    if (item_id() < COMPUTING_ITEMS + (A_GATHERED ? COPYING_ITEMS : WARP)) load_blocks(multiplier, a, b, depth);
+  } else if (band_row(SG_BANDS - 1) < wanted_rows(a)) {
+    multiply_blocks(multiplier, sums, SG_BANDS, depth);
+  } else if (SG_BANDS > 1 && band_row(0) < wanted_rows(a)) {
+    multiply_blocks(multiplier, sums, 1, depth);
   } else {
     skip_blocks(multiplier, depth);
   }

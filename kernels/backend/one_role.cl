@@ -4,6 +4,7 @@
 // Needs the type TileMemory.
 
 #define WORK_GROUP_SIZE COMPUTING_ITEMS
+#define TILE_KERNEL kernel __attribute__((reqd_work_group_size(WORK_GROUP_SIZE, 1, 1)))
 #define IN_EACH_ROLE(memory, call)        \
   {                                       \
     Multiplier role = {memory, true};     \

@@ -48,10 +48,16 @@ INLINE void start_cursors(Cursor* cursors, Operand operand, Side side) {
 }
 
 INLINE void fetch_block(uint4* pieces, const Cursor* cursors, Operand operand, Side side, int k, int depth) {
+  const bool whole = has_whole_pieces(operand, side, k, depth);
+  // With the side's own count as its bound, NVIDIA's compiler leaves this loop rolled and the pieces in memory.
   UNROLL
-  for (int i = 0; i < ITEM_PIECES(side.lines); ++i) {
-    const int piece = i * COMPUTING_ITEMS + item_id();
-    pieces[i] = load_piece(piece_at(cursors[i], operand, side, piece, k, depth), side.aligned);
+  for (int i = 0; i < ITEM_PIECES(LARGER(TILE_M, TILE_N)); ++i) {
+    if (i < ITEM_PIECES(side.lines)) {
+      const Piece piece = piece_at(cursors[i], operand, side, i * COMPUTING_ITEMS + item_id(), k, depth);
+      pieces[i] = !whole                 ? load_piece(piece, side.aligned)
+                  : cursors[i].lines > 0 ? *(global const uint4*)piece.data
+                                         : (uint4)0;
+    }
   }
 }
 

@@ -104,6 +104,13 @@ INLINE Piece piece_at(Cursor cursor, Operand operand, Side side, int piece, int 
   return found;
 }
 
+// Whether each piece of that block is aligned, and either whole or wholly outside.
+INLINE bool has_whole_pieces(Operand operand, Side side, int k, int depth) {
+  const int lines = operand.end - operand.first;
+  const bool cuts_lines = !side.k_major && lines < side.lines && lines % PIECE != 0;
+  return side.aligned && k + TILE_K <= depth && !cuts_lines;
+}
+
 INLINE uint4 load_piece(Piece piece, bool aligned) {
   if (aligned && piece.count == PIECE) return *(global const uint4*)piece.data;
   uint words[4];

@@ -5,6 +5,9 @@
 #endif
 #include "common/arguments.h"
 
+// Tensor maps that a work-group may keep in scratch memory: three generations of A and B.
+#define GEMM_MAPS 6
+
 // One listed group, or all ragged ones. The row stride of A or B is whichever of its strides is not one.
 ARGUMENT_STRUCT(GemmGroup, {
   Layout a;

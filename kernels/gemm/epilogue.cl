@@ -13,36 +13,46 @@ typedef struct {
 
 // What a row needs from memory, fetched once for all of its runs.
 typedef struct {
-  int index;
   int destination;  // Negative if the row is not written.
-  Bytes start;
   float scale;
 } OutputRow;
 
-INLINE OutputRow find_output_row(GemmLaunch launch, GemmGroup group, Outputs outputs, Tile tile, int row_in_tile) {
-  OutputRow row = {tile.first_row + row_in_tile, -1, 0, 1.0f};
-  if (row.index >= tile.end_row) return row;
-  row.destination = HAS_SCATTER ? outputs.scatter[launch.scatter_offset + row.index] : row.index;
-  if (HAS_SCATTER && row.destination >= launch.d_rows) row.destination = -1;
-  row.start = outputs.d + (group.d.offset + row.destination * group.d.row_stride) * SIZE_OF(OUTPUT_TYPE);
-  if (HAS_ROW_SCALE && !is_tail(launch, tile)) row.scale = outputs.row_scale[launch.row_scale_offset + row.index];
+// Here and below, what lies outside the tile is loaded from inside instead. A load under a condition would be waited
+// for before the next is asked for.
+INLINE int nearest_row(Tile tile, int row_in_tile) {
+  return tile.first_row + min(row_in_tile, tile.end_row - tile.first_row - 1);
+}
+
+INLINE OutputRow find_output_row(GemmLaunch launch, Outputs outputs, Tile tile, int row_in_tile) {
+  const int index = nearest_row(tile, row_in_tile);
+  const int destination = HAS_SCATTER ? outputs.scatter[launch.scatter_offset + index] : index;
+  const float scale = HAS_ROW_SCALE ? outputs.row_scale[launch.row_scale_offset + index] : 1.0f;
+  const bool written = row_in_tile < tile.end_row - tile.first_row && (!HAS_SCATTER || destination < launch.d_rows);
+  const OutputRow row = {written ? destination : -1, is_tail(launch, tile) ? 1.0f : scale};
   return row;
 }
 
-// `count` values from `column` on exist.
-INLINE Run before_activation(GemmLaunch launch, GemmGroup group, Outputs outputs, Tile tile, OutputRow row, int column,
-                             int count, Run product) {
-  Run value = group.alpha * product;
-  if (HAS_C && group.beta != 0) {
-    const long index = group.c.offset + row.index * group.c.row_stride + column;
-    value += group.beta * load_run(outputs.c, index, OUTPUT_TYPE, count, OUTPUT_ALIGNED);
-  }
-  if (HAS_BIAS && !is_tail(launch, tile)) {
-    const long index = launch.bias.offset + tile.group * launch.bias.row_stride + column;
-    value += load_run(outputs.bias, index, BIAS_TYPE, count, OUTPUT_ALIGNED);
-  }
-  return value;
+// A run of C or of the bias.
+INLINE Run load_addend(ConstBytes data, Layout layout, int type, GemmGroup group, int row, int column, int member) {
+  if (column >= group.n) column = 0;
+  const long index = layout.offset + row * layout.row_stride + member * group.n + column;
+  return load_run(data, index, type, group.n - column, OUTPUT_ALIGNED);
 }
+
+#ifdef HAS_WARPS
+// C is on its way to the cache while the tile multiplies.
+INLINE void ask_for_c(GemmGroup group, Outputs outputs, Tile tile) {
+  enum { line_columns = CACHE_LINE / SIZE_OF(OUTPUT_TYPE), row_lines = CEIL_DIV(TILE_COLUMNS, line_columns) };
+  if (!HAS_C || group.beta == 0) return;
+  for (int line = item_id(); line < (tile.end_row - tile.first_row) * row_lines; line += COMPUTING_ITEMS) {
+    const int row = tile.first_row + line / row_lines, column = tile.first_column + line % row_lines * line_columns;
+    if (column < group.n)
+      ask_for(outputs.c + (group.c.offset + row * group.c.row_stride + column) * SIZE_OF(OUTPUT_TYPE));
+  }
+}
+#else
+INLINE void ask_for_c(GemmGroup group, Outputs outputs, Tile tile) {}
+#endif
 
 // Where all columns are treated alike, a back end can put them in order after rounding, when they are half as many
 // words.
@@ -53,24 +63,30 @@ INLINE Run before_activation(GemmLaunch launch, GemmGroup group, Outputs outputs
 INLINE RunWords words_in_column_order(RunWords words) { return words; }
 #endif
 
-// The runs are as the back end holds them. `partner` is that of the columns' second half, which only swiglu reads.
-INLINE void finish_run(GemmLaunch launch, GemmGroup group, Outputs outputs, Tile tile, OutputRow row, int column,
-                       Run product, Run partner) {
+// What becomes one run of D: one run, or with swiglu also its partner in the columns' second half.
+#define PART_RUNS (B_PAIRED ? 2 : 1)
+typedef struct {
+  Run of[PART_RUNS];
+} Part;
+
+// The products are as the back end holds them, and the addends, beta * C + bias, in column order.
+INLINE void finish_part(GemmGroup group, Bytes d, OutputRow row, int column, Part products, Part addends) {
   const int count = group.n - column;
   const bool stored = row.destination >= 0 && count > 0;
-  if (!ORDER_LAST) {
-    product = in_column_order(product);
-    if (B_PAIRED) partner = in_column_order(partner);
-    if (!stored) return;
+  UNROLL
+  for (int member = 0; member < PART_RUNS; ++member) {
+    products.of[member] = group.alpha * (ORDER_LAST ? products.of[member] : in_column_order(products.of[member]));
+    if (HAS_C || HAS_BIAS) products.of[member] += addends.of[member];
   }
-  Run value =
-      activate(ACTIVATION, before_activation(launch, group, outputs, tile, row, column, count, product), 0, false);
-  if (B_PAIRED) value *= before_activation(launch, group, outputs, tile, row, group.n + column, count, partner);
+  if (!ORDER_LAST && !stored) return;
+  Run value = activate(ACTIVATION, products.of[0], 0, false);
+  if (B_PAIRED) value *= products.of[PART_RUNS - 1];
   if (HAS_ROW_SCALE) value *= row.scale;
+  Bytes start = d + (group.d.offset + row.destination * group.d.row_stride) * SIZE_OF(OUTPUT_TYPE);
   if (ORDER_LAST) {
     const RunWords words = words_in_column_order(narrow(value, OUTPUT_TYPE));
-    if (stored) store_words(row.start, column, count, OUTPUT_ALIGNED, words);
+    if (stored) store_words(start, column, count, OUTPUT_ALIGNED, words);
   } else {
-    store_run(row.start, column, OUTPUT_TYPE, count, OUTPUT_ALIGNED, value);
+    store_run(start, column, OUTPUT_TYPE, count, OUTPUT_ALIGNED, value);
   }
 }

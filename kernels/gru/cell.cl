@@ -33,8 +33,7 @@ INLINE void run_tiles(Multiplier* multiplier, local Run* partials, const Gru* gr
   }
 }
 
-kernel __attribute__((reqd_work_group_size(WORK_GROUP_SIZE, 1, 1))) void cell(GRU_PARAMETERS, Bytes maps,
-                                                                              int diagonal) {
+TILE_KERNEL void cell(GRU_PARAMETERS, Bytes maps, int diagonal) {
   KERNEL_PROLOGUE();
   local CellMemory memory;
   const Gru gru = GRU_FROM_PARAMETERS;

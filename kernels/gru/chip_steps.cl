@@ -244,6 +244,9 @@ INLINE bool run_shift(local ChipMemory* memory, const Gru* gru, Shift shift) {
         finish_pair(&pairs[turn], memory, gru, shift, totals[turn], tick, phase, time);
       }
     }
+    if (TEAM && step % ASKED_STEPS == 0 && (!STACKED || shift.layer == 0)) {
+      ask_for_steps(gru, shift.direction, shift.first_row, shift.first_unit / TILE_UNITS, step + ASKED_STEPS / 2);
+    }
   }
 
   UNROLL

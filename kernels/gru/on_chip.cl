@@ -23,7 +23,6 @@
 
 #include "gru/chip_steps.cl"
 
-#define LAYER_MEMBERS CEIL_DIV(HIDDEN, TILE_UNITS)
 #define GAVE_UP 0x10000
 
 // Launches take turns with the two halves of the scratch memory. Each finds its own half all ones, and wipes what the

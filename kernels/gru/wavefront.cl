@@ -4,8 +4,8 @@
 // A tile whose wait runs out stores nothing, and its work-group draws no more. The last work-group to leave then runs
 // the tiles that are missing by itself, with the same code and so to the same bits.
 //
-// Needs a back end with two roles, and four loading warps, of which the last reports finished tiles. A report
-// takes a microsecond, for which no other warp should stand still.
+// Needs a back end with two roles. Its last loading warp reports finished tiles: a report takes a microsecond, for
+// which no other warp should stand still.
 
 #include "gru/cell_tile.cl"
 #include "gru/wavefront_start.cl"
@@ -100,7 +100,9 @@ INLINE CellTile draw_tile(Queue* queue, const Waiter* waiter, const Gru* gru) {
   }
 }
 
-INLINE int broadcast_value(Multiplier* multiplier, int value) { return broadcast(multiplier, (int8)value).s0; }
+INLINE int broadcast_value(Multiplier* multiplier, int value) {
+  return broadcast(multiplier, (int8)value, leads(multiplier)).s0;
+}
 
 // Counts once the computing warps are done, and so speaks for all their stores.
 INLINE void report(Multiplier* multiplier, global int* counter) {
@@ -118,7 +120,8 @@ INLINE bool run_drawn_tiles(Multiplier* multiplier, const Gru* gru, Bytes maps, 
     CellTile tile = {{0, 0, 0}, 0, 0};
     if (leads(multiplier)) tile = draw_tile(&queue, &waiter, gru);
     const int8 message = broadcast(
-        multiplier, (int8)(tile.at.layer, tile.at.direction, tile.at.tick, tile.first_row, tile.first_unit, 0, 0, 0));
+        multiplier, (int8)(tile.at.layer, tile.at.direction, tile.at.tick, tile.first_row, tile.first_unit, 0, 0, 0),
+        leads(multiplier));
     tile = (CellTile){{message.s0, message.s1, message.s2}, message.s3, message.s4};
     if (tile.at.layer == NO_MORE) return false;
 
@@ -151,8 +154,7 @@ INLINE void run_wavefront(Multiplier* multiplier, const Gru* gru, Bytes maps, gl
     counters[i] = 0;
 }
 
-kernel __attribute__((reqd_work_group_size(WORK_GROUP_SIZE, 1, 1))) void wavefront(GRU_PARAMETERS, Bytes maps,
-                                                                                   global int* counters) {
+TILE_KERNEL void wavefront(GRU_PARAMETERS, Bytes maps, global int* counters) {
   KERNEL_PROLOGUE();
   local TileMemory memory;
   local int shares[2];

@@ -40,7 +40,7 @@ void check_local_memory(Index bytes, const DeviceInfo& device) {
 }
 
 void check_tile(const Config& config, const Operands& operands, const Described& device) {
-  CHECK(work_group_size(config, operands) <= device.info.max_work_group_size);
+  CHECK(work_group_size(config) <= device.info.max_work_group_size);
   check_local_memory(local_bytes(config, operands), device.info);
   if (config.backend == Backend::intel_subgroup) CHECK(contains(device.info.sub_group_sizes, config.sub_group_size));
   if (config.backend == Backend::intel_xmx) {

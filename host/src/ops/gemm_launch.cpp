@@ -96,7 +96,7 @@ void enqueue(Submission& submission, Launch launch) {
   constexpr Index most_tiles = std::numeric_limits<int>::max() / 2;
   if (launch.tiles > most_tiles) refuse("gemm: the product has {} tiles, more than {}", launch.tiles, most_tiles);
 
-  Grid grid{launch.tiles, work_group_size(config, launch.operands)};
+  Grid grid{launch.tiles, work_group_size(config)};
   Index scratch_bytes = 0;
   Index counters = 0;
   launch.arguments.tiles = static_cast<int>(launch.tiles);
@@ -104,7 +104,7 @@ void enqueue(Submission& submission, Launch launch) {
   if (traits_of(config.backend).takes_many_tiles) {
     const Index resident = Index{device.compute_units} * occupancy(config, launch.operands, device);
     grid.work_groups = std::min(launch.tiles, resident);
-    scratch_bytes = 2 * tensor_map_bytes * resident;
+    scratch_bytes = GEMM_MAPS * tensor_map_bytes * resident;
     counters = 1;
   } else if (config.k_splits > 1) {
     // With more tiles than the partial ones have room for, the device is full with fewer splits.

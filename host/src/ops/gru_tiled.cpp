@@ -98,7 +98,7 @@ void TiledRecurrence::enqueue(Pass pass) const {
   cl_mem maps = run_.submission.scratch(
       Scratch::tiles, traits.takes_many_tiles ? maps_per_work_group * tensor_map_bytes * most_work_groups : 0);
   const auto launch = [&](Index work_groups, std::initializer_list<Argument> more) {
-    launch_pass(run_, kernel, {work_groups, work_group_size(config, operands)}, pass, scratch_, more);
+    launch_pass(run_, kernel, {work_groups, work_group_size(config)}, pass, scratch_, more);
   };
 
   const int phases = run_.problem.phases;

@@ -13,7 +13,11 @@
 namespace gatefold::detail {
 namespace {
 
-constexpr const char* build_options = "-cl-std=CL1.2 -w";
+std::string build_options(const Program& program) {
+  std::string options = "-cl-std=CL1.2 -w";
+  if (program.register_limit > 0) options += fmt::format(" -cl-nv-maxrregcount={}", program.register_limit);
+  return options;
+}
 
 // A poll takes about 0.3 µs, so this is some tens of milliseconds.
 constexpr int default_wait_limit = 100'000;
@@ -55,8 +59,8 @@ void dump_source(const std::string& name, const std::string& source) {
 }
 
 // The bindings' own build() asks for the log too, and then reports that query's failure in place of the build's.
-void build_for(const cl::Device& device, const cl::Program& program) {
-  check(clBuildProgram(program.get(), 1, &device(), build_options, nullptr, nullptr), "clBuildProgram");
+void build_for(const cl::Device& device, const cl::Program& program, const std::string& options) {
+  check(clBuildProgram(program.get(), 1, &device(), options.c_str(), nullptr, nullptr), "clBuildProgram");
 }
 
 std::string build_log(const cl::Device& device, const cl::Program& program) {
@@ -106,12 +110,12 @@ void ContextState::log(std::string_view message) const {
   if (logs_) std::fputs(fmt::format("gatefold: {}\n", message).c_str(), stderr);
 }
 
-std::optional<cl::Program> ContextState::load_cached(const std::string& key) {
+std::optional<cl::Program> ContextState::load_cached(const std::string& key, const std::string& options) {
   const auto binary = disk_cache_.load(key);
   if (!binary) return std::nullopt;
   try {
     const cl::Program loaded(context_, {device_}, {{binary->begin(), binary->end()}});
-    build_for(device_, loaded);
+    build_for(device_, loaded, options);
     return loaded;
   } catch (const cl::Error&) {
     return std::nullopt;  // The driver no longer takes it, so it is compiled and replaced.
@@ -135,9 +139,10 @@ cl::Program ContextState::build(const Program& wanted) {
       fmt::format("{}-{:016x}", std::filesystem::path(wanted.file).stem().string(), Hash().add(source).value());
   dump_source(name, source);
 
+  const std::string options = build_options(wanted);
   const std::string key = fmt::format("{}\n{}\n{}\n{}\n{}\n{}", info_.platform, info_.name,
-                                      device_.getInfo<CL_DEVICE_VERSION>(), info_.driver, build_options, source);
-  if (auto cached = load_cached(key)) {
+                                      device_.getInfo<CL_DEVICE_VERSION>(), info_.driver, options, source);
+  if (auto cached = load_cached(key, options)) {
     ++programs_from_cache_;
     log(fmt::format("program {}: from the disk cache", name));
     return *std::move(cached);
@@ -145,7 +150,7 @@ cl::Program ContextState::build(const Program& wanted) {
 
   cl::Program built(context_, source);
   try {
-    build_for(device_, built);
+    build_for(device_, built, options);
   } catch (const cl::Error& error) {
     throw DeviceError(fmt::format("program {}: {}\n{}", name, describe(error), build_log(device_, built)));
   }

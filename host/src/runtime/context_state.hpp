@@ -62,7 +62,7 @@ class ContextState {
   };
 
   cl::Program build(const Program& wanted);
-  std::optional<cl::Program> load_cached(const std::string& key);
+  std::optional<cl::Program> load_cached(const std::string& key, const std::string& options);
   void store_cached(const std::string& key, const cl::Program& built);
 
   cl::Context context_;

@@ -76,7 +76,7 @@ struct BackendTraits {
   /// If set, it replaces the estimate that `product_ns` makes from `speed`.
   double (*product_ns)(const Config&, const Operands&, const DeviceInfo&, TileWork) = nullptr;
   /// Work-items beyond those that compute.
-  int (*loading_items)(const Operands&) = [](const Operands&) { return 0; };
+  int loading_items = 0;
   void (*define)(Program&, const Config&, const Operands&,
                  const DeviceInfo&) = [](Program&, const Config&, const Operands&, const DeviceInfo&) {};
 };

@@ -25,6 +25,29 @@ double shortfall_in_flight(const Config& config, const GemmProblem& problem, con
   return std::max(1 - together * (config.stages - 1) * block_bytes / enough_bytes, 0.0);
 }
 
+// Work-groups that take tile after tile multiply only the bands of rows that exist, and even out the last wave.
+double queued_ns(const Config& config, const GemmProblem& problem, const DeviceInfo& device, TileWork work) {
+  constexpr int band = 64;
+  const double row_tiles = pieces(problem.rows, problem.groups, config.tile_m);
+  const double rows = std::clamp<double>(pieces(problem.rows, problem.groups, band) * band / std::max(row_tiles, 1.0),
+                                         band, config.tile_m);
+  const double multiplying = 2 * rows * config.tile_n * config.tile_k / (13 * vector_flops_per_ns(device));
+  const double loading = (rows + config.tile_n) * config.tile_k * 2 / (0.147 * vector_flops_per_ns(device));
+  const double block = std::max(multiplying, loading) + 0.03 * std::min(multiplying, loading);
+  const int together = occupancy(config, problem.operands, device);
+  const double tile =
+      std::max(std::ceil(work.depth / config.tile_k) * block + (300 + 0.04 * rows * config.tile_n) / together,
+               1800.0 / together);
+
+  const double waves = work.tiles / device.compute_units;
+  const double lower = std::max(1 - 1.0 * band / config.tile_m, 0.7);
+  const double left = waves - std::floor(waves);
+  const double even_waves = std::floor(waves) + (left == 0                                           ? 0
+                                                 : left < lower && waves > 1 && config.tile_m > band ? lower
+                                                                                                     : 1);
+  return 2000 + tile * (problem.groups == 1 ? even_waves : std::max(waves + 0.5, 1.0));
+}
+
 double estimate_ns(const Config& config, const GemmProblem& problem, const DeviceInfo& device) {
   const double row_tiles = std::max(pieces(problem.rows, problem.groups, config.tile_m), 1.0);
   const Index spread = problem.operands.listed ? problem.groups : 1;
@@ -40,7 +63,8 @@ double estimate_ns(const Config& config, const GemmProblem& problem, const Devic
                                      work.tiles * config.tile_m * config.tile_n * 8 / memory_bytes_per_ns(device)
                                : 0;
   const bool persistent = traits_of(config.backend).takes_many_tiles;
-  const double multiplying = product_ns(config, problem.operands, device, work);
+  const double multiplying =
+      persistent ? queued_ns(config, problem, device, work) : product_ns(config, problem.operands, device, work);
   // B comes from memory if the cache cannot hold it. A pipeline that runs on across tiles keeps memory busiest.
   const double b_bytes = static_cast<double>(std::min(problem.groups, problem.rows)) *
                          static_cast<double>(problem.columns) * static_cast<double>(problem.depth) *
@@ -48,7 +72,7 @@ double estimate_ns(const Config& config, const GemmProblem& problem, const Devic
   const double slowdown = (persistent ? 1 : 1.08) + 0.6 * shortfall_in_flight(config, problem, device, work);
   const double streaming = b_bytes > cache_bytes(device) ? b_bytes / memory_bytes_per_ns(device) * slowdown : 0;
   return std::max(multiplying, streaming) + 0.1 * std::min(multiplying, streaming) + splitting +
-         (persistent ? 2000 : 0);
+         (persistent ? 1000 : 0);
 }
 
 }  // namespace

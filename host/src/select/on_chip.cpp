@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "select/backend/nvidia.hpp"
+
 namespace gatefold::detail {
 namespace {
 
-constexpr int warp = 32;
 constexpr int schedulers = 4;
-constexpr int unit_registers = 65536;
 constexpr int slab_registers = 24;
 constexpr Index slab_bytes = Index{slab_registers} * 4 * warp;
 constexpr Index block_bytes = 512;
@@ -90,7 +90,7 @@ double pass_step_ns(const Config& config, const GruProblem& problem, const Devic
     // Projected inputs are fetched in the step that uses them, and from memory if the cache cannot hold them.
     const double projected_bytes =
         12.0 * static_cast<double>(problem.steps * problem.batch) * problem.hidden * problem.directions;
-    if (plan.input == 0 && projected_bytes > cache_bytes(device)) step += 250;
+    if (plan.input == 0 && projected_bytes > cache_bytes(device) / 2) step += 250;
     if (layers_per_pass(config, problem) > 1) step += 90 + reading;
   } else {
     // Warps in step with each other all want the tensor cores, and then all the gate units, at the same time.

@@ -6,8 +6,8 @@
 
 namespace gatefold::detail {
 
-int work_group_size(const Config& config, const Operands& operands) {
-  return config.sub_group_size * sub_groups(config) + traits_of(config.backend).loading_items(operands);
+int work_group_size(const Config& config) {
+  return config.sub_group_size * sub_groups(config) + traits_of(config.backend).loading_items;
 }
 
 Index local_bytes(const Config& config, const Operands& operands) {
@@ -28,7 +28,7 @@ std::vector<Config> fitting_tiles(Backend backend, const Operands& operands, con
   if (!traits.lacks(device).empty() || (operands.b_in_panels && !traits.packs_panels)) return {};
   std::vector<Config> configs = traits.tiles(operands, device);
   std::erase_if(configs, [&](const Config& config) {
-    return work_group_size(config, operands) > device.max_work_group_size ||
+    return work_group_size(config) > device.max_work_group_size ||
            local_bytes(config, operands) > device.local_memory_bytes ||
            (operands.paired && config.tile_n / config.sub_groups_n % (2 * traits.strip) != 0);
   });

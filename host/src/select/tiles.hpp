@@ -5,7 +5,7 @@
 
 namespace gatefold::detail {
 
-int work_group_size(const Config& config, const Operands& operands);
+int work_group_size(const Config& config);
 Index local_bytes(const Config& config, const Operands& operands);
 
 /// Work-groups that one compute unit runs at once.

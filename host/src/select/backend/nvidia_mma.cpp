@@ -8,8 +8,6 @@
 namespace gatefold::detail {
 namespace {
 
-constexpr int warp = 32;
-
 std::string_view lacks(const DeviceInfo& device) {
   return device.nvidia_sm >= 80 ? "" : "it needs an NVIDIA GPU of compute capability 8.0 or later";
 }
@@ -68,7 +66,7 @@ Speed speed(const Config& config, const Operands& operands, const DeviceInfo& de
   return {peak * efficiency * (f32 ? f32_share : 0.6) * (operands.gated ? 0.7 : 1) *
               (f32 && sub_groups(config) > 4 ? 0.85 : 1) * (copies_async ? 1 : 0.35),
           2500, copies_async ? 1400.0 / (config.stages - 1) : 1400,
-          std::max(static_cast<int>(65536 / (registers * warp * sub_groups(config))), 1), 60};
+          std::max(static_cast<int>(unit_registers / (registers * warp * sub_groups(config))), 1), 60};
 }
 
 void define(Program& program, const Config& config, const Operands& operands, const DeviceInfo& device) {

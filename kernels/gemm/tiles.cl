@@ -1,0 +1,84 @@
+// The groups of a launch, and how each is cut into tiles.
+//
+// Needs LISTED and HAS_OFFSETS. With neither there is one group.
+
+// Columns of D in a tile.
+#define TILE_COLUMNS (B_PAIRED ? TILE_N / 2 : TILE_N)
+
+// Tiles in a band of at most this many rows are numbered column by column, so that those in flight share both operands.
+#define BAND_ROWS 2304
+
+typedef struct {
+  GemmLaunch launch;
+  global const GemmGroup* listed;
+  global const int* offsets;
+} Groups;
+
+// A group, or some of its columns.
+typedef struct {
+  int group;  // One past the last for the rows that follow all ragged groups.
+  int first_row, end_row;
+  int first_column, column_tiles;
+} Region;
+
+typedef struct {
+  int group;
+  int first_row, end_row;
+  int first_column;
+} Tile;
+
+INLINE bool is_tail(GemmLaunch launch, Tile tile) { return HAS_OFFSETS && tile.group == launch.groups; }
+INLINE bool is_empty(Tile tile) { return tile.first_row >= tile.end_row; }
+
+// The tail counts if it is to be zeroed.
+INLINE int group_count(const Groups* groups) {
+  return groups->launch.groups + (HAS_OFFSETS && groups->launch.zero_tail);
+}
+
+INLINE int ragged_first_row(const Groups* groups, int group) {
+  const int rows = groups->launch.ragged.m;
+  const bool stored = HAS_OFFSETS && group > 0 && group <= groups->launch.groups;
+  const int row = stored ? groups->offsets[groups->launch.offsets_offset + group - 1] : group == 0 ? 0 : rows;
+  return clamp(row, 0, rows);
+}
+
+INLINE Region region_of(const Groups* groups, int group) {
+  const uint columns = LISTED ? groups->listed[group].n : groups->launch.ragged.n;
+  const Region region = {group, LISTED ? 0 : ragged_first_row(groups, group),
+                         LISTED ? groups->listed[group].m : ragged_first_row(groups, group + 1), 0,
+                         CEIL_DIV(columns, TILE_COLUMNS)};
+  return region;
+}
+
+INLINE uint rows_of(Region region) { return max(region.end_row - region.first_row, 0); }
+INLINE uint tiles_of(Region region) { return CEIL_DIV(rows_of(region), TILE_M) * region.column_tiles; }
+
+#ifdef HAS_WARPS
+// Each lane's tiles have the numbers up to its `end`. Counts the lanes that end before a tile, and moves `before` past
+// them.
+INLINE int pass_lanes(uint end, uint number, uint* before) {
+  const int passed = count_in_warp(end <= number);
+  if (passed > 0) *before = from_lane(end, passed - 1);
+  return passed;
+}
+#endif
+
+// The region's rows are shared evenly, in whole `grain`s, among tiles at most `height` high. Empty past the last tile.
+INLINE Tile tile_in(Region region, uint number, uint height, uint grain) {
+  const uint row_tiles = CEIL_DIV(rows_of(region), height), column_tiles = region.column_tiles;
+  Tile tile = {region.group, 0, 0, 0};
+  if (number >= row_tiles * column_tiles) return tile;
+  uint band_start = 0, band_tiles = row_tiles;
+  if (rows_of(region) > LARGER(BAND_ROWS, height)) {
+    band_tiles = CEIL_DIV(row_tiles, CEIL_DIV(row_tiles, LARGER(BAND_ROWS / height, 1)));
+    band_start = number / column_tiles / band_tiles * band_tiles;
+    band_tiles = min(band_tiles, row_tiles - band_start);
+  }
+  const uint in_band = number - band_start * column_tiles, row_tile = band_start + in_band % band_tiles;
+  const uint grains = CEIL_DIV(rows_of(region), grain);
+  const uint least = grain == height ? 1 : grains / row_tiles, taller = grains - least * row_tiles;
+  tile.first_row = region.first_row + (row_tile * least + min(row_tile, taller)) * grain;
+  tile.end_row = tile.first_row + min((least + (row_tile < taller)) * grain, (uint)(region.end_row - tile.first_row));
+  tile.first_column = region.first_column + in_band / band_tiles * TILE_COLUMNS;
+  return tile;
+}
