@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <numeric>
 #include <span>
 
 namespace gatefold::detail {
@@ -53,46 +52,7 @@ bool overlaps_itself(const View& view) {
   return false;
 }
 
-// The bytes that a view spans from its start, but for the steps that are multiples of `period`.
-Index width_modulo(const View& view, Index period) {
-  const Index size = size_of(view.type);
-  Index width = size;
-  for (int axis = 0; axis < view.rank; ++axis) {
-    if (view.sizes[axis] > 1 && view.strides[axis] * size % period != 0) {
-      width += (view.sizes[axis] - 1) * view.strides[axis] * size;
-    }
-  }
-  return width;
-}
-
-// Views whose ranges meet are still apart if they take different parts of a common period, as two sets of columns do.
-// `second` starts `distance` bytes after `first`.
-bool interleave(const View& first, const View& second, Index distance) {
-  for (const View* view : {&first, &second}) {
-    for (int axis = 0; axis < view->rank; ++axis) {
-      if (view->sizes[axis] <= 1 || view->strides[axis] == 0) continue;
-      const Index period = view->strides[axis] * size_of(view->type);
-      const Index start = distance % period;
-      if (width_modulo(first, period) <= start && start + width_modulo(second, period) <= period) return true;
-    }
-  }
-  return false;
-}
-
-// The bytes from one position of a view's outermost axis to the next, or 0 for a single element.
-Index longest_step(const View& view) {
-  Index step = 0;
-  for (int axis = 0; axis < view.rank; ++axis) {
-    if (view.sizes[axis] > 1) step = std::max(step, view.strides[axis] * size_of(view.type));
-  }
-  return step;
-}
-
 }  // namespace
-
-std::string Name::text() const {
-  return index < 0 ? stem : fmt::format("{}[{}]{}{}", stem, index, *member != '\0' ? "." : "", member);
-}
 
 bool same_elements(const View& a, const View& b) {
   if (a.buffer != b.buffer || a.type != b.type || a.rank != b.rank || a.offset != b.offset) return false;
@@ -231,77 +191,7 @@ void Checker::reads_or_is(const Name& name, const View& view, const View& output
 }
 
 void Checker::check_overlaps() {
-  std::vector<cl_mem> written_roots;
-  for (const Extent& extent : extents_) {
-    if (extent.written && (written_roots.empty() || written_roots.back() != extent.root)) {
-      written_roots.push_back(extent.root);
-    }
-  }
-  std::sort(written_roots.begin(), written_roots.end(), std::less());
-  std::erase_if(extents_, [&](const Extent& extent) {
-    return !std::binary_search(written_roots.begin(), written_roots.end(), extent.root, std::less());
-  });
-  if (extents_.size() == written_roots.size() && extents_.size() < 2) return;
-  std::sort(extents_.begin(), extents_.end(),
-            [](const Extent& a, const Extent& b) { return std::less()(a.root, b.root); });
-  for (auto first = extents_.begin(); first != extents_.end();) {
-    const auto last = std::find_if(first, extents_.end(), [&](const Extent& e) { return e.root != first->root; });
-    check_apart({first, last}, 0);
-    first = last;
-  }
-}
-
-// Slices and tiles of one matrix all meet in address, so comparing those that meet would be quadratic. Rounds cut the
-// extents of a root into sets that cannot touch: in turn by address, and by address modulo a row.
-void Checker::check_apart(std::span<Extent> extents, int round) const {
-  constexpr std::size_t few = 8;
-  constexpr int rounds = 8;
-  if (std::none_of(extents.begin(), extents.end(), [](const Extent& extent) { return extent.written; })) return;
-  if (extents.size() <= few || round == rounds) return compare_all(extents);
-
-  Index period = 0;
-  if (round % 2 == 1) {
-    for (const Extent& extent : extents) period = std::max(period, extent.written ? longest_step(*extent.view) : 0);
-  }
-  Index reach = 0;
-  for (Extent& extent : extents) {
-    extent.low = period > 0 ? extent.start % period : extent.start;
-    extent.high = period > 0 ? extent.low + width_modulo(*extent.view, period) : extent.end;
-    reach = std::max(reach, extent.high);
-  }
-  std::sort(extents.begin(), extents.end(), [](const Extent& a, const Extent& b) { return a.low < b.low; });
-
-  // The end of the set that begins at `first`, and that reaches at least to `high`.
-  const auto end_of_set = [&](auto first, Index high) {
-    for (; first != extents.end() && first->low < high; ++first) high = std::max(high, first->high);
-    return first;
-  };
-  // What runs past the end of a period comes round to its start, so those there join the last set.
-  const auto wrapped = period > 0 ? end_of_set(extents.begin(), reach - period) : extents.begin();
-  const auto unwrapped = std::rotate(extents.begin(), wrapped, extents.end());
-  for (auto first = extents.begin(); first != extents.end();) {
-    auto last = end_of_set(first, first->high);
-    if (last >= unwrapped) last = extents.end();
-    check_apart({first, last}, round + 1);
-    first = last;
-  }
-}
-
-// A sweep in order of address, over the extents that have begun and not ended: those read, and those written.
-void Checker::compare_all(std::span<Extent> extents) const {
-  std::sort(extents.begin(), extents.end(), [](const Extent& a, const Extent& b) { return a.start < b.start; });
-  std::array<std::vector<const Extent*>, 2> open;
-  for (const Extent& extent : extents) {
-    for (std::size_t written = extent.written ? 0 : 1; written < open.size(); ++written) {
-      std::erase_if(open[written], [&](const Extent* old) { return old->end <= extent.start; });
-      for (const Extent* old : open[written]) {
-        if (interleave(*old->view, *extent.view, extent.start - old->start)) continue;
-        fail(extent.written ? extent.name : old->name, "overlaps {}",
-             (extent.written ? old->name : extent.name).text());
-      }
-    }
-    open[extent.written ? 1 : 0].push_back(&extent);
-  }
+  if (const auto found = find_overlap(extents_)) fail(found->written, "overlaps {}", found->other.text());
 }
 
 }  // namespace gatefold::detail

@@ -2,11 +2,11 @@
 #pragma once
 
 #include <initializer_list>
-#include <span>
 #include <vector>
 
 #include "refuse.hpp"
 #include "runtime/context_state.hpp"
+#include "runtime/extents.hpp"
 
 namespace gatefold::detail {
 
@@ -15,17 +15,6 @@ constexpr Index max_axis_size = (Index{1} << 31) - (Index{1} << 16) - 1;
 
 /// In an expected shape, an axis of any size up to `max_axis_size`.
 constexpr Index any_size = -1;
-
-/// `b`, `inputs[3]` or `groups[3].b`. It is put together only for an error.
-struct Name {
-  const char* stem;
-  Index index = -1;
-  const char* member = "";
-
-  Name(const char* text) : stem(text) {}
-  Name(const char* list, Index position, const char* field = "") : stem(list), index(position), member(field) {}
-  [[nodiscard]] std::string text() const;
-};
 
 class Checker {
  public:
@@ -69,20 +58,8 @@ class Checker {
     cl_mem_flags flags = 0;
   };
 
-  /// Bytes of a root buffer.
-  struct Extent {
-    cl_mem root;
-    Index start, end;
-    const View* view;
-    Name name;
-    bool written;
-    Index low = 0, high = 0;  ///< Its interval in the current round of `check_apart`.
-  };
-
   const BufferFacts& facts_of(const Name& name, cl_mem buffer);
   void add(const Name& name, const View& view, bool written);
-  void check_apart(std::span<Extent> extents, int round) const;
-  void compare_all(std::span<Extent> extents) const;
 
   const char* operation_;
   cl_context context_;
