@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <cerrno>
+#include <chrono>
 #include <fstream>
 #include <random>
+#include <thread>
 
 namespace gatefold::detail {
 
@@ -42,6 +44,31 @@ void replace_file(const fs::path& path, std::string_view contents) {
     fs::remove(draft, ignored);
     throw fs::filesystem_error("cannot write", path, error);
   }
+}
+
+WriterLock::WriterLock(const fs::path& file) : path_(fs::weakly_canonical(fs::absolute(file)).concat(".lock")) {
+  // A write takes milliseconds, so a lock that stays unchanged this long was left by a killed process.
+  constexpr std::chrono::seconds abandoned(5);
+  fs::create_directories(path_.parent_path());
+  auto since = std::chrono::steady_clock::now();
+  fs::file_time_type seen;
+  for (std::error_code error; !fs::create_directory(path_, error);) {
+    if (error && error != std::errc::file_exists) throw fs::filesystem_error("cannot lock", path_, error);
+    const auto now = std::chrono::steady_clock::now();
+    const fs::file_time_type made = fs::last_write_time(path_, error);
+    if (made != seen) {
+      seen = made;
+      since = now;
+    } else if (now - since > abandoned) {
+      fs::remove(path_);
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  }
+}
+
+WriterLock::~WriterLock() {
+  std::error_code ignored;
+  fs::remove(path_, ignored);
 }
 
 }  // namespace gatefold::detail

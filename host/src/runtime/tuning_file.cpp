@@ -1,8 +1,6 @@
 // The tuning file: {"format": 1, "entries": [{"device": ..., "shape_class": ..., "config": ...}, ...]}
 
-#include <chrono>
 #include <nlohmann/json.hpp>
-#include <thread>
 
 #include "gatefold/tuning.hpp"
 #include "refuse.hpp"
@@ -20,39 +18,6 @@ constexpr int format_version = 1;
 constexpr detail::Index max_file_bytes = 16 * detail::mebibyte;
 constexpr std::size_t max_depth = 8;
 constexpr int max_keys = 64;
-
-// Excludes other writers by making a folder, which is atomic on every system.
-class WriterLock {
- public:
-  explicit WriterLock(const fs::path& file) : path_(fs::weakly_canonical(fs::absolute(file)).concat(".lock")) {
-    // A write takes milliseconds, so a lock that stays unchanged this long was left by a killed process.
-    constexpr std::chrono::seconds abandoned(5);
-    fs::create_directories(path_.parent_path());
-    auto since = std::chrono::steady_clock::now();
-    fs::file_time_type seen;
-    for (std::error_code error; !fs::create_directory(path_, error);) {
-      if (error && error != std::errc::file_exists) throw fs::filesystem_error("cannot lock", path_, error);
-      const auto now = std::chrono::steady_clock::now();
-      const fs::file_time_type made = fs::last_write_time(path_, error);
-      if (made != seen) {
-        seen = made;
-        since = now;
-      } else if (now - since > abandoned) {
-        fs::remove(path_);
-      }
-      std::this_thread::sleep_for(std::chrono::milliseconds(2));
-    }
-  }
-  WriterLock(const WriterLock&) = delete;
-  WriterLock& operator=(const WriterLock&) = delete;
-  ~WriterLock() {
-    std::error_code ignored;
-    fs::remove(path_, ignored);
-  }
-
- private:
-  fs::path path_;
-};
 
 TuningEntry to_entry(const Json& entry) {
   return {entry.at("device").get<std::string>(), entry.at("shape_class").get<std::string>(),
@@ -124,7 +89,7 @@ std::vector<TuningEntry> read_tuning_file(const fs::path& path) {
 void store_tuning(const fs::path& path, const TuningEntry& entry) {
   if (path.empty()) refuse("tuning file: there is no home folder to keep it in; set GATEFOLD_TUNING_FILE");
   try {
-    const WriterLock lock(path);
+    const detail::WriterLock lock(path);
     Json document = read_document(path);
     Json& entries = document["entries"];
     bool replaced = false;
