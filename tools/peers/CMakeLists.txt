@@ -11,8 +11,8 @@ add_compile_options(-Wall -Wextra -Wshadow)
 
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
-add_library(harness STATIC harness.cpp)
-target_link_libraries(harness PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+add_library(harness STATIC harness.cpp problem.cpp supervisor.cpp)
+target_link_libraries(harness PUBLIC nlohmann_json::nlohmann_json PRIVATE CLI11::CLI11)
 
 function(add_peer name)
   message(STATUS "Building peer-${name}")

@@ -1,4 +1,4 @@
-// What the C++ peers share: problem files, random data, the timing rules and the command line.
+// What the C++ peers share: random data, the timing rules and the command line.
 #pragma once
 
 #include <cstddef>
@@ -6,40 +6,11 @@
 #include <memory>
 #include <optional>
 #include <string>
-#include <variant>
 #include <vector>
 
+#include "problem.hpp"
+
 namespace peers {
-
-enum class Dtype { f32, f16, bf16 };
-
-std::string name_of(Dtype dtype);
-inline size_t size_of(Dtype dtype) { return dtype == Dtype::f32 ? 4 : 2; }
-
-struct Gru {
-  int steps, batch, input, hidden, layers, directions;
-};
-
-// D = A B (+ C), row-major, with C held in D.
-struct Gemm {
-  struct Group {
-    int m, n, k;
-    size_t a, b, d;  // Offsets, in elements, into one buffer for each operand.
-  };
-  std::vector<Group> groups;  // Empty groups are left out.
-  size_t a_elements = 0, b_elements = 0, d_elements = 0;
-  bool b_is_nk = true;
-  float beta = 0;
-
-  int ldb(const Group& group) const { return b_is_nk ? group.k : group.n; }
-};
-
-struct Sum {
-  int inputs, elements;
-};
-
-// `monostate` is an operation that no C++ peer has.
-using Problem = std::variant<std::monostate, Gru, Gemm, Sum>;
 
 // Uniform in [-scale, scale]; the same values on every call.
 std::vector<float> random_values(size_t count, float scale = 1);

@@ -1,0 +1,45 @@
+// One entry of a problem file, as far as the C++ peers read it.
+#pragma once
+
+#include <cstddef>
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace peers {
+
+enum class Dtype { f32, f16, bf16 };
+
+std::string name_of(Dtype dtype);
+inline size_t size_of(Dtype dtype) { return dtype == Dtype::f32 ? 4 : 2; }
+
+struct Gru {
+  int steps, batch, input, hidden, layers, directions;
+};
+
+// D = A B (+ C), row-major, with C held in D.
+struct Gemm {
+  struct Group {
+    int m, n, k;
+    size_t a, b, d;  // Offsets, in elements, into one buffer for each operand.
+  };
+  std::vector<Group> groups;  // Empty groups are left out.
+  size_t a_elements = 0, b_elements = 0, d_elements = 0;
+  bool b_is_nk = true;
+  float beta = 0;
+
+  int ldb(const Group& group) const { return b_is_nk ? group.k : group.n; }
+};
+
+struct Sum {
+  int inputs, elements;
+};
+
+// `monostate` is an operation that no C++ peer has.
+using Problem = std::variant<std::monostate, Gru, Gemm, Sum>;
+
+// Throws if a size is missing or bad.
+Problem read_problem(const nlohmann::ordered_json& entry);
+
+}  // namespace peers
