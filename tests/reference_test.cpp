@@ -5,6 +5,7 @@
 #include "reference/formats.hpp"
 #include "reference/gemm.hpp"
 #include "reference/gru.hpp"
+#include "reference/transfer.hpp"
 #include "support/checks.hpp"
 #include "support/sum_tester.hpp"
 

@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "catch.hpp"
+#include "gatefold/device.hpp"
 #include "support.hpp"
 
 namespace gatefold::cli::test {

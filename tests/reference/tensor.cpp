@@ -6,17 +6,9 @@
 #include <stdexcept>
 #include <string>
 
-#include "gatefold/error.hpp"
 #include "reference/formats.hpp"
 
 namespace gatefold::reference {
-namespace {
-
-void check_copy(cl_int status) {
-  if (status != CL_SUCCESS) throw DeviceError("copying a tensor failed with OpenCL error " + std::to_string(status));
-}
-
-}  // namespace
 
 View dense_layout(DataType type, const Shape& shape) {
   View layout;
@@ -157,36 +149,6 @@ void Tensor::fill_random(std::uint64_t seed, double low, double high) const {
     const double unit = static_cast<double>(engine() >> 11) * 0x1p-53;
     store(position, encode(type(), low + (high - low) * unit));
   }
-}
-
-DeviceTensor upload(Stream& stream, const Tensor& tensor) {
-  const std::span<const std::byte> block = tensor.bytes();
-  const auto total = static_cast<std::size_t>(extent(tensor.view()) * size_of(tensor.type()));
-  if (block.empty()) return {{}, tensor.view()};
-  if (total <= block.size()) {
-    const Buffer buffer(stream.context(), block);
-    return {buffer, tensor.view(buffer)};
-  }
-  const Buffer buffer(stream.context(), total);
-  stream.write(buffer, block);
-  for (std::size_t filled = block.size(); filled < total; filled *= 2) {
-    check_copy(clEnqueueCopyBuffer(stream.get(), buffer.get(), buffer.get(), 0, filled,
-                                   std::min(filled, total - filled), 0, nullptr, nullptr));
-    stream.finish();
-  }
-  return {buffer, tensor.view(buffer)};
-}
-
-Tensor download(Stream& stream, const View& view) {
-  View layout = view;
-  layout.offset = 0;
-  const Tensor tensor(layout, extent(layout));
-  stream.finish();
-  if (!tensor.bytes().empty()) {
-    check_copy(clEnqueueReadBuffer(stream.get(), view.buffer, CL_TRUE, view.offset * size_of(view.type),
-                                   tensor.bytes().size(), tensor.bytes().data(), 0, nullptr, nullptr));
-  }
-  return tensor;
 }
 
 }  // namespace gatefold::reference

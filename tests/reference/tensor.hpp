@@ -1,4 +1,4 @@
-// Host arrays in their storage type, and their way to and from a device.
+// Host arrays in their storage type.
 #pragma once
 
 #include <cstddef>
@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include "gatefold/context.hpp"
+#include "gatefold/view.hpp"
 
 namespace gatefold::reference {
 
@@ -73,16 +73,5 @@ class Tensor {
   View layout_;
   std::shared_ptr<std::vector<std::byte>> memory_;
 };
-
-/// A tensor's copy on a device. Both members are empty for an absent tensor.
-struct DeviceTensor {
-  Buffer buffer;
-  View view;
-};
-
-/// Copies all of the tensor's memory, repeated as far as its layout reaches. Waits for the copy.
-DeviceTensor upload(Stream& stream, const Tensor& tensor);
-/// The elements of a view after the stream's earlier calls. Reads only from its first element to its last.
-Tensor download(Stream& stream, const View& view);
 
 }  // namespace gatefold::reference

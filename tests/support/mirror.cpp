@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "reference/transfer.hpp"
+
 namespace gatefold::test {
 
 void Mirror::use_pool(const Buffer& pool, std::size_t first, bool sub_buffers) {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "reference/gru.hpp"
-#include "reference/tensor.hpp"
+#include "reference/transfer.hpp"
 
 namespace gatefold::cli {
 

@@ -5,6 +5,7 @@
 #include <exception>
 
 #include "expert_layer_reference.hpp"
+#include "reference/transfer.hpp"
 
 namespace {
 

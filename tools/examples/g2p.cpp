@@ -10,6 +10,7 @@
 #include "files/file_io.hpp"
 #include "files/tensor_files.hpp"
 #include "gatefold/gatefold.hpp"
+#include "reference/transfer.hpp"
 #include "refuse.hpp"
 
 namespace {

@@ -1,5 +1,6 @@
 #include "run/run.hpp"
 
+#include "reference/transfer.hpp"
 #include "refuse.hpp"
 
 namespace gatefold::cli {

@@ -1,0 +1,20 @@
+// Tensors to and from a device.
+#pragma once
+
+#include "gatefold/context.hpp"
+#include "reference/tensor.hpp"
+
+namespace gatefold::reference {
+
+/// A tensor's copy on a device. Both members are empty for an absent tensor.
+struct DeviceTensor {
+  Buffer buffer;
+  View view;
+};
+
+/// Copies all of the tensor's memory, repeated as far as its layout reaches. Waits for the copy.
+DeviceTensor upload(Stream& stream, const Tensor& tensor);
+/// The elements of a view after the stream's earlier calls. Reads only from its first element to its last.
+Tensor download(Stream& stream, const View& view);
+
+}  // namespace gatefold::reference
