@@ -1,6 +1,7 @@
 // The sum.
 #include <cmath>
 #include <numeric>
+#include <set>
 
 #include "support/checks.hpp"
 #include "support/sum_tester.hpp"
@@ -20,11 +21,15 @@ void require_everywhere(SumTester& tester, double value) {
 DEVICE_TEST_CASE("sum around the tile edges in every type", "[sum]") {
   for (const DataType type : floating_types) {
     SumCase problem{.shape = {100000}, .types = {type}, .output = type};
-    const auto sizes = sizes_around(SumTester(stream, problem).explain({}).config.tile_n);
+    // A work-group takes `tile_n` runs, of 4, 8 or 16 elements by device and type.
+    const std::int64_t runs = SumTester(stream, problem).explain({}).config.tile_n;
+    std::set<std::int64_t> sizes{0, 300007};
+    for (const int run : {1, 4, 8, 16}) {
+      for (const std::int64_t size : sizes_around(runs * run)) sizes.insert(size);
+    }
     for (const Placement placement : {Placement::dense, Placement::odd}) {
       problem.placements = {placement};
-      for (const std::int64_t size :
-           {std::int64_t{0}, sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], std::int64_t{300007}}) {
+      for (const std::int64_t size : sizes) {
         problem.shape = {size};
         check(SumTester(stream, problem));
       }
