@@ -1,6 +1,15 @@
 find_package(Catch2 REQUIRED)
 find_package(Threads REQUIRED)
 
+# A test that does not see the user's tuning file. The command follows the name.
+function(gatefold_add_test name)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT GATEFOLD_TUNING_FILE=${PROJECT_BINARY_DIR}/no-tuning.json)
+endfunction()
+
+# For test code whose time goes to compiling it, not to running it.
+set(unoptimised $<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-O0>)
+
 # Catch2 with its main, behind catch.hpp.
 add_library(gatefold_catch INTERFACE)
 target_include_directories(gatefold_catch INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
@@ -27,10 +36,9 @@ add_executable(gatefold_tests ${sources})
 target_link_libraries(gatefold_tests PRIVATE gatefold_test_support)
 
 # Every test case belongs to exactly one of these.
-add_test(NAME gru COMMAND gatefold_tests "[gru]")
-add_test(NAME gemm COMMAND gatefold_tests "[gemm]~[gru]")
-add_test(NAME other COMMAND gatefold_tests "~[gru]~[gemm]")
-set_tests_properties(gru gemm other PROPERTIES ENVIRONMENT GATEFOLD_TUNING_FILE=${CMAKE_CURRENT_BINARY_DIR}/no-tuning.json)
+gatefold_add_test(gru gatefold_tests "[gru]")
+gatefold_add_test(gemm gatefold_tests "[gemm]~[gru]")
+gatefold_add_test(other gatefold_tests "~[gru]~[gemm]")
 
 add_subdirectory(devices)
 add_subdirectory(docs)

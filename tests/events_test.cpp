@@ -24,6 +24,16 @@ bool is_complete(cl_event event) {
   return status == CL_COMPLETE;
 }
 
+/// Takes over `done`, which must not complete before the gate opens, and waits for it.
+void open_and_await(Gate& gate, Stream& subject, cl_event done) {
+  REQUIRE(done != nullptr);
+  const Owned<cl_event> owner = own(done);
+  check_status(clFlush(subject.get()));
+  CHECK_FALSE(is_complete(done));
+  gate.open();
+  check_status(clWaitForEvents(1, &done));
+}
+
 /// The operands hold poison until a gate opens, after the call has returned. A call that waits for the device hangs
 /// here, and one that starts early reads the poison. The results are read on another queue, after only the event.
 void check_gated(Tester& tester, Stream& subject, const Preference& prefer) {
@@ -36,12 +46,7 @@ void check_gated(Tester& tester, Stream& subject, const Preference& prefer) {
   cl_event done = nullptr;
   tester.enqueue_on(subject, {.wait = wait, .done = &done, .prefer = prefer});
   INFO(tester.describe());
-  REQUIRE(done != nullptr);
-  const Owned<cl_event> owner = own(done);
-  check_status(clFlush(subject.get()));
-  CHECK_FALSE(is_complete(done));
-  gate.open();
-  check_status(clWaitForEvents(1, &done));
+  open_and_await(gate, subject, done);
   require_no(tester.fault());
 }
 
@@ -84,11 +89,7 @@ DEVICE_TEST_CASE("calls that share scratch follow each other on an out-of-order 
                                           .done = i + 1 == queued.size() ? &done : nullptr,
                                           .prefer = queued[i].second});
   }
-  const Owned<cl_event> owner = own(done);
-  check_status(clFlush(subject.get()));
-  CHECK_FALSE(is_complete(done));
-  gate.open();
-  check_status(clWaitForEvents(1, &done));
+  open_and_await(gate, subject, done);
   for (const auto& entry : queued) require_no(entry.first->fault());
 }
 

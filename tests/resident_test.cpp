@@ -22,23 +22,25 @@ GruCase realistic(GruCase problem) {
   return problem;
 }
 
-/// These problems fit any device that has the strategy, unless `may_not_fit`.
-void check_resident(Stream& stream, const GruCase& problem, bool may_not_fit = false, bool with_nans = false) {
+struct Conditions {
+  bool may_not_fit = false;  ///< Otherwise the problem fits any device that has the strategy.
+  bool with_nans = false;
+};
+
+void check_resident(Stream& stream, const GruCase& problem, Conditions conditions = {}) {
   if (!runs_resident()) skip("the device has no resident strategy");
   Stream impatient(impatient_context());
   GruTester tester(stream, realistic(problem));
   GruTester timed_out(impatient, realistic(problem));
-  if (with_nans) {
+  if (conditions.with_nans) {
     plant_nans(tester);
     plant_nans(timed_out);
   }
-  may_not_fit ? check_gru(tester, resident) : check(tester, resident);
+  conditions.may_not_fit ? check_gru(tester, resident) : check(tester, resident);
   require_same_bits(tester, resident, 3);
-  if (timed_out.rerun(resident) != tester.rerun(resident)) {
-    require_no(timed_out.fault());
-    FAIL("a run whose waits ran out gave other bits\n" << timed_out.describe());
-  }
+  const bool same_bits = timed_out.rerun(resident) == tester.rerun(resident);
   require_no(timed_out.fault());
+  if (!same_bits) FAIL("a run whose waits ran out gave other bits\n" << timed_out.describe());
 }
 
 DEVICE_TEST_CASE("resident gru with small hidden sizes", "[gru][resident]") {
@@ -55,12 +57,13 @@ DEVICE_TEST_CASE("resident gru with middling hidden sizes", "[gru][resident]") {
 
 DEVICE_TEST_CASE("resident gru in f32", "[gru][resident]") {
   check_resident(stream, {.steps = 12, .batch = 33, .input = 77, .hidden = 333});
-  check_resident(stream, {.steps = 6, .batch = 8, .input = 128, .hidden = 1024}, true);
+  check_resident(stream, {.steps = 6, .batch = 8, .input = 128, .hidden = 1024}, {.may_not_fit = true});
 }
 
 DEVICE_TEST_CASE("resident gru with hidden size 1024", "[gru][resident]") {
   for (const std::int64_t batch : {1, 64}) {
-    check_resident(stream, {.steps = 6, .batch = batch, .input = 256, .hidden = 1024, .options = {.type = bf16}}, true);
+    check_resident(stream, {.steps = 6, .batch = batch, .input = 256, .hidden = 1024, .options = {.type = bf16}},
+                   {.may_not_fit = true});
   }
 }
 
@@ -133,7 +136,7 @@ DEVICE_TEST_CASE("resident gru does not stall on NaN with every bit set", "[gru]
                     .options = {.type = type},
                     .h0 = state,
                     .h_n = state},
-                   false, true);
+                   {.with_nans = true});
   }
 }
 

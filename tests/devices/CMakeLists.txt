@@ -21,7 +21,7 @@ target_link_libraries(gatefold_described PUBLIC gatefold::gatefold)
 
 add_executable(gatefold_selection_tests selection_test.cpp)
 target_link_libraries(gatefold_selection_tests PRIVATE gatefold_described gatefold_catch)
-add_test(NAME selection COMMAND gatefold_selection_tests)
+gatefold_add_test(selection gatefold_selection_tests)
 
 add_executable(gatefold_intel_programs intel_programs.cpp)
 target_link_libraries(gatefold_intel_programs PRIVATE gatefold_described)

@@ -6,11 +6,6 @@
 namespace gatefold::test {
 namespace {
 
-void skip_if_unavailable(Backend backend) {
-  const std::string reason = shared_context().why_unavailable(backend);
-  if (!reason.empty()) skip(text("back end ", to_string(backend), ": ", reason));
-}
-
 DataType type_of_turn(Backend backend, std::size_t turn) {
   const auto types = backend == Backend::intel_xmx ? std::vector{bf16, f16} : std::vector{f32, bf16, f16};
   return types[turn % types.size()];

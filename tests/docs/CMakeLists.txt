@@ -1,6 +1,6 @@
 # Compiles the code blocks of the README and the manual, and runs those that are programs.
 enable_language(C)
-add_compile_options($<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-O0>)
+add_compile_options(${unoptimised})
 set(CMAKE_EXPORT_COMPILE_COMMANDS OFF)
 
 function(extract page language output)
@@ -20,7 +20,7 @@ function(add_program name page language)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${page})
   file(READ ${PROJECT_SOURCE_DIR}/${page} text)
   string(REGEX MATCH "// Prints ([^\n]+)" comment "${text}")
-  add_test(NAME ${name} COMMAND ${name})
+  gatefold_add_test(${name} ${name})
   set_tests_properties(${name} PROPERTIES PASS_REGULAR_EXPRESSION "(^|\n)${CMAKE_MATCH_1}\n")
 endfunction()
 

@@ -3,11 +3,10 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(gatefold_safety_tests ${sources})
 target_compile_definitions(gatefold_safety_tests
                            PRIVATE GATEFOLD_FORMAT_1_FILE="${CMAKE_CURRENT_SOURCE_DIR}/tuning-format-1.json")
-target_compile_options(gatefold_safety_tests PRIVATE -O0)
+target_compile_options(gatefold_safety_tests PRIVATE ${unoptimised})
 set(libraries gatefold_test_support gatefold_test_process ${CMAKE_DL_LIBS})
 target_link_libraries(gatefold_safety_tests PRIVATE ${libraries})
-add_test(NAME safety COMMAND gatefold_safety_tests)
-set_tests_properties(safety PROPERTIES ENVIRONMENT GATEFOLD_TUNING_FILE=${CMAKE_CURRENT_BINARY_DIR}/no-tuning.json)
+gatefold_add_test(safety gatefold_safety_tests)
 
 # gatefold_tests_NAME has the objects of both test programs, and a copy of the library that is built with sanitizers.
 include(ExternalProject)

@@ -25,9 +25,7 @@ void skip_if_left_out(const Preference& prefer, bool core) {
     skip("back end portable: only its [core] cases run without GATEFOLD_TEST_FULL=1");
   }
   if (prefer.strategy == Strategy::resident && !runs_resident()) skip("the device has no resident strategy");
-  if (!prefer.backend) return;
-  const std::string reason = shared_context().why_unavailable(*prefer.backend);
-  if (!reason.empty()) skip(text("back end ", to_string(*prefer.backend), ": ", reason));
+  if (prefer.backend) skip_if_unavailable(*prefer.backend);
 }
 
 class Invoker final : public Catch::ITestInvoker {
@@ -71,6 +69,11 @@ void register_variant(std::string name, std::string tags, const Catch::SourceLin
 }  // namespace
 
 void skip(const std::string& reason) { throw Skipped{reason}; }
+
+void skip_if_unavailable(Backend backend) {
+  const std::string reason = shared_context().why_unavailable(backend);
+  if (!reason.empty()) skip(text("back end ", to_string(backend), ": ", reason));
+}
 
 std::vector<DataType> path_types(const Preference& prefer) {
   if (prefer.backend == Backend::portable || prefer.backend == Backend::cpu) return {f32};

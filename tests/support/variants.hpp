@@ -11,6 +11,7 @@ namespace gatefold::test {
 
 /// Ends one of the test cases below, visibly and without failing it.
 [[noreturn]] void skip(const std::string& reason);
+void skip_if_unavailable(Backend backend);
 
 /// The types that reach every way in which a back end multiplies, each the most precise one that does.
 std::vector<DataType> path_types(const Preference& prefer);
