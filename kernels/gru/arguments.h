@@ -9,6 +9,10 @@
 #define GRU_STATE_RING 4
 #define GRU_OPERAND_COPIES (GRU_STATE_RING + 1)
 
+// Tensor maps that a work-group may keep, and a wavefront's counters before those of its tiles.
+#define GRU_MAPS 4
+#define GRU_WAVEFRONT_COUNTERS 96
+
 // Packed weights. Each cell has `columns` lines, in strips of r, z and n units, and each line holds its recurrent
 // weights and then, from `hidden_pitch` on, its input weights. Padding is zero. Four rows of f32 biases a cell follow:
 // r, z, input n and recurrent n, each `hidden_pitch` long and in unit order.

@@ -3,121 +3,29 @@
 //
 // Needs a back end, the macros of scratch_state.cl and gates.cl, and PROJECTED: 1 if x holds the products with the
 // input weights, in f32 and packed order.
+//
+// A SMALL_TILE has the registers to read h0 where it lies, and to fetch its biases and old states all at once, after
+// the products. A larger one starts its sums at their biases, and waits for those before each pass.
 
 #include "common/k_slices.cl"
 #include "gru/scratch_state.cl"
 
-#define TILE_UNITS (TILE_N / GATES)
+#include "gru/cell_order.cl"
+#include "gru/cell_tensors.cl"
+
 #define ROW_PARTS (ITEM_RUNS / GATES)
 #define PARTS (ITEM_ROWS * ROW_PARTS)
 
-// A small tile has the registers to fetch its biases and old states all at once, after the products. A larger one
-// starts its sums at their biases, and waits for those before each pass.
 #ifndef HAS_FEW_REGISTERS
 #define HAS_FEW_REGISTERS 0
 #endif
-#define SMALL_TILE (OWNED_PARTS(PARTS) <= 2 && !HAS_FEW_REGISTERS)
 
 typedef union {
   TileMemory blocks;
   Run partials[PARTIALS_SIZE(PARTS * SUMS)];
 } CellMemory;
 
-typedef struct {
-  Moment at;
-  int first_row, first_unit;
-} CellTile;
-
-INLINE int row_tiles(const Gru* gru) { return CEIL_DIV(gru->pass.batch, TILE_M); }
-INLINE int unit_tiles(const Gru* gru) { return CEIL_DIV(gru->pass.packing.hidden, TILE_UNITS); }
-
-// ---- Layers overlap as a wavefront: on a diagonal, each runs `lag` ticks behind the one below.
-
-INLINE int last_layer_on(const Gru* gru, int diagonal, int lag) { return min(diagonal / lag, gru->pass.layers - 1); }
-
-INLINE int layers_on(const Gru* gru, int diagonal, int lag) {
-  return last_layer_on(gru, diagonal, lag) + 1 - max(diagonal - gru->pass.steps * PHASES + lag, 0) / lag;
-}
-
-INLINE int diagonals(const Gru* gru, int lag) { return gru->pass.steps * PHASES + (gru->pass.layers - 1) * lag; }
-
-// Tiles are numbered by layer from the top, direction, rows and units.
-INLINE CellTile tile_on(const Gru* gru, int diagonal, int lag, int number) {
-  const int band = number / unit_tiles(gru), cell = band / row_tiles(gru), directions = gru->pass.packing.directions;
-  const int layer = last_layer_on(gru, diagonal, lag) - cell / directions;
-  const CellTile tile = {{layer, cell % directions, gru->pass.first_step * PHASES + diagonal - layer * lag},
-                         band % row_tiles(gru) * TILE_M,
-                         number % unit_tiles(gru) * TILE_UNITS};
-  return tile;
-}
-
 // ---- The products
-
-#define CELL_MAPS 4
-
-INLINE Bytes map_of(Bytes maps, int which) { return maps + (CELL_MAPS * get_group_id(0) + which) * MAP_BYTES; }
-
-INLINE Tensor input_tensor(const Gru* gru, Bytes maps) {
-  const Layout x = gru->pass.x;
-  const Tensor tensor = {gru->x + x.offset * OPERAND_SIZE,
-                         x.row_stride,
-                         x.matrix_stride,
-                         gru->pass.batch,
-                         gru->pass.input,
-                         gru->pass.x_matrices,
-                         0,
-                         map_of(maps, 0)};
-  return tensor;
-}
-
-INLINE Tensor state_tensor(const Gru* gru, Bytes maps) {
-  const GruPacking packing = gru->pass.packing;
-  const Tensor tensor = {gru->scratch + gru->pass.operands_start,
-                         packing.hidden_pitch,
-                         (long)gru->pass.batch * packing.hidden_pitch,
-                         gru->pass.batch,
-                         packing.hidden,
-                         GRU_OPERAND_COPIES * packing.cells,
-                         0,
-                         map_of(maps, 1)};
-  return tensor;
-}
-
-// Only a small tile then needs no copy of h0 at all.
-INLINE bool reads_h0(const Gru* gru) { return SMALL_TILE && gru->pass.h0_is_operand; }
-
-// The state before the first step.
-INLINE Tensor first_state_tensor(const Gru* gru, Bytes maps) {
-  Tensor tensor = state_tensor(gru, maps);
-  tensor.map = map_of(maps, 3);
-  if (!reads_h0(gru)) return tensor;
-  const Layout h0 = gru->pass.h0.layout;
-  tensor.data = gru->h0 + h0.offset * OPERAND_SIZE;
-  tensor.stride = h0.row_stride;
-  tensor.matrix_stride = h0.matrix_stride;
-  tensor.matrices = gru->pass.packing.cells;
-  return tensor;
-}
-
-INLINE Tensor weight_tensor(const Gru* gru, Bytes maps) {
-  const GruPacking packing = gru->pass.packing;
-  const Tensor tensor = {gru->weights,
-                         B_K_MAJOR ? packing.depth : packing.columns,
-                         (long)packing.columns * packing.depth,
-                         packing.columns,
-                         packing.depth,
-                         packing.cells,
-                         0,
-                         map_of(maps, 2)};
-  return tensor;
-}
-
-INLINE void describe_tensors(Multiplier* multiplier, const Gru* gru, Bytes maps) {
-  describe(multiplier, input_tensor(gru, maps), SIDE_A);
-  describe(multiplier, weight_tensor(gru, maps), SIDE_B);
-  describe(multiplier, state_tensor(gru, maps), SIDE_A);
-  if (SMALL_TILE) describe(multiplier, first_state_tensor(gru, maps), SIDE_A);
-}
 
 INLINE void multiply_source(Multiplier* multiplier, Accumulator* sums, const Gru* gru, Bytes maps, CellTile tile,
                             bool recurrent) {
@@ -204,7 +112,6 @@ INLINE bool exists(const Gru* gru, CellTile tile, int part) {
   return part < PARTS && row_of(tile, part) < gru->pass.batch && unit_of(tile, part) < gru->pass.packing.hidden;
 }
 
-// A small tile has the registers to read h0 itself, so a wavefront need not copy that in f32.
 INLINE Run old_state(const Gru* gru, CellTile tile, int part) {
   if (!exists(gru, tile, part)) return 0.0f;
   const int row = row_of(tile, part), unit = unit_of(tile, part);

@@ -21,7 +21,7 @@ INLINE int lag(const Gru* gru) { return is_short(gru) ? PHASES : 2 * PHASES; }
 #define DEPARTURES 1
 #define CLAIMED_SHARES 32
 #define STARTED_SHARES 64
-#define FIRST_PROGRESS 96
+#define FIRST_PROGRESS GRU_WAVEFRONT_COUNTERS
 #define GAVE_UP 0x10000
 
 struct Waiter {
@@ -68,7 +68,7 @@ INLINE void await_source(Waiter* waiter, const Multiplier* multiplier, const Gru
   if (!recurrent) {
     await_layer(waiter, gru, tile, at.layer - 1, (step_of(at) + 1) * PHASES);
   } else if (at.tick == 0) {
-    await_counters(waiter, waiter->counters + STARTED_SHARES, 1, reads_h0(gru) ? 0 : get_num_groups(0));
+    await_counters(waiter, waiter->counters + STARTED_SHARES, 1, gru->pass.h0_is_operand ? 0 : get_num_groups(0));
   } else {
     await_layer(waiter, gru, tile, at.layer, at.tick);
     // The layer above has read the copy of the state that this step overwrites.
@@ -137,7 +137,7 @@ INLINE bool run_drawn_tiles(Multiplier* multiplier, const Gru* gru, Bytes maps, 
 
 INLINE void run_wavefront(Multiplier* multiplier, const Gru* gru, Bytes maps, global int* counters, local int* shares) {
   describe_tensors(multiplier, gru, maps);
-  if (gru->pass.first_step == 0 && !reads_h0(gru) && (multiplier->computes || in_last_warp(multiplier))) {
+  if (gru->pass.first_step == 0 && !gru->pass.h0_is_operand && (multiplier->computes || in_last_warp(multiplier))) {
     start_states(multiplier, gru, shares, counters + CLAIMED_SHARES, counters + STARTED_SHARES);
   }
   NO_UNROLL

@@ -82,9 +82,8 @@ void write_grus(const std::filesystem::path& folder, const DeviceInfo& device) {
       for (const Strategy strategy : {Strategy::cell, Strategy::sequence}) {
         config.strategy = strategy;
         config.project_input = turn % 3 == 2 ? 1 : 0;
-        Program program = tile_program("gru/cell.cl", config, operands, device);
+        Program program = cell_program(config, problem, device);
         define_gates(program, turn);
-        program.define({{"WHOLE_SEQUENCE", strategy == Strategy::sequence}, {"PROJECTED", config.project_input}});
         write(folder, name_of("gru", type, config), program);
         ++turn;
       }

@@ -53,13 +53,12 @@ void multiply(const GruRun& run, const View& a, const View& b, const View& d, In
 /// The strategies whose state lives in scratch memory: `cell`, `unfused`, and the tiled `sequence` and `resident`.
 class TiledRecurrence {
  public:
-  /// Enqueues the copy of h0, where that is a launch of its own.
   explicit TiledRecurrence(const GruRun& run);
   [[nodiscard]] Index most_steps() const;
   void enqueue(Pass pass) const;
 
  private:
-  void locate_state(GruPass& arguments) const;
+  void copy_h0(const Pass& pass) const;
   void enqueue_unfused(const Pass& pass) const;
 
   const GruRun& run_;

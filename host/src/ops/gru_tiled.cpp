@@ -8,17 +8,13 @@ namespace {
 
 constexpr Index most_launch_steps = 4096;
 
-// kernels/gru/wavefront.cl keeps this many counters before those of the tiles.
-constexpr Index wavefront_counters = 96;
-constexpr Index maps_per_work_group = 4;
-
 Index row_tiles(const GruRun& run) { return ceil_div(run.problem.batch, run.config.tile_m); }
 Index cell_tiles(const GruRun& run) { return row_tiles(run) * ceil_div(run.problem.hidden, run.config.tile_n / 3); }
 
 // Whether tiles can multiply h0 where it lies. In a single step they would still be reading it while others write h_n.
 bool is_operand(const GruRun& run) {
   const View& h0 = run.sequence.h0;
-  return h0.present() && h0.type == run.problem.type && !run.sequence.state_rows.present() && run.buffers_aligned &&
+  return run.config.strategy != Strategy::unfused && is_small_tile(run.config, run.submission.device()) && h0.present() && h0.type == run.problem.type && !run.sequence.state_rows.present() && run.buffers_aligned &&
          has_aligned_pieces(h0, 2) && (run.problem.steps > 1 || !same_elements(h0, run.sequence.h_n));
 }
 
@@ -33,23 +29,20 @@ TiledRecurrence::TiledRecurrence(const GruRun& run) : run_(run) {
   products_start_ = saved_start_ + (run.problem.phases > 1 ? 8 * values : 0);
   const Index product_bytes = unfused ? 4 * run.problem.batch * packing.directions * packing.columns : 0;
   scratch_ = run.submission.scratch(Scratch::work, products_start_ + product_bytes);
+}
 
-  // A wavefront moves h0 itself.
-  if (run.config.strategy == Strategy::resident && run.problem.steps > 0) return;
-  Pass pass = whole_pass(run);
-  locate_state(pass.arguments);
-  launch_pass(run, elementwise_kernel(run, "begin"), elementwise_grid(run, packing.cells, packing.hidden), pass,
+void TiledRecurrence::copy_h0(const Pass& pass) const {
+  // A wavefront moves h0 itself. With no steps, the copy is all there is to do.
+  const bool needless = run_.config.strategy == Strategy::resident || pass.arguments.h0_is_operand != 0;
+  if (needless && run_.problem.steps > 0 && run_.action != Action::prepare) return;
+  const GruPacking& packing = run_.model.packing;
+  launch_pass(run_, elementwise_kernel(run_, "begin"), elementwise_grid(run_, packing.cells, packing.hidden), pass,
               scratch_, {});
 }
 
 Index TiledRecurrence::most_steps() const {
   const double steps = longest_launch_ns / step_ns(run_.config, run_.problem, run_.submission.device());
   return static_cast<Index>(std::clamp<double>(steps, 1, most_launch_steps));
-}
-
-void TiledRecurrence::locate_state(GruPass& arguments) const {
-  arguments.operands_start = operands_start_;
-  arguments.saved_start = saved_start_;
 }
 
 void TiledRecurrence::enqueue_unfused(const Pass& pass) const {
@@ -76,27 +69,27 @@ void TiledRecurrence::enqueue_unfused(const Pass& pass) const {
 }
 
 void TiledRecurrence::enqueue(Pass pass) const {
-  const GruPass& arguments = pass.arguments;
+  GruPass& arguments = pass.arguments;
   const Config& config = run_.config;
+  arguments.operands_start = operands_start_;
+  arguments.saved_start = saved_start_;
+  arguments.h0_is_operand = is_operand(run_) ? 1 : 0;
+  if (arguments.first_step == 0 && arguments.first_cell == 0) copy_h0(pass);
   if (arguments.steps == 0) return;
-  locate_state(pass.arguments);
-  pass.arguments.h0_is_operand = config.strategy == Strategy::resident && is_operand(run_) ? 1 : 0;
   if (config.strategy == Strategy::unfused) return enqueue_unfused(pass);
 
   const DeviceInfo& device = run_.submission.device();
   const BackendTraits& traits = traits_of(config.backend);
-  const Operands operands = cell_operands(run_.problem);
   const bool resident = config.strategy == Strategy::resident;
-  Program program = tile_program(resident ? "gru/wavefront.cl" : "gru/cell.cl", config, operands, device);
+  Program program = cell_program(config, run_.problem, device);
   define_gates(program, run_, traits.run);
-  program.define({{"WHOLE_SEQUENCE", config.strategy == Strategy::sequence}, {"PROJECTED", config.project_input}});
   Kernel& kernel = run_.submission.stream().kernel(program, resident ? "wavefront" : "cell");
 
   const int directions = run_.problem.directions;
   const Index layer_tiles = directions * cell_tiles(run_);
   const Index most_work_groups = resident ? device.compute_units : arguments.layers * layer_tiles;
   cl_mem maps = run_.submission.scratch(
-      Scratch::tiles, traits.takes_many_tiles ? maps_per_work_group * tensor_map_bytes * most_work_groups : 0);
+      Scratch::tiles, traits.takes_many_tiles ? GRU_MAPS * tensor_map_bytes * most_work_groups : 0);
   const auto launch = [&](Index work_groups, std::initializer_list<Argument> more) {
     launch_pass(run_, kernel, {work_groups, work_group_size(config)}, pass, scratch_, more);
   };
@@ -106,7 +99,7 @@ void TiledRecurrence::enqueue(Pass pass) const {
   if (config.strategy == Strategy::sequence) return launch(directions * row_tiles(run_), {maps, 0});
   if (resident) {
     cl_mem counters =
-        run_.submission.scratch(Scratch::counters, 4 * (wavefront_counters + arguments.layers * layer_tiles));
+        run_.submission.scratch(Scratch::counters, 4 * (GRU_WAVEFRONT_COUNTERS + arguments.layers * layer_tiles));
     return launch(std::min(most_work_groups, layer_tiles * arguments.layers * ticks), {maps, counters});
   }
   for (int diagonal = 0; diagonal < ticks + (arguments.layers - 1) * phases; ++diagonal) {

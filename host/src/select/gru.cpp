@@ -98,6 +98,19 @@ Operands cell_operands(const GruProblem& problem) {
           .b_in_panels = traits_of(problem.packed_for).packs_panels};
 }
 
+bool is_small_tile(const Config& config, const DeviceInfo& device) {
+  const int item_values = traits_of(config.backend).run * config.sub_group_size * sub_groups(config);
+  return config.tile_m * config.tile_n / 3 <= 2 * item_values && !(device.is_gpu && device.vendor == Vendor::intel);
+}
+
+Program cell_program(const Config& config, const GruProblem& problem, const DeviceInfo& device) {
+  const bool resident = config.strategy == Strategy::resident;
+  return tile_program(resident ? "gru/wavefront.cl" : "gru/cell.cl", config, cell_operands(problem), device)
+      .define({{"WHOLE_SEQUENCE", config.strategy == Strategy::sequence},
+               {"PROJECTED", config.project_input},
+               {"SMALL_TILE", is_small_tile(config, device)}});
+}
+
 double step_ns(const Config& config, const GruProblem& problem, const DeviceInfo& device) {
   if (config.on_chip == in_work_items) return small_step_ns(config, problem, device);
   if (config.on_chip != 0) return on_chip_step_ns(config, problem, device);

@@ -25,6 +25,12 @@ bool shares_packing(Backend backend, Backend other);
 /// The operands of the tiled strategies. The input is made aligned if it is not.
 Operands cell_operands(const GruProblem& problem);
 
+/// Whether a work-item finishes at most two runs of units. It then has registers to spare, except on Intel's GPUs.
+bool is_small_tile(const Config& config, const DeviceInfo& device);
+
+/// A tiled strategy's program, without the macros of the gates.
+Program cell_program(const Config& config, const GruProblem& problem, const DeviceInfo& device);
+
 inline int layers_per_pass(const Config& config, const GruProblem& problem) {
   return config.overlap_layers != 0 && problem.directions == 1 ? problem.layers : 1;
 }
