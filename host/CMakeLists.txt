@@ -36,5 +36,3 @@ foreach(folder ops runtime)
   file(GLOB members src/${folder}/*.cpp)
   set_source_files_properties(${members} PROPERTIES UNITY_GROUP ${folder})
 endforeach()
-# Its private problem_of would hide the other operations'.
-set_source_files_properties(src/ops/gru_model.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

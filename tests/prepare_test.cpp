@@ -87,6 +87,58 @@ DEVICE_TEST_CASE("after prepare a smaller sum or routing neither compiles nor al
   for (const std::int64_t tokens : {1, 300}) prepared.run(RoutingTester(prepared.stream, {.tokens = tokens}));
 }
 
+DEVICE_TEST_CASE("after prepare a slice of the same views does not compile", "[sum][gemm][prepare]") {
+  Stream fresh{Context()};
+  const std::array buffers{Buffer(fresh.context(), 1 << 16), Buffer(fresh.context(), 1 << 16),
+                           Buffer(fresh.context(), 1 << 16)};
+  const auto add = [&](std::int64_t pitch, std::int64_t rows, std::int64_t columns, Action action) {
+    const auto view = [&](int i) {
+      return View(buffers.at(i), f32, {4, pitch}).sliced(0, 0, rows).sliced(1, 0, columns);
+    };
+    const std::array inputs{view(0), view(1)};
+    sum(fresh, {.inputs = inputs, .y = view(2)}, {.action = action});
+  };
+  const auto multiply = [&](std::int64_t m, std::int64_t k, Action action) {
+    gemm(fresh,
+         {.a = View(buffers[0], f32, {50, 33}).sliced(0, 0, m).sliced(1, 0, k),
+          .b = View(buffers[1], f32, {33, 21}).sliced(0, 0, k),
+          .d = View(buffers[2], f32, {50, 21}).sliced(0, 0, m)},
+         {.action = action});
+  };
+  add(96, 4, 96, Action::prepare);
+  add(99, 4, 90, Action::prepare);
+  multiply(50, 33, Action::prepare);
+  const Statistics before = fresh.context().statistics();
+  add(96, 4, 48, Action::run);
+  add(96, 3, 1, Action::run);
+  add(99, 1, 90, Action::run);
+  multiply(0, 33, Action::run);
+  multiply(50, 0, Action::run);
+  fresh.finish();
+  require_unchanged(fresh.context(), before);
+}
+
+DEVICE_TEST_CASE("compile readies one call, writes nothing and pins no choice", "[prepare]") {
+  for (const Sample& sample : samples()) {
+    Stream fresh{Context()};
+    const auto tester = sample.make(fresh);
+    tester->enqueue({.prefer = sample.prefer, .action = Action::compile});
+    INFO(tester->describe());
+    const Statistics before = fresh.context().statistics();
+    require_no(tester->any_write());
+    CHECK(tester->enqueue({.prefer = sample.prefer}).source != "prepared");
+    require_no(tester->fault());
+    require_unchanged(fresh.context(), before);
+  }
+}
+
+DEVICE_TEST_CASE("an unknown action is refused", "[prepare][refusal]") {
+  for (const Sample& sample : samples()) {
+    const auto tester = sample.make(stream);
+    require_refusal(*tester, "action", [&] { tester->enqueue({.action = static_cast<Action>(77)}); });
+  }
+}
+
 DEVICE_TEST_CASE("explain writes nothing and names what a run then uses", "[prepare]") {
   for (const Sample& sample : samples()) {
     const auto tester = sample.make(stream);

@@ -145,6 +145,35 @@ BACKEND_TEST_CASE("ragged gemm with many tiles for each work-group", "[gemm][rag
         prefer);
 }
 
+DEVICE_TEST_CASE("gemm on work-groups that queue for tiles writes each tile, launch after launch", "[gemm][ragged]") {
+  skip_if_unavailable(Backend::nvidia_wgmma);
+  const GemmFormat format{.type = bf16, .transpose_b = true, .placement = Placement::dense};
+  // Short and tall groups mixed, more than a warp of them; then one group, whose last wave is cut lower.
+  RaggedSize mixed{{}, 520, 392, 70};
+  std::vector<GemmSize> listed;
+  Random random(1);
+  for (int group = 0; group < 70; ++group) {
+    mixed.group_rows.push_back(random.one_in(3) ? random.between(129, 400) : random.between(0, 40));
+  }
+  for (int group = 0; group < 700; ++group) {
+    listed.push_back({random.between(1, 70), 8 * random.between(1, 9), 8 * random.between(0, 60)});
+  }
+  RaggedTester uneven(stream, mixed, format);
+  RaggedTester deep(stream, {{2400}, 2704, 392}, format);
+  RaggedTester shallow(stream, {{2400}, 2704, 64}, format);
+  ListedTester many(stream, listed, format);
+  for (Tester* tester : std::initializer_list<Tester*>{&uneven, &deep, &shallow, &many}) {
+    const Preference queued{.backend = Backend::nvidia_wgmma};
+    check(*tester, queued);
+    // Every tile adds the same products in the same order.
+    const auto bits = tester->rerun(queued);
+    for (const Config& config : tester->explain(queued).candidates) {
+      INFO(to_string(config));
+      for (int launch = 0; launch < 2; ++launch) REQUIRE(std::ranges::equal(tester->rerun({.config = config}), bits));
+    }
+  }
+}
+
 BACKEND_TEST_CASE("ragged gemm with few rows in each group and a deep K", "[gemm][ragged]") {
   RaggedTester tester(stream, {{2, 0, 1, 5}, 144, 4104, 2},
                       {.type = bf16, .transpose_b = true, .placement = Placement::dense},

@@ -5,6 +5,11 @@
 // lies as [strip][k][column].
 
 #define RUN 16
+
+// PoCL gives its first thread up to half of the work-groups at once, and smaller shares after that. A ragged product's
+// empty tiles come last, so counting down puts them in that first share, which the later ones can then even out.
+#define WORK_GROUP_NUMBER (get_num_groups(0) - 1 - get_group_id(0))
+
 #define HAS_OWN_SIGMOIDS
 #include "backend/standard.cl"
 
@@ -13,12 +18,6 @@
 #include "common/sub_groups.cl"
 
 #include "common/operand.cl"
-
-// PoCL gives its first thread up to half of the work-groups at once, and smaller shares after that. A ragged product's
-// empty tiles come last, so counting down puts them in that first share, which the later ones can then even out.
-INLINE size_t group_from_end(uint axis) { return get_num_groups(axis) - 1 - get_group_id(axis); }
-#undef get_group_id
-#define get_group_id group_from_end
 
 #define ITEM_ROWS TILE_M
 #define ITEM_RUNS (TILE_N / RUN)
@@ -34,16 +33,10 @@ typedef struct {
 } TileMemory;
 
 #include "backend/one_role.cl"
-
-typedef struct {
-  Run runs[ITEM_ROWS][ITEM_RUNS];
-} Accumulator;
+#include "backend/plain_sums.cl"
 
 INLINE int item_row(int row) { return row; }
 INLINE int item_column(void) { return 0; }
-INLINE Run read_run(const Accumulator* sums, int row, int run) { return sums->runs[row][run]; }
-INLINE void write_run(Accumulator* sums, int row, int run, Run value) { sums->runs[row][run] = value; }
-INLINE Run in_column_order(Run run) { return run; }
 
 // Part of the product's depth.
 typedef struct {

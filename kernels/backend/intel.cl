@@ -46,10 +46,6 @@ typedef struct {
 
 #include "backend/one_role.cl"
 
-typedef struct {
-  Run runs[ITEM_ROWS][ITEM_RUNS];
-} Accumulator;
-
 // Intel's compiler leaves a long epilogue rolled, whatever the pragma says. An index that is then no constant would
 // move all the sums to memory, for the main loop too.
 INLINE Run run_at(const Run* runs, int count, int index) {
@@ -59,13 +55,10 @@ INLINE Run run_at(const Run* runs, int count, int index) {
   return found;
 }
 
+#include "backend/plain_sums.cl"
+
 INLINE int item_row(int row) { return sub_group_m() * SG_TILE_M + row * SUB_GROUP_SIZE + lane(); }
 INLINE int item_column(void) { return 0; }
-INLINE Run read_run(const Accumulator* sums, int row, int run) {
-  return run_at((const Run*)sums->runs, ITEM_ROWS * ITEM_RUNS, row * ITEM_RUNS + run);
-}
-INLINE void write_run(Accumulator* sums, int row, int run, Run value) { sums->runs[row][run] = value; }
-INLINE Run in_column_order(Run run) { return run; }
 
 // ---- A
 

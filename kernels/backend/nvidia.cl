@@ -182,6 +182,8 @@ INLINE void copy_word_async(local void* to, global const void* from, bool wanted
 
 INLINE void close_copy_group(void) { PTX("cp.async.commit_group;" ::: "memory"); }
 
+INLINE void await_all_copies(void) { PTX("cp.async.wait_all;" ::: "memory"); }
+
 // Waits for all of this work-item's groups of copies but the newest `pending`.
 #define AWAIT_COPY_GROUPS(pending) PTX("cp.async.wait_group %0;" ::"n"(pending) : "memory")
 

@@ -33,28 +33,33 @@ INLINE int piece_place(Side side, int line, int k) {
   return side.k_major ? line * pitch + k * OPERAND_SIZE : k * pitch + line * OPERAND_SIZE;
 }
 
-// 16 lines from `line` on, MMA_K deep from `k` on: as one wide fragment, or as two slim ones.
-INLINE uint4 load_fragment(local const uchar* block, Side side, int line, int k, bool wide) {
+// Four matrices of 8 x 8 16-bit values. Lane l points at row l % 8 of matrix l / 8, and gets word l % 4 of row l / 4 of
+// each.
+INLINE uint4 load_matrices(local const uchar* row, bool transposed) {
   uint x, y, z, w;
-  // ldmatrix loads four 8 x 16-byte matrices, and each lane points at one row of one.
-  const int odd = lane() / 8 % 2, late = lane() / 16, row = lane() % 8;
-  const int matrix_line = line + (wide ? odd : late) * 8, matrix_k = k + (wide ? late : odd) * PIECE;
-  if (side.k_major) {
-    PTX("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-        : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
-        : "r"(local_address(block + piece_place(side, matrix_line + row, matrix_k)))
-        : "memory");
-  } else if (OPERAND_SIZE == 2) {
+  if (transposed) {
     PTX("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
         : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
-        : "r"(local_address(block + piece_place(side, matrix_line, matrix_k + row)))
+        : "r"(local_address(row))
         : "memory");
   } else {
-    local const uint* near = (local const uint*)(block + piece_place(side, line + lane() / 4, k + lane() % 4));
-    local const uint* far = near + PIECE * PITCH(side.lines, false) / 4;
-    x = near[0], y = wide ? near[8] : far[0], z = wide ? far[0] : near[8], w = far[8];
+    PTX("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+        : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
+        : "r"(local_address(row))
+        : "memory");
   }
   return (uint4)(x, y, z, w);
+}
+
+// 16 lines from `line` on, MMA_K deep from `k` on: as one wide fragment, or as two slim ones.
+INLINE uint4 load_fragment(local const uchar* block, Side side, int line, int k, bool wide) {
+  const int odd = lane() / 8 % 2, late = lane() / 16, row = lane() % 8;
+  const int matrix_line = line + (wide ? odd : late) * 8, matrix_k = k + (wide ? late : odd) * PIECE;
+  if (side.k_major) return load_matrices(block + piece_place(side, matrix_line + row, matrix_k), false);
+  if (OPERAND_SIZE == 2) return load_matrices(block + piece_place(side, matrix_line, matrix_k + row), true);
+  local const uint* near = (local const uint*)(block + piece_place(side, line + lane() / 4, k + lane() % 4));
+  local const uint* far = near + PIECE * PITCH(side.lines, false) / 4;
+  return (uint4)(near[0], wide ? near[8] : far[0], wide ? far[0] : near[8], far[8]);
 }
 
 // Where there are registers for it, an f32 block is summed in place in a second accumulator.

@@ -88,19 +88,19 @@ INLINE void init_rings(local TileMemory* memory) {
 }
 
 // Each role gets its own copy of the code, in which `computes` is a constant.
-#define IN_EACH_ROLE(memory, call)                          \
-  init_rings(memory);                                       \
-  if (from_lane(item_id(), 0) < COMPUTING_ITEMS) {          \
-    TAKE_COMPUTING_REGISTERS();                             \
-    Multiplier role = {memory, true};                       \
-    Multiplier* const multiplier = &role;                   \
-    call;                                                   \
-  } else {                                                  \
-    KEEP_LOADING_REGISTERS();                               \
-    Multiplier role = {memory, false};                      \
-    Multiplier* const multiplier = &role;                   \
-    call;                                                   \
-    if (A_GATHERED) PTX("cp.async.wait_all;" ::: "memory"); \
+#define IN_EACH_ROLE(memory, call)                 \
+  init_rings(memory);                              \
+  if (from_lane(item_id(), 0) < COMPUTING_ITEMS) { \
+    TAKE_COMPUTING_REGISTERS();                    \
+    Multiplier role = {memory, true};              \
+    Multiplier* const multiplier = &role;          \
+    call;                                          \
+  } else {                                         \
+    KEEP_LOADING_REGISTERS();                      \
+    Multiplier role = {memory, false};             \
+    Multiplier* const multiplier = &role;          \
+    call;                                          \
+    if (A_GATHERED) await_all_copies();            \
   }
 
 INLINE bool in_leading_warp(const Multiplier* multiplier) {

@@ -27,16 +27,10 @@ typedef struct {
 } TileMemory;
 
 #include "backend/one_role.cl"
-
-typedef struct {
-  Run runs[ITEM_ROWS][ITEM_RUNS];
-} Accumulator;
+#include "backend/plain_sums.cl"
 
 INLINE int item_row(int row) { return sub_group_m() * SG_TILE_M + lane() / LANES_N * ITEM_ROWS + row; }
 INLINE int item_column(void) { return lane() % LANES_N * RUN; }
-INLINE Run read_run(const Accumulator* sums, int row, int run) { return sums->runs[row][run]; }
-INLINE void write_run(Accumulator* sums, int row, int run, Run value) { sums->runs[row][run] = value; }
-INLINE Run in_column_order(Run run) { return run; }
 
 INLINE void start_cursors(Cursor* cursors, Operand operand, Side side) {
   UNROLL

@@ -19,6 +19,10 @@
 #define BF16 2
 #define SIZE_OF(type) ((type) == F32 ? 4 : 2)
 
+// Operands move in pieces of 16 bytes.
+#define OPERAND_SIZE SIZE_OF(OPERAND_TYPE)
+#define PIECE (16 / OPERAND_SIZE)
+
 typedef PASTE(float, RUN) Run;
 
 // A run in a 16-bit type, two values to a word.
@@ -42,6 +46,11 @@ typedef union {
 // One of `count` runs in registers, for a loop that a back end's compiler may leave rolled.
 #ifndef RUN_AT
 #define RUN_AT(runs, count, index) (runs)[index]
+#endif
+
+// Which of a launch's tiles a work-group takes.
+#ifndef WORK_GROUP_NUMBER
+#define WORK_GROUP_NUMBER get_group_id(0)
 #endif
 
 // The mask shows the compiler that it is not negative, which makes dividing it a shift.

@@ -3,9 +3,6 @@
 //
 // Needs OPERAND_TYPE, TILE_K, A_GATHERED, B_PAIRED, and for each of A and B: _K_MAJOR and _ALIGNED.
 
-#define OPERAND_SIZE SIZE_OF(OPERAND_TYPE)
-#define PIECE (16 / OPERAND_SIZE)
-
 // What is known of an operand at compile time.
 typedef struct {
   int lines;      // In a tile.

@@ -18,10 +18,10 @@ INLINE void run_tile(Multiplier* multiplier, local Run* partials, const Gru* gru
 INLINE void run_tiles(Multiplier* multiplier, local Run* partials, const Gru* gru, Bytes maps, int diagonal) {
   describe_tensors(multiplier, gru, maps);
   if (!WHOLE_SEQUENCE) {
-    run_tile(multiplier, partials, gru, maps, tile_on(gru, diagonal, PHASES, get_group_id(0)));
+    run_tile(multiplier, partials, gru, maps, tile_on(gru, diagonal, PHASES, WORK_GROUP_NUMBER));
     return;
   }
-  const int direction = get_group_id(0) / row_tiles(gru), first_row = get_group_id(0) % row_tiles(gru) * TILE_M;
+  const int direction = WORK_GROUP_NUMBER / row_tiles(gru), first_row = WORK_GROUP_NUMBER % row_tiles(gru) * TILE_M;
   const int tick_tiles = unit_tiles(gru), layer_tiles = PHASES * tick_tiles,
             step_tiles = gru->pass.layers * layer_tiles;
   for (int number = 0; number < gru->pass.steps * step_tiles; ++number) {

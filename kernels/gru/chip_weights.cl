@@ -14,8 +14,6 @@
 // Needs HIDDEN; PACKED_DEPTH and INPUT_START, as in GruPacking; and INPUT: the widest input of the pass, or 0 if x
 // holds the finished input products.
 
-#define OPERAND_SIZE SIZE_OF(OPERAND_TYPE)
-#define PIECE (16 / OPERAND_SIZE)
 #define BLOCK (4 * PIECE)
 
 #define ROW_TILES CEIL_DIV(TILE_M, 8)
@@ -94,7 +92,7 @@ INLINE void load_weights(Weights* weights, local LocalWeights* memory, const Gru
   weights->in_local = memory->fragments + item_id();
   UNROLL
   for (int tile = 0; tile < UNIT_TILES; ++tile) {
-    // Likewise for units past the padding.
+    // Units past the padding are never used, so the last stand in for them.
     const int unit = min(first_unit + 16 * tile, ROUND_UP(HIDDEN, STRIP) - 2);
     const long line = (long)cell * gru->pass.packing.columns + packed_column(0, unit);
     weights->packed[tile] =

@@ -1,4 +1,7 @@
-// The arithmetic of a GRU step, which every strategy shares.
+// The arithmetic of a GRU step, which every strategy shares. With f the gates' activation and g the candidate's:
+//
+//   r = f(Wr x + Ur h + br)    z = (1 - attention) f(Wz x + Uz h + bz)    n = g(Wn x + bn + r (Un h + cn))
+//   h' = (1 - z) n + z h
 //
 // Needs LINEAR_BEFORE_RESET, GATE_ACTIVATION, ACTIVATION, and as the bits of a float GATE_SLOPE, SLOPE and CLIP (zero
 // for none).

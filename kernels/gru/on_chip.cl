@@ -23,8 +23,6 @@
 
 #include "gru/chip_steps.cl"
 
-#define GAVE_UP 0x10000
-
 // Launches take turns with the two halves of the scratch memory. Each finds its own half all ones, and wipes what the
 // last launch left in the other. A half has a counter for each team at `control_start`, the resumable states at
 // `state_start` and the histories at `operands_start`.

@@ -30,7 +30,7 @@ kernel void pack_weights(GruPacking packing, int cell, int update_first, GruSour
                                       : source_weight(input_data, input, row, k - packing.hidden_pitch);
   }
   const long column = packed_column(gate, unit);
-  long in_cell = B_K_MAJOR ? column * packing.depth + k : (long)k * packing.columns + column;
+  long in_cell = packed_index(packing, B_K_MAJOR, column, k);
   if (B_IN_PANELS) {
     // Each of the two matrices starts where it otherwise would, and lies as [strip][k][column] with no padding in k.
     const int first_k = k < packing.hidden_pitch ? 0 : packing.hidden_pitch;

@@ -4,6 +4,8 @@
 // Needs STRIP, and STRIP_INTERLEAVED: 1 if a work-item's share of a strip is a pair from each 8 columns. Those columns
 // then get neighbouring units.
 
+#include "gru/arguments.h"
+
 #define GATES 3
 #define RESET 0
 #define UPDATE 1
@@ -18,4 +20,9 @@ INLINE int packed_column(int gate, int unit) {
   const int in_strip = unit % STRIP;
   const int place = STRIP_INTERLEAVED ? in_strip % 8 / 2 * 8 + in_strip / 8 * 2 + in_strip % 2 : in_strip;
   return (unit / STRIP * GATES + gate) * STRIP + place;
+}
+
+// Where a weight lies among its cell's, unless they are in panels.
+INLINE long packed_index(GruPacking packing, bool k_major, long column, long k) {
+  return k_major ? column * packing.depth + k : k * packing.columns + column;
 }

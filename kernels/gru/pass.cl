@@ -1,4 +1,4 @@
-// The caller's side of a GRU pass: times, lengths, states and the order of packed weights.
+// The caller's side of a GRU pass: times, lengths, states and biases.
 //
 // Needs OPERAND_TYPE, STRIP, STRIP_INTERLEAVED, LINEAR_BEFORE_RESET, HAS_ATTENTION, ATTENTION_TYPE, and OUTPUT_ALIGNED:
 // 1 if every run of y, h0 and h_n is whole and aligned.
@@ -8,6 +8,9 @@
 
 // Reset-before multiplies twice a step: h for r and z, then r * h for n. A tick is one phase of one step.
 #define PHASES (LINEAR_BEFORE_RESET ? 1 : 2)
+
+// Work-groups that wait for each other count their departures, and in multiples of this those that gave up.
+#define GAVE_UP 0x10000
 
 // Absent arguments are null.
 typedef struct {

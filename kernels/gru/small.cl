@@ -31,8 +31,7 @@ typedef struct {
 
 INLINE float packed_weight(const Gru* gru, Owner owner, int gate, int k) {
   const GruPacking packing = gru->pass.packing;
-  const long column = packed_column(gate, owner.unit);
-  const long in_cell = B_K_MAJOR ? column * packing.depth + k : (long)k * packing.columns + column;
+  const long in_cell = packed_index(packing, B_K_MAJOR, packed_column(gate, owner.unit), k);
   return load_value(gru->weights, (long)owner.cell * packing.columns * packing.depth + in_cell, OPERAND_TYPE);
 }
 

@@ -22,7 +22,6 @@ INLINE int lag(const Gru* gru) { return is_short(gru) ? PHASES : 2 * PHASES; }
 #define CLAIMED_SHARES 32
 #define STARTED_SHARES 64
 #define FIRST_PROGRESS GRU_WAVEFRONT_COUNTERS
-#define GAVE_UP 0x10000
 
 struct Waiter {
   global int* counters;

@@ -1,26 +1,40 @@
 // Moves h0 into scratch memory at the start of a wavefront, which saves a launch. There is a share for each work-group,
 // but whichever are running take them all, so that nobody waits for one that has not begun.
 
+// A warp takes two rows at a time, and a work-item this many runs of each.
+#define STARTED_RUNS 4
+
+typedef struct {
+  int cell, row, unit;
+  bool exists;
+} StatePlace;
+
+INLINE StatePlace state_place(const Gru* gru, uint2 cells, uint2 rows, int first_unit, int run) {
+  const int cell = run % 2 ? cells.y : cells.x, unit = first_unit + run / 2 * WARP * RUN;
+  const StatePlace place = {gru->pass.first_cell + cell, run % 2 ? rows.y : rows.x, unit,
+                            unit < gru->pass.packing.hidden && cell < gru->pass.layers * gru->pass.packing.directions};
+  return place;
+}
+
 INLINE void start_share(const Gru* gru, int share) {
   const uint batch = gru->pass.batch, lines = gru->pass.layers * gru->pass.packing.directions * batch;
-  // A warp takes two rows at a time. All their loads go out before a store, which the compiler may not move them past.
-  enum { warps = COMPUTING_ITEMS / WARP, row_runs = 4 };
-  const uint spacing = get_num_groups(0) * warps;
+  const uint spacing = get_num_groups(0) * (COMPUTING_ITEMS / WARP);
   for (uint line = share + item_id() / WARP * get_num_groups(0); line < lines; line += 2 * spacing) {
     const uint2 both = (uint2)(line, line + spacing), cells = both / batch, rows = both - cells * batch;
-    for (int first = warp_lane() * RUN; first < gru->pass.packing.hidden; first += row_runs * WARP * RUN) {
-      Run states[2 * row_runs];
+    for (int first = warp_lane() * RUN; first < gru->pass.packing.hidden; first += STARTED_RUNS * WARP * RUN) {
+      // All loads go out before a store, which the compiler may not move them past.
+      Run states[2 * STARTED_RUNS];
       UNROLL
-      for (int i = 0; i < 4 * row_runs; ++i) {
-        const int run = i % (2 * row_runs), unit = first + run / 2 * WARP * RUN;
-        const int cell = gru->pass.first_cell + (run % 2 ? cells.y : cells.x), row = run % 2 ? rows.y : rows.x;
-        if (unit >= gru->pass.packing.hidden || (run % 2 && both.y >= lines)) continue;
-        if (i == run) {
-          states[run] = load_h0(gru, cell, row, unit);
-        } else {
-          store_operand(gru, cell, 0, row, unit, states[run]);
-          if (!SMALL_TILE) store_scratch(gru, gru->pass.state_start, F32, 0, cell, row, unit, states[run]);
-        }
+      for (int run = 0; run < 2 * STARTED_RUNS; ++run) {
+        const StatePlace at = state_place(gru, cells, rows, first, run);
+        if (at.exists) states[run] = load_h0(gru, at.cell, at.row, at.unit);
+      }
+      UNROLL
+      for (int run = 0; run < 2 * STARTED_RUNS; ++run) {
+        const StatePlace at = state_place(gru, cells, rows, first, run);
+        if (!at.exists) continue;
+        store_operand(gru, at.cell, 0, at.row, at.unit, states[run]);
+        if (!SMALL_TILE) store_scratch(gru, gru->pass.state_start, F32, 0, at.cell, at.row, at.unit, states[run]);
       }
     }
   }

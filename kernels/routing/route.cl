@@ -6,19 +6,22 @@
 #define RUN 2
 #include "backend/standard.cl"
 #include "common/storage.cl"
+#include "routing/arguments.h"
 
-kernel __attribute__((reqd_work_group_size(WORK_GROUP_SIZE, 1, 1))) void route(
-    int choices, int top_k, int experts, global const int* ids, long ids_offset, ConstBytes weights,
-    long weights_offset, int weights_type, global int* offsets, long offsets_offset, global int* gather,
-    long gather_offset, global int* scatter, long scatter_offset, global float* row_scale, long row_scale_offset) {
+kernel __attribute__((reqd_work_group_size(WORK_GROUP_SIZE, 1, 1))) void route(RoutingLaunch launch,
+                                                                               global const int* ids,
+                                                                               ConstBytes weights, global int* offsets,
+                                                                               global int* gather, global int* scatter,
+                                                                               global float* row_scale) {
   local int2 counts[WORK_GROUP_SIZE];  // Choices of earlier experts, and of this one.
+  const int choices = launch.choices, experts = launch.experts;
   const uint expert = get_group_id(0);
   const int share = CEIL_DIV(choices, WORK_GROUP_SIZE);
   const int first = min(item_id() * share, choices), end = min(first + share, choices);
 
   int2 own = 0;
   for (int choice = first; choice < end; ++choice) {
-    const uint id = min((uint)ids[ids_offset + choice], (uint)experts);
+    const uint id = min((uint)ids[launch.ids_start + choice], (uint)experts);
     own += (int2)(id < expert, id == expert);
   }
   counts[item_id()] = own;
@@ -27,13 +30,14 @@ kernel __attribute__((reqd_work_group_size(WORK_GROUP_SIZE, 1, 1))) void route(
   int row = 0;
   for (int item = 0; item < WORK_GROUP_SIZE; ++item) row += counts[item].x + (item < item_id() ? counts[item].y : 0);
   const int end_row = row + own.y;
-  if (item_id() == WORK_GROUP_SIZE - 1 && expert < experts) offsets[offsets_offset + expert] = end_row;
+  if (item_id() == WORK_GROUP_SIZE - 1 && expert < experts) offsets[launch.offsets_start + expert] = end_row;
 
   for (int choice = first; choice < end && row < end_row; ++choice) {
-    if (min((uint)ids[ids_offset + choice], (uint)experts) != expert) continue;
-    gather[gather_offset + row] = choice / top_k;
-    scatter[scatter_offset + row] = choice;
-    if (row_scale) row_scale[row_scale_offset + row] = load_value(weights, weights_offset + choice, weights_type);
+    if (min((uint)ids[launch.ids_start + choice], (uint)experts) != expert) continue;
+    gather[launch.gather_start + row] = choice / launch.top_k;
+    scatter[launch.scatter_start + row] = choice;
+    if (row_scale)
+      row_scale[launch.row_scale_start + row] = load_value(weights, launch.weights_start + choice, launch.weights_type);
     ++row;
   }
 }

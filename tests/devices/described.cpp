@@ -81,9 +81,7 @@ const std::vector<Described>& described_devices() {
 }
 
 Backend packing_backend(DataType type, const DeviceInfo& device) {
-  constexpr Index large = 4096;
-  const detail::GemmProblem problem{{.type = type, .a_aligned = true, .b_aligned = true}, 1, large, large, large};
-  return first_choice(problem, device).backend;
+  return first_choice(detail::packing_problem(type), device).backend;
 }
 
 }  // namespace gatefold::test

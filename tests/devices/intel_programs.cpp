@@ -41,18 +41,14 @@ void write_gemms(const std::filesystem::path& folder, const DeviceInfo& device) 
         // The first tiles have the most sums, and so the fewest registers to spare.
         if (tile > 1 && layout != (tile + static_cast<std::size_t>(type)) % 2) continue;
         const bool routed = operands.gathered;
-        Program program = tile_program("gemm/gemm.cl", configs[tile], operands, device);
-        program.define({{"OUTPUT_TYPE", type},
-                        {"BIAS_TYPE", type},
-                        {"OUTPUT_ALIGNED", operands.b_aligned},
-                        {"ACTIVATION", routed ? Activation::swiglu : Activation::none},
-                        {"LISTED", operands.listed},
-                        {"K_SPLIT", false},
-                        {"HAS_OFFSETS", !operands.listed},
-                        {"HAS_C", operands.listed},
-                        {"HAS_BIAS", routed},
-                        {"HAS_ROW_SCALE", routed},
-                        {"HAS_SCATTER", routed}});
+        const Epilogue epilogue{.output = type,
+                                .bias = routed ? std::optional(type) : std::nullopt,
+                                .activation = routed ? Activation::swiglu : Activation::none,
+                                .whole_runs = operands.b_aligned,
+                                .has_c = operands.listed,
+                                .has_row_scale = routed,
+                                .has_scatter = routed};
+        const Program program = gemm_program(configs[tile], operands, !operands.listed, epilogue, device);
         write(folder, name_of("gemm" + std::to_string(layout), type, configs[tile]), program);
       }
     }
@@ -94,22 +90,13 @@ void write_grus(const std::filesystem::path& folder, const DeviceInfo& device) {
 // The longest launch, of mixed types, which is the largest sum kernel.
 void write_sum(const std::filesystem::path& folder, const DeviceInfo& device) {
   const Config config = first_choice(SumProblem{DataType::f32, 300, 1 << 20}, device);
-  Program program{"sum/sum.cl"};
-  program.define({{"RUN", sum_run(device, false)},
-                  {"WORK_GROUP_SIZE", config.sub_group_size},
-                  {"ITEM_TURNS", config.tile_n / config.sub_group_size},
-                  {"FLAT", true},
-                  {"UNIT_STRIDE", true},
-                  {"ALIGNED", true},
-                  {"SPREAD", false},
-                  {"INPUT_TYPE", -1},
-                  {"OUTPUT_TYPE", DataType::f32},
-                  {"HAS_CARRY", true},
-                  {"INPUTS", config.tile_k}});
-  int digit = 0;
-  for (const char* name : {"INPUTS_1", "INPUTS_2", "INPUTS_4", "INPUTS_8", "INPUTS_16", "INPUTS_32", "INPUTS_64"}) {
-    program.define({{name, config.tile_k >> digit++ & 1}});
-  }
+  const SumAccess access{.run = sum_run(device, false),
+                         .flat = true,
+                         .unit_stride = true,
+                         .aligned = true,
+                         .spread = false,
+                         .input_type = -1};
+  const Program program = sum_program(access, config, config.tile_k, static_cast<int>(DataType::f32), true);
   write(folder, name_of("sum", DataType::f32, config), program);
 }
 

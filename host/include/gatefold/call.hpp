@@ -16,6 +16,8 @@ enum class Action {
   prepare,
   /// Only validate and choose. `done` is left alone.
   explain,
+  /// Like `prepare`, but for exactly this call: it compiles less, and later calls choose as if it had not been made.
+  compile,
 };
 
 struct Call {

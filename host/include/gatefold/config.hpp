@@ -27,7 +27,7 @@ struct Config {
   Strategy strategy = Strategy::cell;
   int sub_group_size = 1;  ///< Work-items that share one part of a tile.
   int tile_m = 1;          ///< Rows a work-group computes. GRU: batch rows.
-  int tile_n = 1;          ///< Columns a work-group computes. GRU: three for each hidden unit. Sum: elements.
+  int tile_n = 1;          ///< Columns a work-group computes. GRU: three for each hidden unit. Sum: vectors.
   int tile_k = 1;        ///< Depth that is loaded at a time; on chip, in blocks of 64 bytes. Sum: inputs in one launch.
   int sub_groups_m = 1;  ///< Sub-groups along a tile's rows.
   int sub_groups_n = 1;  ///< Sub-groups along a tile's columns.

@@ -109,7 +109,7 @@ enum {
 };
 
 typedef int32_t gatefold_action;
-enum { GATEFOLD_ACTION_RUN, GATEFOLD_ACTION_PREPARE, GATEFOLD_ACTION_EXPLAIN };
+enum { GATEFOLD_ACTION_RUN, GATEFOLD_ACTION_PREPARE, GATEFOLD_ACTION_EXPLAIN, GATEFOLD_ACTION_COMPILE };
 
 /** What a call chose, and why. Text that does not fit is cut short. */
 typedef struct gatefold_choice {

@@ -13,7 +13,7 @@ namespace gatefold::c_api {
 static_assert(GATEFOLD_I32 == static_cast<int>(DataType::i32));
 static_assert(GATEFOLD_BACKEND_INTEL_XMX == all_backends.size());
 static_assert(GATEFOLD_STRATEGY_RESIDENT == all_strategies.size());
-static_assert(GATEFOLD_ACTION_EXPLAIN == static_cast<int>(Action::explain));
+static_assert(GATEFOLD_ACTION_COMPILE == static_cast<int>(Action::compile));
 static_assert(GATEFOLD_ACTIVATION_SWIGLU == static_cast<int>(Activation::swiglu));
 static_assert(GATEFOLD_LAYOUT_ONEDNN == static_cast<int>(WeightLayout::onednn));
 static_assert(GATEFOLD_DIRECTION_BIDIRECTIONAL == static_cast<int>(Direction::bidirectional));

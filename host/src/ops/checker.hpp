@@ -4,9 +4,9 @@
 #include <initializer_list>
 #include <vector>
 
+#include "ops/extents.hpp"
 #include "refuse.hpp"
 #include "runtime/context_state.hpp"
-#include "runtime/extents.hpp"
 
 namespace gatefold::detail {
 
@@ -68,15 +68,5 @@ class Checker {
   std::size_t next_recent_ = 0;
   std::vector<Extent> extents_;
 };
-
-/// Whether two views name the same elements in the same order, with the same type.
-bool same_elements(const View& a, const View& b);
-
-/// Whether a view's offset and all its strides but that of `unit_axis` are multiples of `elements`.
-bool steps_by(const View& view, int unit_axis, Index elements);
-
-/// Whether a tile product can load a view in pieces of 16 bytes: each is aligned, and no line repeats, which a tensor
-/// map could not describe.
-bool has_aligned_pieces(const View& view, int unit_axis);
 
 }  // namespace gatefold::detail

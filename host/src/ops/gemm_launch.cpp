@@ -4,7 +4,8 @@
 #include <limits>
 
 #include "gemm/arguments.h"
-#include "ops/checker.hpp"
+#include "ops/layouts.hpp"
+#include "refuse.hpp"
 
 namespace gatefold::detail {
 namespace {
@@ -17,7 +18,10 @@ int unit_axis(const View& view, int k_axis, int line_axis) {
   return view.strides[line_axis] == 1 || view.sizes[k_axis] > 1 ? line_axis : k_axis;
 }
 
-bool is_aligned(const View& view, int unit) { return view.elements() == 0 || has_aligned_pieces(view, unit); }
+// An empty view may have strides of zero. Otherwise it counts as the view that it was cut from.
+bool is_aligned(const View& view, int unit) {
+  return view.elements() == 0 ? steps_by(view, unit, 16 / size_of(view.type)) : has_aligned_pieces(view, unit);
+}
 
 bool has_whole_runs(const View& view, int run) {
   return !view.present() || (view.sizes[view.rank - 1] % run == 0 && steps_by(view, view.rank - 1, run));
@@ -65,33 +69,26 @@ struct Launch {
   cl_mem table = nullptr;
 };
 
-Program program_of(const Launch& launch, const DeviceInfo& device) {
-  const RaggedGemm& product = launch.product;
-  Program program = tile_program("gemm/gemm.cl", launch.config, launch.operands, device);
-  program.define({{"OUTPUT_TYPE", product.d.type},
-                  {"BIAS_TYPE", product.bias.type},
-                  {"OUTPUT_ALIGNED", launch.whole_runs},
-                  {"ACTIVATION", product.activation},
-                  {"LISTED", launch.operands.listed},
-                  {"K_SPLIT", launch.config.k_splits > 1},
-                  {"HAS_OFFSETS", product.offsets.present()},
-                  {"HAS_C", launch.has_c},
-                  {"HAS_BIAS", product.bias.present()},
-                  {"HAS_ROW_SCALE", product.row_scale.present()},
-                  {"HAS_SCATTER", product.scatter.present()}});
-  return program;
-}
-
 void enqueue(Submission& submission, Launch launch) {
   const Config& config = launch.config;
   const RaggedGemm& product = launch.product;
   const DeviceInfo& device = submission.device();
-  Kernel& kernel = submission.stream().kernel(program_of(launch, device), "gemm");
-  if (!submission.runs()) {
+  Epilogue epilogue{.output = product.d.type,
+                    .bias = product.bias.present() ? std::optional(product.bias.type) : std::nullopt,
+                    .activation = product.activation,
+                    .whole_runs = launch.whole_runs,
+                    .has_c = launch.has_c,
+                    .has_row_scale = product.row_scale.present(),
+                    .has_scatter = product.scatter.present()};
+  const auto kernel_for_epilogue = [&]() -> Kernel& {
+    return submission.stream().kernel(
+        gemm_program(config, launch.operands, product.offsets.present(), epilogue, device), "gemm");
+  };
+  Kernel& kernel = kernel_for_epilogue();
+  if (submission.prepares()) {
     // A smaller product may end in a partial run where this one does not, or the other way round.
-    Launch other = launch;
-    other.whole_runs = !launch.whole_runs;
-    submission.stream().kernel(program_of(other, device), "gemm");
+    epilogue.whole_runs = !epilogue.whole_runs;
+    kernel_for_epilogue();
   }
   constexpr Index most_tiles = std::numeric_limits<int>::max() / 2;
   if (launch.tiles > most_tiles) refuse("gemm: the product has {} tiles, more than {}", launch.tiles, most_tiles);

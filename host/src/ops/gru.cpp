@@ -2,7 +2,7 @@
 
 #include "ops/checker.hpp"
 #include "ops/choose.hpp"
-#include "ops/gru_run.hpp"
+#include "ops/gru_passes.hpp"
 
 namespace gatefold {
 namespace detail {

@@ -1,10 +1,7 @@
 #include "ops/gru_model.hpp"
 
-#include <algorithm>
-#include <cmath>
-
-#include "ops/checker.hpp"
 #include "ops/choose.hpp"
+#include "ops/gru_weights.hpp"
 #include "select/gemm.hpp"
 
 namespace gatefold::detail {
@@ -12,152 +9,12 @@ namespace {
 
 // Lines are padded to whole blocks of the deepest tensor copy, and units to the widest strip.
 constexpr Index depth_padding = 64;
-constexpr Index max_width = Index{1} << 20;
-constexpr Index max_cells = 4096;
-
-bool is_transposed(WeightLayout layout) { return layout == WeightLayout::keras || layout == WeightLayout::onednn; }
-
-void check_activation(const Checker& checker, const char* name, GateActivation activation) {
-  const Activation function = activation.function;
-  if (function != Activation::sigmoid && function != Activation::tanh && function != Activation::relu &&
-      function != Activation::hard_sigmoid) {
-    checker.fail(name, "is number {}, not sigmoid, tanh, relu or hard_sigmoid", static_cast<int>(function));
-  }
-  if (!std::isfinite(activation.slope)) checker.fail(name, "has slope {}, which is not finite", activation.slope);
-}
-
-void check_options(const Checker& checker, const GruOptions& options) {
-  View typed;
-  typed.type = options.type;
-  checker.floating("type", typed);
-  const auto check_enum = [&](const char* name, auto value, auto last) {
-    if (static_cast<unsigned>(value) > static_cast<unsigned>(last)) {
-      checker.fail(name, "is number {}, not 0 to {}", static_cast<int>(value), static_cast<int>(last));
-    }
-  };
-  check_enum("layout", options.layout, WeightLayout::onednn);
-  check_enum("direction", options.direction, Direction::bidirectional);
-  check_enum("merge", options.merge, Merge::sum);
-  check_activation(checker, "gate_activation", options.gate_activation);
-  check_activation(checker, "activation", options.activation);
-  if (options.clip && !(*options.clip > 0)) checker.fail("clip", "is {}, not above 0", *options.clip);
-}
-
-GruProblem problem_of(const Checker& checker, std::span<const GruWeights> weights, const GruOptions& options) {
-  const int directions = options.direction == Direction::bidirectional ? 2 : 1;
-  if (weights.empty() || weights.size() % directions != 0 || std::ssize(weights) > max_cells) {
-    checker.fail("weights", "has {} entries, not {} for each of 1 to {} layers", weights.size(), directions,
-                 max_cells / directions);
-  }
-  const int depth_axis = is_transposed(options.layout) ? 0 : 1;
-  const auto width = [&](const char* member, const View& view, Index least) {
-    checker.shape({"weights", 0, member}, view, {any_size, any_size});
-    const Index size = view.sizes[depth_axis];
-    if (size < least || size > max_width) {
-      checker.fail({"weights", 0, member}, "has width {}, not {} to {}", size, least, max_width);
-    }
-    return static_cast<int>(size);
-  };
-  GruProblem problem{.type = options.type,
-                     .input = width("input", weights[0].input, 0),
-                     .hidden = width("recurrent", weights[0].recurrent, 1),
-                     .layers = static_cast<int>(weights.size()) / directions,
-                     .directions = directions,
-                     .phases = options.linear_before_reset ? 1 : 2};
-  problem.upper_input = problem.hidden * (options.merge == Merge::concat ? directions : 1);
-  return problem;
-}
-
-GruSource matrix_source(Checker& checker, const Name& name, const View& view, WeightLayout layout, Index hidden,
-                        int depth) {
-  const bool transposed = is_transposed(layout);
-  checker.shape(name, view, {transposed ? depth : 3 * hidden, transposed ? 3 * hidden : depth});
-  checker.floating(name, view);
-  checker.reads(name, view);
-  return {{view.offset, view.strides[transposed ? 0 : 1], view.strides[transposed ? 1 : 0]},
-          static_cast<int>(view.type),
-          depth};
-}
-
-// Where each of the four sums' biases starts in a vector, in units of H.
-using BiasOrder = std::array<int, 4>;
-constexpr BiasOrder pytorch_input{0, 1, 2, -1};
-constexpr BiasOrder pytorch_recurrent{0, 1, -1, 2};
-constexpr BiasOrder onnx_input{1, 0, 2, -1};
-constexpr BiasOrder onnx_recurrent{1, 0, -1, 2};
-constexpr BiasOrder onednn_merged{1, 0, 2, 3};
-
-struct BiasPart {
-  View vector{};
-  BiasOrder order{};
-};
-
-std::array<BiasPart, 2> bias_parts(Checker& checker, Index cell, const GruWeights& weights, const GruOptions& options,
-                                   Index hidden) {
-  const Name name("weights", cell, "bias");
-  const Name recurrent_name("weights", cell, "recurrent_bias");
-  const View& bias = weights.bias;
-  for (const auto& [view, its_name] : {std::pair{&bias, name}, {&weights.recurrent_bias, recurrent_name}}) {
-    if (!view->present()) continue;
-    checker.floating(its_name, *view);
-    checker.reads(its_name, *view);
-    if (options.layout == WeightLayout::pytorch) checker.shape(its_name, *view, {3 * hidden});
-  }
-  if (options.layout == WeightLayout::pytorch)
-    return {{{bias, pytorch_input}, {weights.recurrent_bias, pytorch_recurrent}}};
-  if (weights.recurrent_bias.present()) checker.fail(recurrent_name, "is given, but only the PyTorch layout has one");
-  if (!bias.present()) return {};
-
-  const bool lbr = options.linear_before_reset;
-  const auto has_size = [&](Index multiple) { return bias.rank == 1 && bias.sizes[0] == multiple * hidden; };
-  // One candidate bias cannot say what goes inside the reset gate.
-  if (has_size(3) && lbr)
-    checker.fail(name, "has 3H entries, which marks reset-before, but linear_before_reset is set");
-  if (has_size(3)) return {{{bias, onnx_input}}};
-  if (options.layout == WeightLayout::keras) {
-    checker.shape(name, bias, {2, 3 * hidden});
-    return {{{bias.at(0), onnx_input}, {bias.at(1), onnx_recurrent}}};
-  }
-  if (options.layout == WeightLayout::onednn || has_size(4)) {
-    checker.shape(name, bias, {4 * hidden});
-    return {{{bias, onednn_merged}}};
-  }
-  checker.shape(name, bias, {6 * hidden});
-  return {{{bias.sliced(0, 0, 3 * hidden), onnx_input}, {bias.sliced(0, 3 * hidden, 3 * hidden), onnx_recurrent}}};
-}
-
-GruBiasTerms bias_terms(const std::array<BiasPart, 2>& parts, Index hidden) {
-  const auto start = [&](const BiasPart& part, std::size_t sum) {
-    return part.vector.present() && part.order[sum] >= 0
-               ? part.vector.offset + part.order[sum] * hidden * part.vector.strides[0]
-               : -1;
-  };
-  GruBiasTerms terms{{},
-                     {},
-                     parts[0].vector.strides[0],
-                     parts[1].vector.strides[0],
-                     static_cast<int>(parts[0].vector.type),
-                     static_cast<int>(parts[1].vector.type)};
-  for (std::size_t sum = 0; sum < BiasOrder().size(); ++sum) {
-    terms.first[sum] = start(parts[0], sum);
-    terms.second[sum] = start(parts[1], sum);
-  }
-  return terms;
-}
-
-// The back end that multiplies a large GEMM of this type fastest.
-Backend backend_for(Stream& stream, const GruOptions& options) {
-  constexpr Index large = 4096;
-  const GemmProblem problem{{.type = options.type, .a_aligned = true, .b_aligned = true}, 1, large, large, large};
-  return choose(stream.state(), {.prefer = {.backend = options.backend}}, problem).backend;
-}
 
 GruPacking packing_of(const GruProblem& problem) {
-  const Index widest_input = std::max(problem.input, problem.layers > 1 ? problem.upper_input : 0);
   GruPacking packing{};
   packing.hidden = problem.hidden;
   packing.hidden_pitch = static_cast<int>(round_up(problem.hidden, depth_padding));
-  packing.depth = packing.hidden_pitch + static_cast<int>(round_up(std::max<Index>(widest_input, 1), depth_padding));
+  packing.depth = packing.hidden_pitch + static_cast<int>(round_up(widest_input(problem), depth_padding));
   packing.columns = 3 * static_cast<int>(round_up(problem.hidden, traits_of(problem.packed_for).strip));
   packing.cells = problem.layers * problem.directions;
   packing.directions = problem.directions;
@@ -168,24 +25,9 @@ GruPacking packing_of(const GruProblem& problem) {
 }  // namespace
 
 GruModel pack_gru(Stream& stream, std::span<const GruWeights> weights, const GruOptions& options, const Call& call) {
-  Checker checker("gru", stream.state().shared());
-  check_options(checker, options);
-  GruProblem problem = problem_of(checker, weights, options);
-  struct Sources {
-    GruSource input, recurrent;
-    std::array<BiasPart, 2> biases;
-  };
-  std::vector<Sources> cells;
-  for (const GruWeights& cell : weights) {
-    const Index index = std::ssize(cells);
-    const int input = index < problem.directions ? problem.input : problem.upper_input;
-    cells.push_back(
-        {matrix_source(checker, {"weights", index, "input"}, cell.input, options.layout, problem.hidden, input),
-         matrix_source(checker, {"weights", index, "recurrent"}, cell.recurrent, options.layout, problem.hidden,
-                       problem.hidden),
-         bias_parts(checker, index, cell, options, problem.hidden)});
-  }
-  problem.packed_for = backend_for(stream, options);
+  auto [problem, cells] = read_weights(stream.state().shared(), weights, options);
+  problem.packed_for =
+      choose(stream.state(), {.prefer = {.backend = options.backend}}, packing_problem(options.type)).backend;
   const GruPacking packing = packing_of(problem);
   const Index bias_bytes = Index{16} * packing.cells * packing.hidden_pitch;
   GruModel model{stream.context(),
@@ -205,17 +47,20 @@ GruModel pack_gru(Stream& stream, std::span<const GruWeights> weights, const Gru
   Submission submission(stream.state(), {.wait = call.wait, .done = &model.packed()});
   const int update_first = options.layout != WeightLayout::pytorch ? 1 : 0;
   for (int cell = 0; cell < packing.cells; ++cell) {
-    const Sources& sources = cells[cell];
+    const CellSources& sources = cells[cell];
     submission.launch(stream.state().kernel(program, "pack_weights"),
                       submission.grid_for(Index{packing.columns} * packing.depth),
                       {packing, cell, update_first, sources.input, weights[cell].input.buffer, sources.recurrent,
                        weights[cell].recurrent.buffer, model.weights.get()});
-    submission.launch(stream.state().kernel(program, "pack_biases"), submission.grid_for(packing.hidden_pitch),
-                      {packing, cell, bias_terms(sources.biases, problem.hidden), sources.biases[0].vector.buffer,
-                       sources.biases[1].vector.buffer, model.weights.get()});
+    submission.launch(
+        stream.state().kernel(program, "pack_biases"), submission.grid_for(packing.hidden_pitch),
+        {packing, cell, sources.bias_terms, sources.bias_buffers[0], sources.bias_buffers[1], model.weights.get()});
   }
   submission.finish();
-  if (call.done != nullptr) *call.done = std::exchange(cl::Event(model.packed)(), nullptr);
+  if (call.done != nullptr) {
+    check(clRetainEvent(model.packed.get()), "clRetainEvent");
+    *call.done = model.packed.get();
+  }
   return model;
 }
 

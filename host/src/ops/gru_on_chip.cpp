@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "ops/gru_run.hpp"
+#include "ops/gru_launch.hpp"
 #include "ops/probe.hpp"
 #include "select/backend/nvidia.hpp"
 #include "select/on_chip.hpp"
@@ -85,7 +85,7 @@ void ChipRecurrence::enqueue(Pass pass) const {
   // Between chunks the state is carried in f32.
   const bool first = arguments.first_step == 0;
   const bool last = arguments.first_step + arguments.steps == arguments.total_steps;
-  if (!first || !last || run_.action == Action::prepare) {
+  if (!first || !last || submission.prepares()) {
     const Index cell_values = problem.batch * packing.hidden_pitch;
     cl_mem carry = submission.scratch(Scratch::work, 4 * cell_values * packing.cells);
     const GruState carried{{0, cell_values, packing.hidden_pitch}, static_cast<int>(DataType::f32), -1};

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "ops/checker.hpp"
-#include "ops/gru_run.hpp"
+#include "ops/gru_launch.hpp"
+#include "ops/layouts.hpp"
 
 namespace gatefold::detail {
 namespace {
@@ -14,7 +14,8 @@ Index cell_tiles(const GruRun& run) { return row_tiles(run) * ceil_div(run.probl
 // Whether tiles can multiply h0 where it lies. In a single step they would still be reading it while others write h_n.
 bool is_operand(const GruRun& run) {
   const View& h0 = run.sequence.h0;
-  return run.config.strategy != Strategy::unfused && is_small_tile(run.config, run.submission.device()) && h0.present() && h0.type == run.problem.type && !run.sequence.state_rows.present() && run.buffers_aligned &&
+  return run.config.strategy != Strategy::unfused && is_small_tile(run.config, run.submission.device()) &&
+         h0.present() && h0.type == run.problem.type && !run.sequence.state_rows.present() && run.buffers_aligned &&
          has_aligned_pieces(h0, 2) && (run.problem.steps > 1 || !same_elements(h0, run.sequence.h_n));
 }
 
@@ -34,7 +35,7 @@ TiledRecurrence::TiledRecurrence(const GruRun& run) : run_(run) {
 void TiledRecurrence::copy_h0(const Pass& pass) const {
   // A wavefront moves h0 itself. With no steps, the copy is all there is to do.
   const bool needless = run_.config.strategy == Strategy::resident || pass.arguments.h0_is_operand != 0;
-  if (needless && run_.problem.steps > 0 && run_.action != Action::prepare) return;
+  if (needless && run_.problem.steps > 0 && !run_.submission.prepares()) return;
   const GruPacking& packing = run_.model.packing;
   launch_pass(run_, elementwise_kernel(run_, "begin"), elementwise_grid(run_, packing.cells, packing.hidden), pass,
               scratch_, {});
@@ -88,8 +89,8 @@ void TiledRecurrence::enqueue(Pass pass) const {
   const int directions = run_.problem.directions;
   const Index layer_tiles = directions * cell_tiles(run_);
   const Index most_work_groups = resident ? device.compute_units : arguments.layers * layer_tiles;
-  cl_mem maps = run_.submission.scratch(
-      Scratch::tiles, traits.takes_many_tiles ? GRU_MAPS * tensor_map_bytes * most_work_groups : 0);
+  cl_mem maps = run_.submission.scratch(Scratch::tiles,
+                                        traits.takes_many_tiles ? GRU_MAPS * tensor_map_bytes * most_work_groups : 0);
   const auto launch = [&](Index work_groups, std::initializer_list<Argument> more) {
     launch_pass(run_, kernel, {work_groups, work_group_size(config)}, pass, scratch_, more);
   };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/checker.hpp"
+#include "routing/arguments.h"
 #include "runtime/submission.hpp"
 
 namespace gatefold {
@@ -47,13 +48,19 @@ void enqueue_routing(Submission& submission, const Routing& routing) {
   const int items = device.is_gpu ? std::min(device.max_work_group_size, 256) : 1;
   Program program{"routing/route.cl"};
   program.define({{"WORK_GROUP_SIZE", items}});
-  const auto experts = static_cast<int>(routing.offsets.sizes[0]);
-  submission.launch(submission.stream().kernel(program, "route"), {experts + 1, items},
-                    {static_cast<int>(routing.expert_ids.elements()), static_cast<int>(routing.expert_ids.sizes[1]),
-                     experts, routing.expert_ids.buffer, routing.expert_ids.offset, routing.weights.buffer,
-                     routing.weights.offset, static_cast<int>(routing.weights.type), routing.offsets.buffer,
-                     routing.offsets.offset, routing.gather.buffer, routing.gather.offset, routing.scatter.buffer,
-                     routing.scatter.offset, routing.row_scale.buffer, routing.row_scale.offset});
+  const RoutingLaunch launch{.ids_start = routing.expert_ids.offset,
+                             .weights_start = routing.weights.offset,
+                             .offsets_start = routing.offsets.offset,
+                             .gather_start = routing.gather.offset,
+                             .scatter_start = routing.scatter.offset,
+                             .row_scale_start = routing.row_scale.offset,
+                             .choices = static_cast<int>(routing.expert_ids.elements()),
+                             .top_k = static_cast<int>(routing.expert_ids.sizes[1]),
+                             .experts = static_cast<int>(routing.offsets.sizes[0]),
+                             .weights_type = static_cast<int>(routing.weights.type)};
+  submission.launch(submission.stream().kernel(program, "route"), {launch.experts + 1, items},
+                    {launch, routing.expert_ids.buffer, routing.weights.buffer, routing.offsets.buffer,
+                     routing.gather.buffer, routing.scatter.buffer, routing.row_scale.buffer});
 }
 
 }  // namespace

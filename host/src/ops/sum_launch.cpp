@@ -1,6 +1,7 @@
 #include "ops/sum_launch.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "sum/arguments.h"
 
@@ -40,17 +41,10 @@ class Walk {
   std::array<Index, View::max_rank> sizes_{1, 1, 1};
 };
 
-// How all launches of a sum move their data.
-struct Access {
-  int run;
-  bool flat, unit_stride, aligned, spread;
-  Index input_type;
-};
-
-Access access_of(const SumShape& shape, std::span<const SumTerm> inputs, const SumTerm& y, const DeviceInfo& device,
-                 bool buffers_aligned) {
+SumAccess access_of(const SumShape& shape, std::span<const SumTerm> inputs, const SumTerm& y, const DeviceInfo& device,
+                    bool buffers_aligned) {
   const auto all = [&](const auto& holds) { return holds(y) && std::all_of(inputs.begin(), inputs.end(), holds); };
-  Access access{};
+  SumAccess access{};
   access.run = sum_run(device, all([](const SumTerm& term) { return term.type == static_cast<int>(DataType::f32); }));
   access.flat = shape.matrices * shape.rows == 1;
   access.unit_stride = all([](const SumTerm& term) { return term.column_stride == 1; });
@@ -64,32 +58,7 @@ Access access_of(const SumShape& shape, std::span<const SumTerm> inputs, const S
   return access;
 }
 
-Program program_of(const Access& access, const Config& config, Index inputs, int output_type, bool has_carry) {
-  Program program{"sum/sum.cl"};
-  program.define({{"RUN", access.run},
-                  {"WORK_GROUP_SIZE", config.sub_group_size},
-                  {"ITEM_TURNS", config.tile_n / config.sub_group_size},
-                  {"FLAT", access.flat},
-                  {"UNIT_STRIDE", access.unit_stride},
-                  {"ALIGNED", access.aligned},
-                  {"SPREAD", access.spread},
-                  {"INPUT_TYPE", access.input_type},
-                  {"OUTPUT_TYPE", output_type},
-                  {"HAS_CARRY", has_carry},
-                  {"INPUTS", inputs}});
-  static_assert(SUM_MAX_INPUTS < 128);
-  int digit = 0;
-  for (const char* name : {"INPUTS_1", "INPUTS_2", "INPUTS_4", "INPUTS_8", "INPUTS_16", "INPUTS_32", "INPUTS_64"}) {
-    program.define({{name, inputs >> digit++ & 1}});
-  }
-  return program;
-}
-
-}  // namespace
-
-SumProblem problem_of(const Sum& terms) { return {terms.inputs[0].type, std::ssize(terms.inputs), terms.y.elements()}; }
-
-void enqueue_sum(Submission& submission, const Sum& terms, const Config& config, bool buffers_aligned) {
+void launch_chain(Submission& submission, const Sum& terms, const Config& config, bool buffers_aligned) {
   if (terms.y.elements() == 0) return;
   const Walk walk(terms);
   const SumShape shape = walk.shape();
@@ -99,7 +68,7 @@ void enqueue_sum(Submission& submission, const Sum& terms, const Config& config,
   for (Index i = 0; i < count; ++i)
     inputs.push_back(walk.term(terms.inputs[i], terms.scales.empty() ? 1 : terms.scales[i]));
   const SumTerm y = walk.term(terms.y, 1);
-  const Access access = access_of(shape, inputs, y, submission.device(), buffers_aligned);
+  const SumAccess access = access_of(shape, inputs, y, submission.device(), buffers_aligned);
 
   // Only the last launch writes y, so y may be any input and the result is rounded once.
   const Index lines = shape.matrices * shape.rows;
@@ -118,9 +87,31 @@ void enqueue_sum(Submission& submission, const Sum& terms, const Config& config,
     arguments = {shape, output,   last ? terms.y.buffer : carried,
                  carry, carry_in, {&inputs[first], taken * sizeof(SumTerm)}};
     for (const View& input : terms.inputs.subspan(first, taken)) arguments.emplace_back(input.buffer);
-    submission.launch(submission.stream().kernel(program_of(access, config, taken, output.type, first > 0), "sum"),
+    submission.launch(submission.stream().kernel(sum_program(access, config, taken, output.type, first > 0), "sum"),
                       grid, arguments);
   }
+}
+
+// Axes of one drop out and shortened ones no longer merge, so a smaller sum of the same views may need another program.
+void prepare_smaller(Submission& submission, const Sum& terms, const Config& config, bool buffers_aligned, int axis) {
+  if (axis == terms.y.rank) return launch_chain(submission, terms, config, buffers_aligned);
+  const Index size = terms.y.sizes[axis];
+  for (const Index smaller : std::set<Index>{std::min<Index>(size, 1), std::max<Index>(size - 1, 0), size}) {
+    std::vector<View> inputs;
+    inputs.reserve(terms.inputs.size());
+    for (const View& input : terms.inputs) inputs.push_back(input.sliced(axis, 0, smaller));
+    prepare_smaller(submission, {.inputs = inputs, .y = terms.y.sliced(axis, 0, smaller)}, config, buffers_aligned,
+                    axis + 1);
+  }
+}
+
+}  // namespace
+
+SumProblem problem_of(const Sum& terms) { return {terms.inputs[0].type, std::ssize(terms.inputs), terms.y.elements()}; }
+
+void enqueue_sum(Submission& submission, const Sum& terms, const Config& config, bool buffers_aligned) {
+  launch_chain(submission, terms, config, buffers_aligned);
+  if (submission.prepares()) prepare_smaller(submission, terms, config, buffers_aligned, 0);
 }
 
 }  // namespace gatefold::detail

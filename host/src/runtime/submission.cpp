@@ -3,11 +3,16 @@
 #include <algorithm>
 #include <cstring>
 
+#include "refuse.hpp"
+
 namespace gatefold::detail {
 
 Submission::Submission(StreamState& stream, const Call& call)
-    : stream_(stream), runs_(call.action == Action::run), done_(call.done) {
-  if (runs_) wait_.assign(call.wait.begin(), call.wait.end());
+    : stream_(stream), action_(call.action), done_(call.done) {
+  if (action_ < Action::run || action_ > Action::compile) {
+    refuse("action is number {}, not run, prepare, explain or compile", static_cast<int>(action_));
+  }
+  if (runs()) wait_.assign(call.wait.begin(), call.wait.end());
 }
 
 template <class Command>
@@ -52,7 +57,7 @@ cl_mem Submission::scratch(Scratch kind, Index bytes) {
 cl_mem Submission::upload_table(std::span<const std::byte> contents) {
   cl_mem table = scratch(Scratch::table, std::ssize(contents));
   std::vector<std::byte>& sent = stream_.table_contents_;
-  if (!runs_ || (contents.size() == sent.size() && std::memcmp(contents.data(), sent.data(), sent.size()) == 0)) {
+  if (!runs() || (contents.size() == sent.size() && std::memcmp(contents.data(), sent.data(), sent.size()) == 0)) {
     return table;
   }
 
@@ -82,7 +87,7 @@ Grid Submission::grid_for(Index items) const {
 
 void Submission::launch(Kernel& kernel, Grid grid, std::span<const Argument> arguments) {
   // OpenCL 1.2 refuses an empty range.
-  if (!runs_ || grid.work_groups == 0) return;
+  if (!runs() || grid.work_groups == 0) return;
   kernel.arguments.resize(arguments.size());
   for (cl_uint index = 0; index < arguments.size(); ++index) {
     const Argument& argument = arguments[index];

@@ -34,7 +34,9 @@ class Submission {
 
   [[nodiscard]] StreamState& stream() const { return stream_; }
   [[nodiscard]] const DeviceInfo& device() const { return stream_.shared().info(); }
-  [[nodiscard]] bool runs() const { return runs_; }
+  [[nodiscard]] bool runs() const { return action_ == Action::run; }
+  /// Whether to get ready for smaller calls too.
+  [[nodiscard]] bool prepares() const { return action_ == Action::prepare; }
 
   /// Work that this call's commands must follow too.
   void follow(const cl::Event& event) { wait_.push_back(event.get()); }
@@ -68,7 +70,7 @@ class Submission {
   const cl::Event& enqueue(const char* name, bool needs_event, const Command& command);
 
   StreamState& stream_;
-  bool runs_;
+  Action action_;
   cl_event* done_;
   std::vector<cl_event> wait_;  ///< For the first command.
   cl::Event latest_;

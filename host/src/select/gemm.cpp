@@ -111,4 +111,21 @@ std::vector<Candidate> candidates(const GemmProblem& problem, const DeviceInfo& 
   return found;
 }
 
+Program gemm_program(const Config& config, const Operands& operands, bool has_offsets, const Epilogue& epilogue,
+                     const DeviceInfo& device) {
+  Program program = tile_program("gemm/gemm.cl", config, operands, device);
+  program.define({{"OUTPUT_TYPE", epilogue.output},
+                  {"BIAS_TYPE", epilogue.bias.value_or(DataType::f32)},
+                  {"OUTPUT_ALIGNED", epilogue.whole_runs},
+                  {"ACTIVATION", epilogue.activation},
+                  {"LISTED", operands.listed},
+                  {"K_SPLIT", config.k_splits > 1},
+                  {"HAS_OFFSETS", has_offsets},
+                  {"HAS_C", epilogue.has_c},
+                  {"HAS_BIAS", epilogue.bias.has_value()},
+                  {"HAS_ROW_SCALE", epilogue.has_row_scale},
+                  {"HAS_SCATTER", epilogue.has_scatter}});
+  return program;
+}
+
 }  // namespace gatefold::detail

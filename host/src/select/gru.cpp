@@ -105,10 +105,11 @@ bool is_small_tile(const Config& config, const DeviceInfo& device) {
 
 Program cell_program(const Config& config, const GruProblem& problem, const DeviceInfo& device) {
   const bool resident = config.strategy == Strategy::resident;
-  return tile_program(resident ? "gru/wavefront.cl" : "gru/cell.cl", config, cell_operands(problem), device)
-      .define({{"WHOLE_SEQUENCE", config.strategy == Strategy::sequence},
-               {"PROJECTED", config.project_input},
-               {"SMALL_TILE", is_small_tile(config, device)}});
+  Program program = tile_program(resident ? "gru/wavefront.cl" : "gru/cell.cl", config, cell_operands(problem), device);
+  program.define({{"WHOLE_SEQUENCE", config.strategy == Strategy::sequence},
+                  {"PROJECTED", config.project_input},
+                  {"SMALL_TILE", is_small_tile(config, device)}});
+  return program;
 }
 
 double step_ns(const Config& config, const GruProblem& problem, const DeviceInfo& device) {

@@ -1,6 +1,8 @@
 // Choosing a GRU's configuration.
 #pragma once
 
+#include <algorithm>
+
 #include "select/request.hpp"
 #include "select/tiles.hpp"
 
@@ -24,6 +26,10 @@ bool shares_packing(Backend backend, Backend other);
 
 /// The operands of the tiled strategies. The input is made aligned if it is not.
 Operands cell_operands(const GruProblem& problem);
+
+inline int widest_input(const GruProblem& problem) {
+  return std::max({problem.input, problem.layers > 1 ? problem.upper_input : 0, 1});
+}
 
 /// Whether a work-item finishes at most two runs of units. It then has registers to spare, except on Intel's GPUs.
 bool is_small_tile(const Config& config, const DeviceInfo& device);

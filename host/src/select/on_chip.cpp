@@ -8,6 +8,7 @@
 namespace gatefold::detail {
 namespace {
 
+constexpr int as_fragments = 1;  // Config::on_chip
 constexpr int schedulers = 4;
 constexpr int slab_registers = 24;
 constexpr Index slab_bytes = Index{slab_registers} * 4 * warp;
@@ -15,7 +16,8 @@ constexpr Index block_bytes = 512;
 // The kernel is unrolled over slabs and rows, so this bounds the time to compile it.
 constexpr int most_unrolled_slabs = 192;
 
-int ceil_div(int value, int divisor) { return (value + divisor - 1) / divisor; }
+// How many parts of a size it takes to cover a width.
+int count_of(int width, int part) { return static_cast<int>(ceil_div(width, part)); }
 
 // A configuration in the kernel's terms.
 struct Division {
@@ -25,17 +27,17 @@ struct Division {
   Division(const Config& config, const GruProblem& problem)
       : by_fma(config.tile_m < 8),
         team(config.strategy == Strategy::resident),
-        row_tiles(ceil_div(config.tile_m, 8)),
+        row_tiles(count_of(config.tile_m, 8)),
         row_pieces(by_fma ? config.tile_m : row_tiles),
         unit_tiles(config.tile_n / 3 / 16 / config.sub_groups_n),
         warps(sub_groups(config)),
         parts(std::min(config.tile_m, 2) * row_tiles * unit_tiles),
-        owned(ceil_div(parts, config.k_slices)),
+        owned(count_of(parts, config.k_slices)),
         block(64 / size_of(problem.type)) {}
 };
 
 int turns(int depth, const Division& division, const Config& config) {
-  return ceil_div(ceil_div(depth, division.block), config.k_slices);
+  return count_of(count_of(depth, division.block), config.k_slices);
 }
 
 Index partial_bytes(const Config& config, const Division& division) {
@@ -54,9 +56,9 @@ Index teams_at_once(const ChipPlan& plan, const Division& division, const Device
 double pass_step_ns(const Config& config, const GruProblem& problem, const DeviceInfo& device, const ChipPlan& plan) {
   const Division division(config, problem);
   const bool f32 = problem.type == DataType::f32;
-  const Index teams = detail::ceil_div(std::max<Index>(problem.batch, 1), config.tile_m) * problem.directions;
+  const Index teams = ceil_div(std::max<Index>(problem.batch, 1), config.tile_m) * problem.directions;
   const Index at_once = std::min(teams, teams_at_once(plan, division, device));
-  const auto sharing = static_cast<double>(detail::ceil_div(at_once * plan.members, device.compute_units));
+  const auto sharing = static_cast<double>(ceil_div(at_once * plan.members, device.compute_units));
   const double scheduler_warps = std::ceil(sharing * division.warps / schedulers);
 
   // A warp takes `latency` for a slab, of which it keeps its scheduler for `issue`.
@@ -82,7 +84,7 @@ double pass_step_ns(const Config& config, const GruProblem& problem, const Devic
     const auto real_rows = static_cast<double>(std::clamp<Index>(problem.batch, 1, config.tile_m));
     const double polled_bytes = sharing * real_rows * problem.hidden * size_of(problem.type) * config.sub_groups_n;
     const double reading =
-        (streamed > 0 ? 200.0 : 100.0) * (ceil_div(state_turns, plan.poll_turns) - 1) + polled_bytes / 60;
+        (streamed > 0 ? 200.0 : 100.0) * (count_of(state_turns, plan.poll_turns) - 1) + polled_bytes / 60;
     const double exchanging = 420 + 1.0 * plan.members / layers_per_pass(config, problem) + 15 * config.sub_groups_n;
     // Some of the input's products run while the state is on its way.
     const double input = multiplying * (1 - 1.0 * state_turns * division.unit_tiles / plan.slabs);
@@ -99,7 +101,7 @@ double pass_step_ns(const Config& config, const GruProblem& problem, const Devic
   }
   // With more than two warps on a scheduler, too few registers are left to hide any latency.
   if (division.warps > 2 * schedulers) step *= 1.25;
-  return step * static_cast<double>(detail::ceil_div(teams, at_once));
+  return step * static_cast<double>(ceil_div(teams, at_once));
 }
 
 // A poll takes all of a warp's turns if that is at most 8 pieces. Otherwise it takes 4 or 8, at the cost of registers.
@@ -139,7 +141,7 @@ ChipPlan plan_on_chip(const Config& config, const GruProblem& problem, const Dev
   if (config.project_input == 0) {
     plan.input = std::max({first_layer == 0 ? problem.input : problem.upper_input, layers > 1 ? problem.hidden : 0, 1});
   }
-  const Index members = Index{layers} * ceil_div(problem.hidden, config.tile_n / 3);
+  const Index members = Index{layers} * count_of(problem.hidden, config.tile_n / 3);
   const int state_turns = turns(problem.hidden, division, config);
   const Index slabs = Index{state_turns + turns(plan.input, division, config)} * division.unit_tiles;
   if (members > device.compute_units || slabs * division.row_pieces > most_unrolled_slabs) return plan;
@@ -147,12 +149,11 @@ ChipPlan plan_on_chip(const Config& config, const GruProblem& problem, const Dev
   plan.slabs = static_cast<int>(slabs);
   plan.poll_turns = std::min(config.tile_k, state_turns);
   const int polls = (plan.poll_turns == state_turns ? 1 : 2) + (layers > 1 ? 1 : 0);
-  plan.frame_bytes = Index{division.row_tiles} * ceil_div(problem.hidden, division.block) * block_bytes;
+  plan.frame_bytes = Index{division.row_tiles} * count_of(problem.hidden, division.block) * block_bytes;
 
   const int items = division.warps * warp;
-  const Index input_frame_bytes = Index{division.row_tiles} * ceil_div(plan.input, division.block) * block_bytes;
-  const int feed_turns =
-      static_cast<int>(detail::ceil_div(input_frame_bytes / 16 * std::min(config.tile_m, 8) / 8, items));
+  const Index input_frame_bytes = Index{division.row_tiles} * count_of(plan.input, division.block) * block_bytes;
+  const int feed_turns = static_cast<int>(ceil_div(input_frame_bytes / 16 * std::min(config.tile_m, 8) / 8, items));
   const int sums = plan.input == 0 ? 3 : 4;
   const int working = (division.team ? 44 : 28) +
                       sums * (division.by_fma ? 2 : 4) * division.row_pieces * division.unit_tiles +
@@ -183,8 +184,8 @@ ChipPlan plan_on_chip(const Config& config, const GruProblem& problem, const Dev
 
 std::vector<Config> on_chip_configs(const GruProblem& problem, const DeviceInfo& device) {
   constexpr int most_warps = 16;
-  const int all_unit_tiles = ceil_div(problem.hidden, 16);
-  const int blocks = ceil_div(problem.hidden, 64 / size_of(problem.type));
+  const int all_unit_tiles = count_of(problem.hidden, 16);
+  const int blocks = count_of(problem.hidden, 64 / size_of(problem.type));
   std::vector<Config> configs;
   for (const int rows : {1, 2, 4, 8, 16, 32}) {
     if (rows < 8 && problem.type != DataType::f32) continue;
@@ -198,9 +199,9 @@ std::vector<Config> on_chip_configs(const GruProblem& problem, const DeviceInfo&
                         .tile_n = 3 * 16 * warp_tiles * unit_warps,
                         .sub_groups_n = unit_warps,
                         .k_slices = slices,
-                        .on_chip = 1};
+                        .on_chip = as_fragments};
           config.strategy = Strategy::sequence;
-          if (unit_warps == ceil_div(all_unit_tiles, warp_tiles)) add_if_fitting(configs, config, problem, device);
+          if (unit_warps == count_of(all_unit_tiles, warp_tiles)) add_if_fitting(configs, config, problem, device);
           config.strategy = Strategy::resident;
           const bool worth_a_team = unit_warps <= 4 && warp_tiles * unit_warps <= all_unit_tiles;
           if (worth_a_team) add_if_fitting(configs, config, problem, device);

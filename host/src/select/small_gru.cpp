@@ -8,10 +8,6 @@ namespace {
 
 constexpr int lanes = 32;
 
-int widest_input(const GruProblem& problem) {
-  return std::max({problem.input, problem.layers > 1 ? problem.upper_input : 0, 1});
-}
-
 }  // namespace
 
 std::vector<Config> small_configs(Backend backend, const GruProblem& problem, const DeviceInfo& device) {

@@ -47,4 +47,25 @@ std::vector<Candidate> candidates(const SumProblem& problem, const DeviceInfo& d
   return found;
 }
 
+Program sum_program(const SumAccess& access, const Config& config, Index inputs, int output_type, bool has_carry) {
+  Program program{"sum/sum.cl"};
+  program.define({{"RUN", access.run},
+                  {"WORK_GROUP_SIZE", config.sub_group_size},
+                  {"ITEM_TURNS", config.tile_n / config.sub_group_size},
+                  {"FLAT", access.flat},
+                  {"UNIT_STRIDE", access.unit_stride},
+                  {"ALIGNED", access.aligned},
+                  {"SPREAD", access.spread},
+                  {"INPUT_TYPE", access.input_type},
+                  {"OUTPUT_TYPE", output_type},
+                  {"HAS_CARRY", has_carry},
+                  {"INPUTS", inputs}});
+  static_assert(SUM_MAX_INPUTS < 128);
+  int digit = 0;
+  for (const char* name : {"INPUTS_1", "INPUTS_2", "INPUTS_4", "INPUTS_8", "INPUTS_16", "INPUTS_32", "INPUTS_64"}) {
+    program.define({{name, inputs >> digit++ & 1}});
+  }
+  return program;
+}
+
 }  // namespace gatefold::detail

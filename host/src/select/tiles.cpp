@@ -54,9 +54,7 @@ double product_ns(const Config& config, const Operands& operands, const DeviceIn
   // One that is alone leaves its unit idle at each barrier.
   const double idling = speed.barrier_ns > 0 && together < 2 ? 1.4 : 1;
   const double rounds = std::ceil(unit_tiles / std::max(together, 1.0));
-  // Portable tiles are sized for more registers than Intel's GPUs have, and are only the fallback there.
-  const double spilling = config.backend == Backend::portable && device.intel_sub_groups ? 10 : 1;
-  return spilling * (std::max(throughput * idling, rounds * blocks * speed.block_ns) + rounds * speed.tile_ns);
+  return std::max(throughput * idling, rounds * blocks * speed.block_ns) + rounds * speed.tile_ns;
 }
 
 void define_division(Program& program, const Config& config, DataType type) {

@@ -70,10 +70,9 @@ void compile_in_parallel(const Context& context, const Workload& workload, std::
   parallel_for(configs.size(), [&](std::size_t i) {
     Calls calls = calls_forcing(workload, part, configs[i]);
     for (Call& call : calls) call.action = Action::explain;
-    calls[part].action = Action::prepare;
+    calls[part].action = Action::compile;
     try {
-      // A stream of its own, because preparing pins the configuration to the stream.
-      Stream stream(context);
+      Stream stream(context);  // A stream belongs to one thread.
       workload.call(stream, calls);
     } catch (const Error&) {
       // `measure` reports it.

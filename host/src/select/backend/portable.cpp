@@ -40,10 +40,12 @@ Speed speed(const Config& config, const Operands& /*operands*/, const DeviceInfo
   const double rows = config.tile_m / 4.0 / config.sub_groups_m;
   const double columns = config.tile_n / 8.0 / config.sub_groups_n;
   const double efficiency = 0.9 * rows * columns / (rows * columns + 1.5 * (rows + columns));
-  // A CPU's runtime turns work-items into loops, and keeps their sums in memory.
+  // A CPU's runtime turns work-items into loops, and keeps their sums in memory. So do Intel's GPUs, which have fewer
+  // registers than these tiles are sized for.
+  const double spilling = device.intel_sub_groups ? 10 : 1;
   const double fit = device.is_gpu ? 1 : 0.1;
-  return {vector_flops_per_ns(device) * efficiency * fit, 2000, device.is_gpu ? 600.0 : 0.0,
-          device.is_gpu ? std::max(16 / sub_groups(config), 1) : 1};
+  return {vector_flops_per_ns(device) * efficiency * fit / spilling, 2000 * spilling,
+          device.is_gpu ? 600 * spilling : 0, device.is_gpu ? std::max(16 / sub_groups(config), 1) : 1};
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "runtime/extents.hpp"
+#include "ops/extents.hpp"
 
 #include <fmt/format.h>
 

@@ -1,5 +1,4 @@
-// One checked GRU call on its way to launches. gru_run.cpp cuts it into passes and feeds them, and a `Recurrence`
-// launches each pass by its strategy.
+// Launching one pass of a checked GRU call: what the strategies share, and a `Recurrence` for each family of them.
 #pragma once
 
 #include "ops/gru_model.hpp"
@@ -20,8 +19,6 @@ struct GruRun {
   bool buffers_aligned;
 };
 
-void enqueue_gru(const GruRun& run);
-
 /// Some steps of some layers, with their input made ready.
 struct Pass {
   GruPass arguments;
@@ -30,6 +27,8 @@ struct Pass {
   cl_mem h0;
   cl_mem h_n;
 };
+
+inline Layout layout_of(const View& view) { return {view.offset, view.strides[0], view.strides[1]}; }
 
 /// The caller's whole sequence, as the first layer sees it.
 Pass whole_pass(const GruRun& run);
@@ -43,7 +42,7 @@ Kernel& elementwise_kernel(const GruRun& run, const char* name);
 /// One work-item for each run of an element-wise kernel.
 Grid elementwise_grid(const GruRun& run, Index matrices, Index columns);
 
-/// Launches a kernel that takes GRU_PARAMETERS and then up to two more.
+/// Launches a kernel that takes GRU_PARAMETERS and then `more`.
 void launch_pass(const GruRun& run, Kernel& kernel, Grid grid, const Pass& pass, cl_mem scratch,
                  std::initializer_list<Argument> more);
 

@@ -1,11 +1,9 @@
-#include "ops/gru_run.hpp"
+#include "ops/gru_passes.hpp"
 
 #include <algorithm>
-#include <bit>
 
-#include "ops/checker.hpp"
 #include "ops/choose.hpp"
-#include "ops/gemm_launch.hpp"
+#include "ops/layouts.hpp"
 #include "ops/sum_launch.hpp"
 #include "select/small_gru.hpp"
 
@@ -16,17 +14,9 @@ namespace {
 constexpr Index input_budget = 128 * mebibyte;
 constexpr Index layers_budget = 32 * mebibyte;
 
-constexpr int elementwise_run = 8;
-
 // Rows that are aligned, and follow each other.
 View padded(cl_mem buffer, DataType type, Index start, Index times, Index batch, Index width) {
   return View(buffer, type, {times, batch, round_up(std::max<Index>(width, 1), 16)}, start).sliced(2, 0, width);
-}
-
-Layout layout_of(const View& view) { return {view.offset, view.strides[0], view.strides[1]}; }
-
-GruState state_of(const View& state, const View& rows) {
-  return {layout_of(state), static_cast<int>(state.type), rows.present() ? static_cast<int>(state.sizes[1]) : -1};
 }
 
 // Bytes for all steps, or for as many as the budget holds. It never shrinks as sizes grow, which `prepare` relies on.
@@ -40,7 +30,6 @@ struct Timeline {
   Index origin = 0;
 };
 
-// Cuts a call into passes of a bounded number of steps, and moves data between them.
 template <class Recurrence>
 class Passes {
  public:
@@ -53,7 +42,7 @@ class Passes {
         stages_x_(!is_ready(run.sequence.x)) {
     const Index rows = problem_.directions * problem_.batch;
     // A smaller call may need staging where the one that prepares for it does not.
-    const bool may_stage = stages_x_ || run.action == Action::prepare;
+    const bool may_stage = stages_x_ || run.submission.prepares();
     staged_step_bytes_ = may_stage ? round_up(rows * pitch_bytes(problem_.input), 64) : 0;
     if (may_stage) elementwise_kernel(run_, "stage_input");
     const Index input_step_bytes = staged_step_bytes_ + (projects() ? 4 * rows * run.model.packing.columns : 0);
@@ -224,84 +213,6 @@ void enqueue_gru(const GruRun& run) {
   } else {
     Passes<TiledRecurrence>(run).enqueue();
   }
-}
-
-Pass whole_pass(const GruRun& run) {
-  const GruSequence& sequence = run.sequence;
-  GruPass arguments{};
-  arguments.packing = run.model.packing;
-  arguments.attention = layout_of(sequence.attention);
-  arguments.h0 = state_of(sequence.h0, sequence.state_rows);
-  arguments.h_n = state_of(sequence.h_n, sequence.state_rows);
-  arguments.lengths_offset = sequence.lengths.offset;
-  arguments.state_rows_offset = sequence.state_rows.offset;
-  arguments.total_steps = static_cast<int>(run.problem.steps);
-  arguments.batch = static_cast<int>(run.problem.batch);
-  arguments.reverse = run.model.options.direction == Direction::reverse ? 1 : 0;
-  arguments.wait_limit = run.submission.stream().shared().wait_limit();
-  return {arguments, nullptr, nullptr, sequence.h0.buffer, sequence.h_n.buffer};
-}
-
-void define_gates(Program& program, const GruRun& run, int width) {
-  const GruOptions& options = run.model.options;
-  const auto bits = [](float value) { return std::bit_cast<std::uint32_t>(value); };
-  const auto slope = [&](GateActivation f) { return f.function == Activation::hard_sigmoid ? bits(f.slope) : 0; };
-  const bool aligned = width > 0 && run.buffers_aligned && run.problem.hidden % width == 0 &&
-                       steps_by(run.sequence.y, 2, width) && steps_by(run.sequence.h0, 2, width) &&
-                       steps_by(run.sequence.h_n, 2, width);
-  program.define({{"STRIP_INTERLEAVED", traits_of(run.problem.packed_for).strip_interleaved},
-                  {"OUTPUT_ALIGNED", aligned},
-                  {"HAS_ATTENTION", run.sequence.attention.present()},
-                  {"ATTENTION_TYPE", run.sequence.attention.type},
-                  {"LINEAR_BEFORE_RESET", options.linear_before_reset},
-                  {"GATE_ACTIVATION", options.gate_activation.function},
-                  {"GATE_SLOPE", slope(options.gate_activation)},
-                  {"ACTIVATION", options.activation.function},
-                  {"SLOPE", slope(options.activation)},
-                  {"CLIP", bits(options.clip.value_or(0))}});
-}
-
-Kernel& elementwise_kernel(const GruRun& run, const char* name) {
-  Program program{"gru/elementwise.cl"};
-  program.define({{"OPERAND_TYPE", run.problem.type}, {"STRIP", traits_of(run.problem.packed_for).strip}});
-  define_gates(program, run, elementwise_run);
-  return run.submission.stream().kernel(program, name);
-}
-
-Grid elementwise_grid(const GruRun& run, Index matrices, Index columns) {
-  return run.submission.grid_for(matrices * run.problem.batch * ceil_div(columns, elementwise_run));
-}
-
-void launch_pass(const GruRun& run, Kernel& kernel, Grid grid, const Pass& pass, cl_mem scratch,
-                 std::initializer_list<Argument> more) {
-  const GruSequence& sequence = run.sequence;
-  cl_mem weights = run.model.weights.get();
-  // The last two only hold the place of `more`.
-  std::array<Argument, 12> arguments{pass.arguments,
-                                     weights,
-                                     pass.x,
-                                     pass.y,
-                                     pass.h0,
-                                     pass.h_n,
-                                     sequence.lengths.buffer,
-                                     sequence.attention.buffer,
-                                     sequence.state_rows.buffer,
-                                     scratch,
-                                     scratch,
-                                     scratch};
-  std::copy(more.begin(), more.end(), arguments.end() - 2);
-  run.submission.launch(kernel, grid, std::span(arguments).first(arguments.size() - 2 + more.size()));
-}
-
-void multiply(const GruRun& run, const View& a, const View& b, const View& d, Index typical_rows) {
-  if (d.elements() == 0) return;
-  const RaggedGemm product{.a = a, .b = b, .d = d};
-  GemmProblem problem = problem_of(product, true);
-  problem.rows = typical_rows;
-  problem.may_split = false;
-  problem.operands.b_in_panels = traits_of(run.problem.packed_for).packs_panels;
-  const Call call{.prefer = {.backend = run.forced_backend}, .action = run.action};
-  enqueue_gemm(run.submission, product, problem.operands, choose(run.submission.stream(), call, problem), true);
 }
 
 }  // namespace gatefold::detail

@@ -1,0 +1,119 @@
+// From a tile's sums to its epilogue: adds those of K slices and of other work-groups, and loads what the epilogue
+// needs.
+//
+// Needs K_SPLIT: 1 if several work-groups share a tile's depth.
+
+// Run `member` of the part that this work-item finishes in a turn, summed over the K slices.
+INLINE Run owned_run(const Job* job, const Accumulator* sums, int turn, int member) {
+  const int part = owned_part(turn);
+  return total_of(job->partials, part / ROW_PARTS * ITEM_RUNS + member * ROW_PARTS + part % ROW_PARTS,
+                  read_run(sums, turn / ROW_PARTS, member * ROW_PARTS + turn % ROW_PARTS));
+}
+
+INLINE bool is_split(const Job* job) { return K_SPLIT && job->groups.launch.k_splits > 1; }
+
+// Where a work-group leaves that run for whichever of the tile's work-groups finishes last.
+INLINE global Run* split_run(const Job* job, int work_group, int turn, int member) {
+  const long run = ((long)work_group * OWNED_PARTS(PARTS) + turn) * PART_RUNS + member;
+  return (global Run*)job->scratch + run * COMPUTING_ITEMS + item_id();
+}
+
+// Hands in this work-group's share of the depth. True for the last to do so; nobody waits.
+INLINE bool hand_in_split(const Job* job, const Accumulator* sums, int tile_number) {
+  UNROLL_TILE
+  for (int i = 0; i < OWNED_PARTS(PARTS) * PART_RUNS; ++i) {
+    const int turn = i / PART_RUNS, member = i % PART_RUNS;
+    if (owned_part(turn) < PARTS) *split_run(job, WORK_GROUP_NUMBER, turn, member) = owned_run(job, sums, turn, member);
+  }
+  bool last = false;
+#ifdef ORDERS_WORK_GROUPS
+  barrier(CLK_GLOBAL_MEM_FENCE);  // The count below speaks for every work-item's runs.
+  last = item_id() == 0 && add_ordered(job->counters + tile_number, 1) == job->groups.launch.k_splits - 1;
+  if (last) job->counters[tile_number] = 0;
+  last = barrier_any(last);
+#endif
+  return last;
+}
+
+INLINE Run finished_run(const Job* job, const Accumulator* sums, int tile_number, int turn, int member) {
+  if (!is_split(job)) return owned_run(job, sums, turn, member);
+  Run total = 0.0f;
+  _Pragma("unroll 8") for (int split = 0; split < job->groups.launch.k_splits; ++split) {
+    total += *split_run(job, tile_number * job->groups.launch.k_splits + split, turn, member);
+  }
+  return total;
+}
+
+INLINE int column_of(Tile tile, int part) {
+  return tile.first_column + (sub_group_n() * ROW_PARTS + part % ROW_PARTS) * STRIP + item_column();
+}
+
+// Turns that follow each other in one row.
+#define ROW_TURNS (K_SLICES > 1 ? 1 : ROW_PARTS)
+
+// No load can pass a store to D, so where registers allow, those of several rows and turns come first.
+#ifdef HAS_WARPS
+#define FETCHED_ROWS SMALLER(4, OWNED_PARTS(PARTS) / ROW_TURNS)
+#define FETCHED_TURNS SMALLER((ITEM_ROWS * ITEM_RUNS > 16 ? 2 : 4) / PART_RUNS, OWNED_PARTS(PARTS))
+#else
+#define FETCHED_ROWS 1
+#define FETCHED_TURNS 1
+#endif
+
+INLINE void fetch_rows(OutputRow* rows, const Job* job, Tile tile, int first_turn) {
+  UNROLL
+  for (int i = 0; i < FETCHED_ROWS; ++i) {
+    const int part = owned_part(first_turn + i * ROW_TURNS);
+    rows[i] = find_output_row(job->groups.launch, job->outputs, tile, item_row(part / ROW_PARTS));
+  }
+}
+
+INLINE void fetch_addends(Part* addends, const Job* job, GemmGroup group, Tile tile, int first_turn) {
+  UNROLL
+  for (int i = 0; i < FETCHED_TURNS * PART_RUNS; ++i) addends[i / PART_RUNS].of[i % PART_RUNS] = 0.0f;
+  if (HAS_C && group.beta != 0) {
+    UNROLL
+    for (int i = 0; i < FETCHED_TURNS * PART_RUNS; ++i) {
+      const int part = owned_part(first_turn + i / PART_RUNS), member = i % PART_RUNS;
+      const int row = nearest_row(tile, item_row(part / ROW_PARTS));
+      addends[i / PART_RUNS].of[member] =
+          group.beta * load_addend(job->outputs.c, group.c, OUTPUT_TYPE, group, row, column_of(tile, part), member);
+    }
+  }
+  if (HAS_BIAS && !is_tail(job->groups.launch, tile)) {
+    UNROLL
+    for (int i = 0; i < FETCHED_TURNS * PART_RUNS; ++i) {
+      const int column = column_of(tile, owned_part(first_turn + i / PART_RUNS)), member = i % PART_RUNS;
+      addends[i / PART_RUNS].of[member] +=
+          load_addend(job->outputs.bias, job->groups.launch.bias, BIAS_TYPE, group, tile.group, column, member);
+    }
+  }
+}
+
+INLINE void finish_tile(const Job* job, const Accumulator* sums, GemmGroup group, Tile tile, int tile_number) {
+  if (K_SLICES > 1) {
+    UNROLL_TILE
+    for (int i = 0; i < ITEM_ROWS * ITEM_RUNS; ++i) {
+      share_partial(job->partials, i, read_run(sums, i / ITEM_RUNS, i % ITEM_RUNS));
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);  // Every slice's sums are there.
+  }
+  if (is_split(job) && !hand_in_split(job, sums, tile_number)) return;
+
+  OutputRow rows[FETCHED_ROWS];
+  Part addends[FETCHED_TURNS];
+  UNROLL_TILE
+  for (int turn = 0; turn < OWNED_PARTS(PARTS); ++turn) {
+    const int part = owned_part(turn);
+    if (PARTS % K_SLICES != 0 && part >= PARTS) continue;
+    if (turn % (FETCHED_ROWS * ROW_TURNS) == 0) fetch_rows(rows, job, tile, turn);
+    if (turn % FETCHED_TURNS == 0) fetch_addends(addends, job, group, tile, turn);
+    Part products;
+    UNROLL
+    for (int member = 0; member < PART_RUNS; ++member) {
+      products.of[member] = finished_run(job, sums, tile_number, turn, member);
+    }
+    finish_part(group, job->outputs.d, rows[turn / ROW_TURNS % FETCHED_ROWS], column_of(tile, part), products,
+                addends[turn % FETCHED_TURNS]);
+  }
+}
