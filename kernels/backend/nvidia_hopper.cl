@@ -96,10 +96,18 @@ INLINE void acquire_map(ConstBytes map) {
   PTX("fence.proxy.tensormap::generic.acquire.gpu [%0], 128;" ::"l"(map) : "memory");
 }
 
-INLINE void copy_box(local void* to, ConstBytes map, int x, int y, int z, local Barrier* arrival) {
-  PTX("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3, %4}], [%5];" ::
-          "r"(local_address(to)),
-      "l"(map), "r"(x), "r"(y), "r"(z), "r"(local_address(arrival))
+// How long the cache keeps what a copy reads: as usual, or only until it needs the room.
+INLINE ulong cache_policy(bool passing) {
+  ulong usual, brief;
+  __asm__("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(usual));
+  __asm__("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(brief));
+  return passing ? brief : usual;
+}
+
+INLINE void copy_box(local void* to, ConstBytes map, int3 corner, ulong policy, local Barrier* arrival) {
+  PTX("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
+      "[%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(local_address(to)),
+      "l"(map), "r"(corner.x), "r"(corner.y), "r"(corner.z), "r"(local_address(arrival)), "l"(policy)
       : "memory");
 }
 

@@ -197,8 +197,8 @@ INLINE void copy_boxes(local uchar* block, Operand operand, Side side, int lines
   for (int line = 0; line < side.lines; line += box_lines(side)) {
     if (line > 0 && line >= lines) break;
     const int index = find_line(operand, side, line).index, depth = operand.first_k + k;
-    copy_box(block + line * LINE_BYTES, operand.tensor.map, side.k_major ? depth : index, side.k_major ? index : depth,
-             operand.matrix, full);
+    const int3 corner = side.k_major ? (int3)(depth, index, operand.matrix) : (int3)(index, depth, operand.matrix);
+    copy_box(block + line * LINE_BYTES, operand.tensor.map, corner, cache_policy(operand.passing), full);
   }
 }
 

@@ -34,6 +34,7 @@ typedef struct {
   int matrix;
   int first, end;  // Lines. Those from `end` on may be read if they lie in the tensor, but no result may use them.
   int first_k;
+  bool passing;  // Nothing reads it again soon, so it need not stay in the cache.
 } Operand;
 
 // Where a tile's line lies in the tensor, and how many lines from there on belong to the operand.

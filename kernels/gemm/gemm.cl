@@ -53,7 +53,9 @@ INLINE void compute_tile(Multiplier* multiplier, const Job* job, Tile tile, int 
   const int first_k = split * split_depth;
   const int depth = clamp(group.k - first_k, 0, split_depth);
   const Operand a = {tensor_a(job, group, generation), 0, tile.first_row, tile.end_row, first_k};
-  const Operand b = {tensor_b(job, group, generation), LISTED ? 0 : tile.group, tile.first_column, group.n, first_k};
+  const bool passing = tile.has_all_rows && job->groups.launch.b_exceeds_cache;
+  const Operand b = {
+      tensor_b(job, group, generation), LISTED ? 0 : tile.group, tile.first_column, group.n, first_k, passing};
 
   if (multiplier->computes) ask_for_c(group, job->outputs, tile);
   Accumulator sums;
@@ -74,8 +76,9 @@ INLINE void describe_group(Multiplier* multiplier, const Job* job, int group, in
 
 INLINE Tile broadcast_tile(Multiplier* multiplier, Tile tile, bool sends) {
   const int8 message =
-      broadcast(multiplier, (int8)(tile.group, tile.first_row, tile.end_row, tile.first_column, (int4)0), sends);
-  return (Tile){message.s0, message.s1, message.s2, message.s3};
+      broadcast(multiplier,
+                (int8)(tile.group, tile.first_row, tile.end_row, tile.first_column, tile.has_all_rows, (int3)0), sends);
+  return (Tile){message.s0, message.s1, message.s2, message.s3, message.s4};
 }
 
 // Finding a tile takes microseconds, so one warp does nothing else.

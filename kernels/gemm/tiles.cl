@@ -25,6 +25,7 @@ typedef struct {
   int group;
   int first_row, end_row;
   int first_column;
+  int has_all_rows;  // Of its group, so that no other tile reads its part of B.
 } Tile;
 
 INLINE bool is_tail(GemmLaunch launch, Tile tile) { return HAS_OFFSETS && tile.group == launch.groups; }
@@ -66,7 +67,7 @@ INLINE int pass_lanes(uint end, uint number, uint* before) {
 // The region's rows are shared evenly, in whole `grain`s, among tiles at most `height` high. Empty past the last tile.
 INLINE Tile tile_in(Region region, uint number, uint height, uint grain) {
   const uint row_tiles = CEIL_DIV(rows_of(region), height), column_tiles = region.column_tiles;
-  Tile tile = {region.group, 0, 0, 0};
+  Tile tile = {region.group, 0, 0, 0, row_tiles == 1};
   if (number >= row_tiles * column_tiles) return tile;
   uint band_start = 0, band_tiles = row_tiles;
   if (rows_of(region) > LARGER(BAND_ROWS, height)) {

@@ -10,7 +10,6 @@
 // Needs STAGES: the frames in the ring; INPUT_IN_PIECES: 1 if a row of x is whole pieces of 16 bytes; and POLL_TURNS:
 // how many turns' blocks a warp polls for at once.
 
-#define LAYER_MEMBERS CEIL_DIV(HIDDEN, TILE_UNITS)
 #define BLOCK_BYTES 512
 #define FRAME_BYTES(depth) (ROW_TILES * BLOCKS(depth) * BLOCK_BYTES)
 #define FRAME_PIECES(depth) (FRAME_BYTES(depth) / 16)
@@ -91,23 +90,6 @@ INLINE void feed_step(InputFeed* feed, local uint4* frame) {
   }
   --feed->steps_left;
   close_copy_group();
-}
-
-// Loads return in order, so a poll behind a load of x from memory waits for that too. Once in this many steps, the
-// members of a team therefore bring as many steps of x to the cache.
-#define ASKED_STEPS 16
-
-INLINE void ask_for_steps(const Gru* gru, int direction, int first_row, int member, int first_step) {
-  const uint value_bytes = INPUT == 0 ? 4 : OPERAND_SIZE, rows = min(gru->pass.batch - first_row, TILE_M);
-  const uint row_lines = CEIL_DIV((INPUT == 0 ? GATES * ROUND_UP(HIDDEN, STRIP) : INPUT) * value_bytes, CACHE_LINE);
-  const uint lines = clamp(gru->pass.steps - first_step, 0, ASKED_STEPS) * TILE_M * row_lines;
-  NO_UNROLL
-  for (uint line = member * COMPUTING_ITEMS + item_id(); line < lines; line += LAYER_MEMBERS * COMPUTING_ITEMS) {
-    const int time = time_of(gru, direction, gru->pass.first_step + first_step + line / row_lines / TILE_M);
-    const uint row = line / row_lines % TILE_M, byte = line % row_lines * CACHE_LINE;
-    if (row >= rows || (INPUT > 0 && byte >= gru->pass.input * value_bytes)) continue;
-    ask_for(gru->x + index_in(gru->pass.x, x_matrix(gru, direction, time), first_row + row) * value_bytes + byte);
-  }
 }
 
 // ---- The history

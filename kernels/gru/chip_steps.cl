@@ -212,7 +212,7 @@ INLINE bool run_shift(local ChipMemory* memory, const Gru* gru, Shift shift) {
     int patience = gru->pass.wait_limit;
     if (reads_x) {
       multiply_local_frame(&sums, &weights, INPUT_SOURCE, memory->input[(uint)step % STAGES]);
-      feed_step(&feed, memory->input[(uint)(step + STAGES - 1) % STAGES]);
+      if (!TEAM) feed_step(&feed, memory->input[(uint)(step + STAGES - 1) % STAGES]);
     } else if (STACKED) {
       multiply_posted_frame(&sums, &weights, INPUT_SOURCE, frame_below(shift, step), below, rows, &patience);
       // The layer below is usually ahead, so its next frame can come with this layer's own.
@@ -229,6 +229,8 @@ INLINE bool run_shift(local ChipMemory* memory, const Gru* gru, Shift shift) {
         start_poll(&state, STATE_SOURCE(phase, step), frame_of(shift, tick), 0, rows);
         multiply_posted_frame(&sums, &weights, STATE_SOURCE(phase, step), frame_of(shift, tick), state, rows,
                               &patience);
+        // Loads return in order, so x is asked for only once no poll has to wait behind it.
+        if (reads_x && phase == PHASES - 1) feed_step(&feed, memory->input[(uint)(step + STAGES - 1) % STAGES]);
       } else {
         multiply_local_frame(&sums, &weights, STATE_SOURCE(phase, step), memory->state[tick % 2]);
       }
@@ -244,8 +246,11 @@ INLINE bool run_shift(local ChipMemory* memory, const Gru* gru, Shift shift) {
         finish_pair(&pairs[turn], memory, gru, shift, totals[turn], tick, phase, time);
       }
     }
-    if (TEAM && step % ASKED_STEPS == 0 && (!STACKED || shift.layer == 0)) {
-      ask_for_steps(gru, shift.direction, shift.first_row, shift.first_unit / TILE_UNITS, step + ASKED_STEPS / 2);
+    if (TEAM && reads_x && step % ASKED_STEPS == 0 && is_long(gru)) {
+      const int member = shift.first_unit / TILE_UNITS, first = step + STAGES;
+      const int steps = clamp(gru->pass.steps - first, 0, ASKED_STEPS);
+      ask_for_input(gru, shift.direction, shift.first_row, member, first, steps);
+      ask_for_frames(frame_of(shift, first * PHASES), member, steps * PHASES);
     }
   }
 

@@ -21,6 +21,7 @@
 
 #include "gru/chip_rows.cl"
 
+#include "gru/chip_prefetch.cl"
 #include "gru/chip_steps.cl"
 
 // Launches take turns with the two halves of the scratch memory. Each finds its own half all ones, and wipes what the

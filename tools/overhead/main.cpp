@@ -1,7 +1,8 @@
 // Prints what a small call costs the host, through C++ and through C, beside bare launches with the same arguments.
 //
 // Only enqueueing is timed, in bursts short enough that the queue never fills. The `own` columns repeat the calls with
-// their launches dropped, which leaves the library's part without the driver's noise.
+// their launches dropped, which leaves the library's part without the driver's noise. The `waited` columns include
+// the wait for the device, as `gatefold bench` does.
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
@@ -14,7 +15,7 @@ namespace gatefold::overhead {
 namespace {
 
 constexpr int rounds = 501;
-constexpr int calls_per_burst = 16;
+constexpr int calls_per_burst = 10;
 constexpr std::int64_t rows = 8;
 constexpr std::int64_t width = 64;
 
@@ -25,14 +26,14 @@ void check(gatefold_status status) {
 }
 
 /// The median microseconds a call of each work. They take turns, so that drift touches all alike.
-std::vector<double> time_in_turns(Stream& stream, const std::vector<Work>& works) {
+std::vector<double> time_in_turns(Stream& stream, const std::vector<Work>& works, bool waits = false) {
   std::vector<std::vector<double>> samples(works.size());
   for (int round = 0; round < rounds; ++round) {
     for (std::size_t i = 0; i < works.size(); ++i) {
-      // The first call after a finish wakes the driver.
-      works[i]();
+      if (!waits) works[i]();  // The first call after a finish wakes the driver.
       const auto start = std::chrono::steady_clock::now();
       for (int call = 0; call < calls_per_burst; ++call) works[i]();
+      if (waits) stream.finish();
       const std::chrono::duration<double, std::micro> time = std::chrono::steady_clock::now() - start;
       samples[i].push_back(time.count() / calls_per_burst);
       stream.finish();
@@ -84,11 +85,12 @@ class Bench {
 
     const std::int64_t allocated = allocations();
     const std::vector<double> full = time_in_turns(stream_, {bare, in_cpp, in_c});
+    const std::vector<double> waited = time_in_turns(stream_, {bare, in_cpp}, true);
     std::vector<double> own;
     drop_launches([&] { own = time_in_turns(stream_, {in_cpp, in_c}); });
-    std::printf("%-8s %8zu %9zu %7.2f %7.2f %7.2f %+9.2f %+9.2f %8.2f %6.2f %11d\n", name, launches.size(), arguments,
-                full[0], full[1], full[2], full[1] - full[0], full[2] - full[0], own[0], own[1],
-                static_cast<int>(allocations() - allocated));
+    std::printf("%-8s %8zu %9zu %7.2f %7.2f %7.2f %+9.2f %+9.2f %8.2f %6.2f %12.2f %11.2f %11d\n", name,
+                launches.size(), arguments, full[0], full[1], full[2], full[1] - full[0], full[2] - full[0], own[0],
+                own[1], waited[0], waited[1], static_cast<int>(allocations() - allocated));
   }
 
  private:
@@ -154,7 +156,9 @@ int main() {
     const gatefold::Context context;
     std::printf("device: %s, driver %s\nmicroseconds a call, in f32\n", context.device().name.c_str(),
                 context.device().driver.c_str());
-    std::puts("call     launches arguments    bare     C++       C  C++ over    C over  C++ own  C own allocations");
+    std::puts(
+        "call     launches arguments    bare     C++       C  C++ over    C over  C++ own  C own  bare waited  C++ "
+        "waited allocations");
     gatefold::overhead::report_sum(context);
     gatefold::overhead::report_gemm(context);
     gatefold::overhead::report_gru_step(context);

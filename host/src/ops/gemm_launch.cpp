@@ -206,6 +206,8 @@ void enqueue_gemm(Submission& submission, const RaggedGemm& product, const Opera
                              .gather_offset = product.gather.offset,
                              .scatter_offset = product.scatter.offset,
                              .row_scale_offset = product.row_scale.offset,
+                             .b_exceeds_cache = static_cast<double>(product.b.elements()) * size_of(operands.type) >
+                                                2 * cache_bytes(submission.device()),
                              .groups = static_cast<int>(groups),
                              .tiles = 0,
                              .a_rows = static_cast<int>(product.a.sizes[0]),

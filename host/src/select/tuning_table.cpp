@@ -12,9 +12,7 @@ struct ShippedEntry {
 };
 
 // What `gatefold tune` found on an H100, where that beats the heuristic.
-constexpr std::array<ShippedEntry, 2> hopper_tuning{{
-    {"gemm bf16 groups=1 rows=1024 n=1024 k=1024 a=mk b=nk",
-     "backend=nvidia-wgmma,sub_group_size=128,tile_m=64,tile_n=128,tile_k=64,stages=4"},
+constexpr std::array<ShippedEntry, 1> hopper_tuning{{
     {"gru bf16 steps=32 batch=64 input=256 hidden=256 layers=1 directions=2",
      "backend=nvidia-mma,strategy=resident,sub_group_size=32,tile_m=8,tile_n=96,tile_k=2,sub_groups_n=2,k_slices=4,"
      "stages=4,on_chip=1"},

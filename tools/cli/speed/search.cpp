@@ -12,6 +12,8 @@ namespace {
 /// A challenger must take at most this share of the best time. Smaller gains are mostly noise.
 constexpr double winning_share = 0.97;
 constexpr int rematch_rounds = 5;
+/// Some drivers compile one program at a time, so batches grow only while they are this quick.
+constexpr std::chrono::milliseconds quick_batch{1500};
 
 std::pair<Backend, Strategy> family(const Config& config) { return {config.backend, config.strategy}; }
 
@@ -39,11 +41,14 @@ class Search {
     const std::optional<double> start_time = time_or_skip(start_);
     start_failed_ = !start_time;
     state_.microseconds_before = state_.microseconds_after = start_failed_ ? time_holder(start_) : *start_time;
+    std::size_t batch_size = 2;
     while (queue.size() > 0 && !hooks_.should_stop()) {
-      std::vector<Config> batch(std::min(host_threads(), queue.size()));
+      std::vector<Config> batch(std::min({batch_size, host_threads(), queue.size()}));
       for (Config& config : batch) config = queue.take(state_.best);
       hooks_.on_progress(state_);
+      const auto begun = Clock::now();
       compile_in_parallel(stream_.context(), workload_, part_, batch);
+      if (Clock::now() - begun < quick_batch) batch_size = 2 * batch.size();
       try_batch(batch);
     }
     if (start_failed_ && state_.best == start_) throw Error("no configuration that was tried gave the right result");

@@ -9,7 +9,7 @@ namespace {
 
 std::string_view lacks(const DeviceInfo& /*device*/) { return {}; }
 
-std::vector<Config> tiles(const Operands& operands, const DeviceInfo& /*device*/) {
+std::vector<Config> tiles(const Operands& operands, const DeviceInfo& device) {
   constexpr int sub_group_size = 32;
   if (operands.gated) {
     return to_configs(Backend::portable, sub_group_size,
@@ -20,14 +20,19 @@ std::vector<Config> tiles(const Operands& operands, const DeviceInfo& /*device*/
                        {4, 96, 32, 1, 1, 4, 1},
                        {8, 96, 16, 1, 1, 1, 1}});
   }
-  return to_configs(Backend::portable, sub_group_size,
-                    {{128, 128, 8, 4, 2, 1, 2},
-                     {64, 128, 16, 2, 2, 1, 2},
-                     {64, 64, 16, 4, 1, 1, 1},
-                     {32, 64, 32, 2, 1, 2, 1},
-                     {16, 64, 32, 1, 1, 4, 1},
-                     {16, 32, 64, 1, 1, 8, 1},
-                     {16, 64, 16, 1, 1, 1, 1}});
+  std::vector<Config> configs = to_configs(Backend::portable, sub_group_size,
+                                           {{128, 256, 8, 4, 2, 1, 2},
+                                            {128, 128, 8, 4, 2, 1, 2},
+                                            {64, 128, 16, 2, 2, 1, 2},
+                                            {64, 64, 16, 4, 1, 1, 1},
+                                            {32, 64, 32, 2, 1, 2, 1},
+                                            {16, 64, 32, 1, 1, 4, 1},
+                                            {16, 32, 64, 1, 1, 8, 1},
+                                            {16, 64, 16, 1, 1, 1, 1}});
+  // The first holds 128 sums in each work-item, which takes the 256 registers of these vendors' GPUs.
+  if (!device.is_gpu || (device.vendor != Vendor::nvidia && device.vendor != Vendor::amd))
+    configs.erase(configs.begin());
+  return configs;
 }
 
 Index block_bytes(const Config& config, const Operands& /*operands*/) {
@@ -45,7 +50,8 @@ Speed speed(const Config& config, const Operands& /*operands*/, const DeviceInfo
   const double spilling = device.intel_sub_groups ? 10 : 1;
   const double fit = device.is_gpu ? 1 : 0.1;
   return {vector_flops_per_ns(device) * efficiency * fit / spilling, 2000 * spilling,
-          device.is_gpu ? 600 * spilling : 0, device.is_gpu ? std::max(16 / sub_groups(config), 1) : 1};
+          device.is_gpu ? 600 * spilling : 0,
+          device.is_gpu ? std::max((rows * columns > 96 ? 8 : 16) / sub_groups(config), 1) : 1};
 }
 
 }  // namespace
