@@ -51,11 +51,14 @@ INLINE int column_of(Tile tile, int part) {
 // Turns that follow each other in one row.
 #define ROW_TURNS (K_SLICES > 1 ? 1 : ROW_PARTS)
 
-// No load can pass a store to D, so where registers allow, those of several rows and turns come first.
+// A warp's lanes all take every turn, since they exchange columns. No load can pass a store to D, so those of several
+// rows and turns come first.
 #ifdef HAS_WARPS
+#define IN_LOCK_STEP 1
 #define FETCHED_ROWS SMALLER(4, OWNED_PARTS(PARTS) / ROW_TURNS)
 #define FETCHED_TURNS SMALLER((ITEM_ROWS * ITEM_RUNS > 16 ? 2 : 4) / PART_RUNS, OWNED_PARTS(PARTS))
 #else
+#define IN_LOCK_STEP 0
 #define FETCHED_ROWS 1
 #define FETCHED_TURNS 1
 #endif
@@ -107,13 +110,14 @@ INLINE void finish_tile(const Job* job, const Accumulator* sums, GemmGroup group
     const int part = owned_part(turn);
     if (PARTS % K_SLICES != 0 && part >= PARTS) continue;
     if (turn % (FETCHED_ROWS * ROW_TURNS) == 0) fetch_rows(rows, job, tile, turn);
+    const OutputRow row = rows[turn / ROW_TURNS % FETCHED_ROWS];
+    if (!IN_LOCK_STEP && (row.destination < 0 || column_of(tile, part) >= group.n)) continue;
     if (turn % FETCHED_TURNS == 0) fetch_addends(addends, job, group, tile, turn);
     Part products;
     UNROLL
     for (int member = 0; member < PART_RUNS; ++member) {
       products.of[member] = finished_run(job, sums, tile_number, turn, member);
     }
-    finish_part(group, job->outputs.d, rows[turn / ROW_TURNS % FETCHED_ROWS], column_of(tile, part), products,
-                addends[turn % FETCHED_TURNS]);
+    finish_part(group, job->outputs.d, row, column_of(tile, part), products, addends[turn % FETCHED_TURNS]);
   }
 }
