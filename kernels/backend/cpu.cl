@@ -156,7 +156,8 @@ INLINE void sweep(Accumulator* sums, local const TileMemory* memory, const Block
     const Line line = {min(a.first + first_row + row, a.end - 1), 1};
     a_rows[row] = (global const float*)a.tensor.data + element_index(a, SIDE_A, line, block->first_k);
     UNROLL
-    for (int run = 0; run < REGISTER_RUNS; ++run) registers[row][run] = sums->runs[first_row + row][first_run + run];
+    for (int run = 0; run < REGISTER_RUNS; ++run)
+      registers[row][run] = sums->runs[run_index(first_row + row, first_run + run)];
   }
   for (long k = 0; k < block->depth; ++k) {
     Run columns[REGISTER_RUNS];
@@ -176,7 +177,7 @@ INLINE void sweep(Accumulator* sums, local const TileMemory* memory, const Block
   UNROLL
   for (int i = 0; i < REGISTER_ROWS * REGISTER_RUNS; ++i) {
     const int row = i / REGISTER_RUNS, run = i % REGISTER_RUNS;
-    if (row < rows && run < runs) sums->runs[first_row + row][first_run + run] = registers[row][run];
+    if (row < rows && run < runs) sums->runs[run_index(first_row + row, first_run + run)] = registers[row][run];
   }
 }
 

@@ -28,7 +28,7 @@ INLINE void multiply_piece(Accumulator* sums, local const uint4* step, const Run
     for (int i = 0; i < PIECE * ITEM_RUNS; ++i) {
       const int k = i / ITEM_RUNS, run = i % ITEM_RUNS;
       const Run shared = intel_sub_group_shuffle(own[run], first_k + k);
-      sums->runs[row][run] = fma((Run)factors.at[k], shared, sums->runs[row][run]);
+      sums->runs[run_index(row, run)] = fma((Run)factors.at[k], shared, sums->runs[run_index(row, run)]);
     }
   }
 }

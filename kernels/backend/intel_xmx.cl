@@ -30,8 +30,8 @@ INLINE void multiply_step(Accumulator* sums, local const uint4* step, const Colu
     const int8 factors = as_int8((uint8)(staged_piece(step, row, k), staged_piece(step, row, k + PIECE)));
     UNROLL
     for (int run = 0; run < ITEM_RUNS; ++run) {
-      sums->runs[row][run] =
-          multiply_fragment(fragment == 0 ? columns[run].first : columns[run].deeper, factors, sums->runs[row][run]);
+      sums->runs[run_index(row, run)] = multiply_fragment(fragment == 0 ? columns[run].first : columns[run].deeper,
+                                                          factors, sums->runs[run_index(row, run)]);
     }
   }
 }

@@ -103,7 +103,8 @@ INLINE void multiply_block(Accumulator* sums, local const Run* a_block, local co
       const Run columns = b[k * PITCH(TILE_N) / RUN + run * LANES_N];
       UNROLL
       for (int row = 0; row < ITEM_ROWS; ++row) {
-        sums->runs[row][run] = fma((Run)rows[row / RUN].at[row % RUN], columns, sums->runs[row][run]);
+        sums->runs[run_index(row, run)] =
+            fma((Run)rows[row / RUN].at[row % RUN], columns, sums->runs[run_index(row, run)]);
       }
     }
   }

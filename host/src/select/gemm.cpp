@@ -25,27 +25,30 @@ double shortfall_in_flight(const Config& config, const GemmProblem& problem, con
   return std::max(1 - together * (config.stages - 1) * block_bytes / enough_bytes, 0.0);
 }
 
-// Work-groups that take tile after tile multiply only the bands of rows that exist, and even out the last wave.
+// Work-groups that take tile after tile multiply only the bands of rows that exist: kernels/gemm/queue.cl.
 double queued_ns(const Config& config, const GemmProblem& problem, const DeviceInfo& device, TileWork work) {
   constexpr int band = 64;
-  const double row_tiles = pieces(problem.rows, problem.groups, config.tile_m);
-  const double rows = std::clamp<double>(pieces(problem.rows, problem.groups, band) * band / std::max(row_tiles, 1.0),
-                                         band, config.tile_m);
+  const double row_tiles = std::max(pieces(problem.rows, problem.groups, config.tile_m), 1.0);
+  const double bands = std::max(pieces(problem.rows, problem.groups, band) / row_tiles, 1.0);
+  const double rows = std::min<double>(bands * band, config.tile_m);
   const double multiplying = 2 * rows * config.tile_n * config.tile_k / (13 * vector_flops_per_ns(device));
-  const double loading = (rows + config.tile_n) * config.tile_k * 2 / (0.147 * vector_flops_per_ns(device));
+  const double loading = 2 * (rows + config.tile_n) * config.tile_k / (0.147 * vector_flops_per_ns(device));
   const double block = std::max(multiplying, loading) + 0.03 * std::min(multiplying, loading);
-  const int together = occupancy(config, problem.operands, device);
-  const double tile =
-      std::max(std::ceil(work.depth / config.tile_k) * block + (300 + 0.04 * rows * config.tile_n) / together,
-               1800.0 / together);
 
+  // Work-groups that share a unit hide each other's epilogues, and their searches, which grow past 1024 groups.
+  const int together = occupancy(config, problem.operands, device);
+  const double many_groups = std::max(static_cast<double>(problem.groups) - 1024, 0.0);
+  const double finishing = (300 + 0.04 * rows * config.tile_n) / together;
+  const double finding = (1800 + 0.15 * many_groups) / together;
+  const double tile = std::max(std::ceil(work.depth / config.tile_k) * block + finishing, finding);
+
+  // Uneven groups leave half a wave idle. A single one ends in whole waves, the last of lower tiles if those are
+  // enough.
   const double waves = work.tiles / device.compute_units;
-  const double lower = std::max(1 - 1.0 * band / config.tile_m, 0.7);
-  const double left = waves - std::floor(waves);
-  const double even_waves = std::floor(waves) + (left == 0                                           ? 0
-                                                 : left < lower && waves > 1 && config.tile_m > band ? lower
-                                                                                                     : 1);
-  return 2000 + tile * (problem.groups == 1 ? even_waves : std::max(waves + 0.5, 1.0));
+  const double lower = config.tile_m > band && waves > 1 ? std::max(1 - 1.0 * band / config.tile_m, 0.7) : 1;
+  const double last_wave = waves - (std::ceil(waves) - 1) < lower ? lower : 1;
+  const double tiles = problem.groups == 1 ? std::ceil(waves) - 1 + last_wave : std::max(waves + 0.5, 1.0);
+  return 2000 + 2.5 * many_groups + tiles * tile;
 }
 
 double estimate_ns(const Config& config, const GemmProblem& problem, const DeviceInfo& device) {
