@@ -59,6 +59,12 @@ INLINE RunWords narrow(Run run, int type) {
   return pairs.words;
 }
 
+// The low word of two, shifted right by up to 32 bits.
+INLINE uint funnel_right(uint low, uint high, uint bits) {
+  __asm__("shf.r.clamp.b32 %0, %0, %1, %2;" : "+r"(low) : "r"(high), "r"(bits));
+  return low;
+}
+
 INLINE float rough_tanh(float x) {
   __asm__("tanh.approx.f32 %0, %0;" : "+f"(x));
   return x;
@@ -154,6 +160,15 @@ INLINE uint4 load_local(local const uint4* from) {
 INLINE uint4 load_read_only(global const void* from) {
   uint x, y, z, w;
   PTX("ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(x), "=r"(y), "=r"(z), "=r"(w) : "l"(from));
+  return (uint4)(x, y, z, w);
+}
+
+// Zeros unless `wanted`. The compiler may move it, so that many are in flight together.
+INLINE uint4 load_read_only_if(global const void* from, bool wanted) {
+  uint x = 0, y = 0, z = 0, w = 0;
+  __asm__("{.reg .pred p; setp.ne.u32 p, %5, 0; @p ld.global.v4.u32 {%0, %1, %2, %3}, [%4];}"
+          : "+r"(x), "+r"(y), "+r"(z), "+r"(w)
+          : "l"(from), "r"((uint)wanted));
   return (uint4)(x, y, z, w);
 }
 

@@ -96,19 +96,21 @@ INLINE void acquire_map(ConstBytes map) {
   PTX("fence.proxy.tensormap::generic.acquire.gpu [%0], 128;" ::"l"(map) : "memory");
 }
 
-// How long the cache keeps what a copy reads: as usual, or only until it needs the room.
-INLINE ulong cache_policy(bool passing) {
-  ulong usual, brief;
-  __asm__("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(usual));
-  __asm__("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(brief));
-  return passing ? brief : usual;
-}
+#define COPY_BOX "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
 
-INLINE void copy_box(local void* to, ConstBytes map, int3 corner, ulong policy, local Barrier* arrival) {
-  PTX("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
-      "[%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(local_address(to)),
-      "l"(map), "r"(corner.x), "r"(corner.y), "r"(corner.z), "r"(local_address(arrival)), "l"(policy)
-      : "memory");
+// A `passing` box is the first to leave the cache. Others get no policy: even evict_normal slows boxes that several
+// units read by a third.
+INLINE void copy_box(local void* to, ConstBytes map, int3 corner, bool passing, local Barrier* arrival) {
+  if (passing) {
+    PTX("{.reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy;" COPY_BOX
+        ".L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], policy;}" ::"r"(local_address(to)),
+        "l"(map), "r"(corner.x), "r"(corner.y), "r"(corner.z), "r"(local_address(arrival))
+        : "memory");
+  } else {
+    PTX(COPY_BOX " [%0], [%1, {%2, %3, %4}], [%5];" ::"r"(local_address(to)), "l"(map), "r"(corner.x), "r"(corner.y),
+        "r"(corner.z), "r"(local_address(arrival))
+        : "memory");
+  }
 }
 
 // ---- The product of four warps: 64 rows by WGMMA_N columns, 16 deep, from blocks laid out as boxes are.

@@ -71,6 +71,26 @@ INLINE void start_cursors(Cursor* cursors, Operand operand, Side side) {
   }
 }
 
+// A piece of 16-bit neighbours at any address, cut out of the one or two aligned pieces that hold it. That takes a
+// quarter of the loads. What else they hold lies on the same page, and is masked off.
+INLINE uint4 load_straddling(Piece piece) {
+  const uint skipped = (size_t)piece.data % 16;
+  ConstBytes first = piece.data - skipped;
+  const uint4 low = load_read_only_if(first, piece.count > 0);
+  const uint4 high = load_read_only_if(first + 16, piece.count > 0 && skipped + 2 * piece.count > 16);
+  uint words[8] = {low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w};
+  UNROLL
+  for (int i = 0; i < 6; ++i) words[i] = skipped & 8 ? words[i + 2] : words[i];
+  UNROLL
+  for (int i = 0; i < 5; ++i) words[i] = skipped & 4 ? words[i + 1] : words[i];
+  UNROLL
+  for (int i = 0; i < 4; ++i) {
+    const uint mask = funnel_right(~0u, 0, 16 * clamp(2 * i + 2 - piece.count, 0, 2));
+    words[i] = funnel_right(words[i], words[i + 1], skipped % 4 * 8) & mask;
+  }
+  return (uint4)(words[0], words[1], words[2], words[3]);
+}
+
 INLINE void copy_pieces(local uchar* block, const Cursor* cursors, Operand operand, Side side, int k, int depth,
                         bool whole) {
   UNROLL
@@ -87,7 +107,7 @@ INLINE void copy_pieces(local uchar* block, const Cursor* cursors, Operand opera
       UNROLL
       for (int i = 0; i < PIECE; ++i) copy_word_async(to + 4 * i, piece.data + 4 * i * piece.step, i < piece.count);
     } else {
-      *(local uint4*)to = load_piece(piece, false);
+      *(local uint4*)to = side.spread ? load_piece(piece, false) : load_straddling(piece);
     }
   }
 }

@@ -198,7 +198,7 @@ INLINE void copy_boxes(local uchar* block, Operand operand, Side side, int lines
     if (line > 0 && line >= lines) break;
     const int index = find_line(operand, side, line).index, depth = operand.first_k + k;
     const int3 corner = side.k_major ? (int3)(depth, index, operand.matrix) : (int3)(index, depth, operand.matrix);
-    copy_box(block + line * LINE_BYTES, operand.tensor.map, corner, cache_policy(operand.passing), full);
+    copy_box(block + line * LINE_BYTES, operand.tensor.map, corner, operand.passing, full);
   }
 }
 

@@ -15,7 +15,6 @@ namespace gatefold::overhead {
 namespace {
 
 constexpr int rounds = 501;
-constexpr int calls_per_burst = 10;
 constexpr std::int64_t rows = 8;
 constexpr std::int64_t width = 64;
 
@@ -27,6 +26,7 @@ void check(gatefold_status status) {
 
 /// The median microseconds a call of each work. They take turns, so that drift touches all alike.
 std::vector<double> time_in_turns(Stream& stream, const std::vector<Work>& works, bool waits = false) {
+  const int calls_per_burst = waits ? 10 : 16;
   std::vector<std::vector<double>> samples(works.size());
   for (int round = 0; round < rounds; ++round) {
     for (std::size_t i = 0; i < works.size(); ++i) {
