@@ -161,8 +161,12 @@ DEVICE_TEST_CASE("gemm on work-groups that queue for tiles writes each tile, lau
   RaggedTester uneven(stream, mixed, format);
   RaggedTester deep(stream, {{2400}, 2704, 392}, format);
   RaggedTester shallow(stream, {{2400}, 2704, 64}, format);
+  RaggedTester routed_rows(stream, {{300, 7, 0, 190}, 2 * 328, 200}, format,
+                           {.activation = Activation::swiglu, .gather = true});
+  RaggedTester across(stream, {{300, 70}, 424, 200},
+                      {.type = f16, .placement = Placement::dense, .c = Addend::separate}, {.bias = f32});
   ListedTester many(stream, listed, format);
-  for (Tester* tester : std::initializer_list<Tester*>{&uneven, &deep, &shallow, &many}) {
+  for (Tester* tester : std::initializer_list<Tester*>{&uneven, &deep, &shallow, &routed_rows, &across, &many}) {
     const Preference queued{.backend = Backend::nvidia_wgmma};
     check(*tester, queued);
     // Every tile adds the same products in the same order.

@@ -121,6 +121,13 @@ INLINE int from_lane(int value, int lane) {
   return value;
 }
 
+// The same among this lane's eight neighbours.
+INLINE uint from_lane_of_eight(uint value, int lane) {
+  uint found;
+  PTX("shfl.sync.idx.b32 %0, %1, %2, 0x181f, 0xffffffff;" : "=r"(found) : "r"(value), "r"(lane));
+  return found;
+}
+
 // The sum over this lane and those before it.
 INLINE uint running_sum(uint value) {
   UNROLL

@@ -10,7 +10,6 @@
 #include "common/operand.cl"
 
 #define ITEM_ROWS (SG_TILE_M / 8)
-#define COPYING_ITEMS COMPUTING_ITEMS
 #include "backend/nvidia_tile.cl"
 
 #define MMA_K (2 * PIECE)
@@ -32,6 +31,8 @@ INLINE int piece_place(Side side, int line, int k) {
   const int pitch = PITCH(side.lines, side.k_major);
   return side.k_major ? line * pitch + k * OPERAND_SIZE : k * pitch + line * OPERAND_SIZE;
 }
+
+#include "backend/nvidia_copies.cl"
 
 // Four matrices of 8 x 8 16-bit values. Lane l points at row l % 8 of matrix l / 8, and gets word l % 4 of row l / 4 of
 // each.

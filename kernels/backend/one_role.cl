@@ -1,5 +1,5 @@
 // The roles of a back end in which every work-item both loads and multiplies, and a work-group takes one tile.
-// The alternative is in nvidia_wgmma.cl.
+// The alternative is in two_roles.cl.
 //
 // Needs the type TileMemory.
 

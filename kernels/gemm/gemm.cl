@@ -81,11 +81,13 @@ INLINE Tile broadcast_tile(Multiplier* multiplier, Tile tile, bool sends) {
   return (Tile){message.s0, message.s1, message.s2, message.s3, message.s4};
 }
 
+// A shallow tile is over before a ticket could be drawn, so those are dealt out in turn.
+INLINE bool is_dealt(const Job* job) { return !LISTED && job->groups.launch.ragged.k <= LAST_BLOCKS * TILE_K; }
+
 // Finding a tile takes microseconds, so one warp does nothing else.
 INLINE void announce_tiles(Multiplier* multiplier, const Job* job) {
   const Queue queue = count_tiles(&job->groups);
-  // A shallow tile is over before a ticket could be drawn, so those are dealt out in turn.
-  const bool dealt = !LISTED && job->groups.launch.ragged.k <= LAST_BLOCKS * TILE_K;
+  const bool dealt = is_dealt(job);
   int announced = 0;
   for (uint ticket = get_group_id(0); ticket < tickets_of(queue);
        ticket = dealt ? ticket + get_num_groups(0) : draw_ticket(queue, job->counters)) {
@@ -102,6 +104,7 @@ INLINE void compute_tiles(Multiplier* multiplier, const Job* job) {
     announce_tiles(multiplier, job);
     return;
   }
+  multiplier->is_followed = !is_dealt(job);
   if (!LISTED) describe_group(multiplier, job, 0, 0);
   for (int generation = 0;; generation = LISTED ? (generation + 1) % (GEMM_MAPS / 2) : 0) {
     const Tile tile = broadcast_tile(multiplier, (Tile){0, 0, 0, 0}, false);

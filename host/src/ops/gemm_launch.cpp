@@ -182,6 +182,11 @@ Operands operands_of(const RaggedGemm& product, bool buffers_aligned) {
   operands.paired = product.activation == Activation::swiglu;
   // Where pieces run across lines, a group or a second half may start in the middle of one.
   operands.a_aligned &= operands.a_k_major || !(product.offsets.present() || operands.gathered);
+  // Gathered rows are found by counting pieces in 32 bits.
+  constexpr Index farthest_gathered_byte = (Index{1} << 36) - 16;
+  const View& a = product.a;
+  operands.a_aligned &= !operands.gathered || a.elements() == 0 ||
+                        (a.sizes[0] - 1) * a.strides[0] * size_of(a.type) < farthest_gathered_byte;
   operands.b_aligned &= operands.b_k_major || !operands.paired || product.d.sizes[1] * size_of(operands.type) % 16 == 0;
   return operands;
 }

@@ -31,12 +31,14 @@ double queued_ns(const Config& config, const GemmProblem& problem, const DeviceI
   const double row_tiles = std::max(pieces(problem.rows, problem.groups, config.tile_m), 1.0);
   const double bands = std::max(pieces(problem.rows, problem.groups, band) / row_tiles, 1.0);
   const double rows = std::min<double>(bands * band, config.tile_m);
-  const double multiplying = 2 * rows * config.tile_n * config.tile_k / (13 * vector_flops_per_ns(device));
+  const double multiplying = 2 * rows * config.tile_n * config.tile_k / (12.6 * vector_flops_per_ns(device));
   const double loading = 2 * (rows + config.tile_n) * config.tile_k / (0.147 * vector_flops_per_ns(device));
-  const double block = std::max(multiplying, loading) + 0.03 * std::min(multiplying, loading);
 
-  // Work-groups that share a unit hide each other's epilogues, and their searches, which grow past 1024 groups.
+  // Work-groups that share a unit hide each other's waits, epilogues and searches, which grow past 1024 groups.
   const int together = occupancy(config, problem.operands, device);
+  const double waiting = 900.0 / config.stages / (work.tiles > device.compute_units ? together : 1);
+  const double copying = config.tile_n % 64 == 0 ? 1 : 1.04;  // Other widths take more copies.
+  const double block = copying * (std::max({multiplying, loading, waiting}) + 0.03 * std::min(multiplying, loading));
   const double many_groups = std::max(static_cast<double>(problem.groups) - 1024, 0.0);
   const double finishing = (300 + 0.04 * rows * config.tile_n) / together;
   const double finding = (1800 + 0.15 * many_groups) / together;
@@ -45,8 +47,8 @@ double queued_ns(const Config& config, const GemmProblem& problem, const DeviceI
   // Uneven groups leave half a wave idle. A single one ends in whole waves, the last of lower tiles if those are
   // enough.
   const double waves = work.tiles / device.compute_units;
-  const double lower = config.tile_m > band && waves > 1 ? std::max(1 - 1.0 * band / config.tile_m, 0.7) : 1;
-  const double last_wave = waves - (std::ceil(waves) - 1) < lower ? lower : 1;
+  const bool lowered = waves > 1 && waves - (std::ceil(waves) - 1) <= 1 - 1.0 * band / config.tile_m;
+  const double last_wave = lowered ? 0.8 : 1;
   const double tiles = problem.groups == 1 ? std::ceil(waves) - 1 + last_wave : std::max(waves + 0.5, 1.0);
   return 2000 + 2.5 * many_groups + tiles * tile;
 }

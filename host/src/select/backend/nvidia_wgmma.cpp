@@ -13,6 +13,13 @@ std::string_view lacks(const DeviceInfo& device) {
   return is_hopper(device) ? "" : "it needs an NVIDIA GPU of compute capability 9.0";
 }
 
+// The columns of B in one tensor copy: a strip of a GRU's gates, or a square, of which a k-major B may take half.
+int b_box_lines(const Config& config, const Operands& operands) {
+  if (operands.gated) return 96;
+  const int neighbours = config.tile_n / config.sub_groups_n / (operands.paired ? 2 : 1);
+  return operands.b_k_major && neighbours % 64 != 0 ? 32 : 64;
+}
+
 std::vector<Config> tiles(const Operands& operands, const DeviceInfo& /*device*/) {
   if (operands.type == DataType::f32 || !operands.a_aligned || !operands.b_aligned) return {};
   if (operands.gated) {
@@ -22,16 +29,21 @@ std::vector<Config> tiles(const Operands& operands, const DeviceInfo& /*device*/
   }
   std::vector<Config> configs = to_configs(Backend::nvidia_wgmma, warp_group,
                                            {{256, 192, 64, 2, 1, 1, 4},
+                                            {256, 160, 64, 2, 1, 1, 4},
                                             {128, 256, 64, 2, 1, 1, 4},
+                                            {128, 224, 64, 2, 1, 1, 5},
                                             {128, 192, 64, 2, 1, 1, 5},
                                             {128, 128, 64, 2, 1, 1, 6},
                                             {64, 256, 64, 1, 2, 1, 5},
                                             {64, 128, 64, 1, 1, 1, 4},
+                                            {64, 64, 64, 1, 1, 1, 12},
                                             {64, 64, 64, 1, 1, 1, 4}});
-  // Each half of a pair is loaded in whole boxes of 64 columns.
-  if (operands.paired) std::erase_if(configs, [](const Config& c) { return c.tile_n / c.sub_groups_n % 128 != 0; });
-  // The loading warps have the registers to follow only so many gathered rows.
-  if (operands.gathered) std::erase_if(configs, [](const Config& c) { return c.tile_m > 128; });
+  // Each half of a pair is whole boxes, and two warps cannot gather more rows in the time of a product.
+  std::erase_if(configs, [&](const Config& config) {
+    const int columns = config.tile_n / config.sub_groups_n;
+    return (operands.paired && columns / 2 % b_box_lines(config, operands) != 0) ||
+           (operands.gathered && config.tile_m > 128);
+  });
   return configs;
 }
 
@@ -40,8 +52,9 @@ int sums(const Config& config, const Operands& operands) {
   return config.tile_m * config.tile_n / (sub_groups(config) * warp_group) * (operands.gated ? 4 : 3) / 3;
 }
 
-Index block_bytes(const Config& config, const Operands& /*operands*/) {
-  return Index{2} * config.stages * config.tile_k * (config.tile_m + config.tile_n) + kibibyte;
+Index block_bytes(const Config& config, const Operands& operands) {
+  const Index lines = config.tile_m + round_up(config.tile_n, b_box_lines(config, operands));
+  return 2 * lines * config.stages * config.tile_k + kibibyte;
 }
 
 Speed speed(const Config& config, const Operands& operands, const DeviceInfo& device) {
@@ -60,13 +73,15 @@ void define_registers(Program& program, const Config& config, const Operands& op
   int computing = 0;
   if (sub_groups(config) == 2 && sums(config, operands) >= 128) {
     program.register_limit = at_start;
-    computing = std::min(sums(config, operands) + (operands.gathered ? 56 : 80), 232);
+    computing = std::min(sums(config, operands) + 80, 232);
   }
   program.define({{"COMPUTING_REGISTERS", computing}, {"LOADING_REGISTERS", 3 * at_start - 2 * computing}});
 }
 
 void define(Program& program, const Config& config, const Operands& operands, const DeviceInfo& /*device*/) {
-  program.define({{"HOPPER", 1}, {"WGMMA_N", config.tile_n / config.sub_groups_n}});
+  program.define({{"HOPPER", 1},
+                  {"WGMMA_N", config.tile_n / config.sub_groups_n},
+                  {"B_BOX_LINES", b_box_lines(config, operands)}});
   define_registers(program, config, operands);
 }
 

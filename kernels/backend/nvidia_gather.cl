@@ -1,0 +1,56 @@
+// Copies gathered rows of A to a block laid out as boxes are. Eight lanes copy a row, and each warp takes four of every
+// eight rows. A pointer for every row would not fit in a loading warp's registers, so a lane keeps the place of one of
+// its rows in each band of 64, and the eight pass those round.
+
+#define GATHERING_ITEMS (2 * WARP)
+#define GATHERED_BANDS (TILE_M / WGMMA_M)
+#define ROW_OF_ZEROS UINT_MAX
+
+typedef struct {
+  uint starts[GATHERED_BANDS];  // In pieces, which the host has seen to fit.
+  int bands;                    // That hold a row.
+  ConstBytes next;              // This lane's piece of the next block, in a row that starts at zero.
+} GatheredRows;
+
+INLINE int gathered_row(int band, int turn) { return band * WGMMA_M + turn * 8 + item_id() % GATHERING_ITEMS / 8; }
+INLINE int gathered_piece(void) { return warp_lane() % 8; }
+
+INLINE void find_gathered_rows(GatheredRows* rows, Operand a) {
+  UNROLL
+  for (int band = 0; band < GATHERED_BANDS; ++band) {
+    const Line line = find_line(a, SIDE_A, gathered_row(band, gathered_piece()));
+    rows->starts[band] = line.remaining > 0 ? line.index * (uint)(a.tensor.stride / PIECE) : ROW_OF_ZEROS;
+  }
+  rows->bands = CEIL_DIV(a.end - a.first, WGMMA_M);
+  rows->next = a.tensor.data + (long)(a.first_k + gathered_piece() * PIECE) * OPERAND_SIZE;
+}
+
+INLINE void gather_pieces(local uchar* block, const GatheredRows* rows, bool whole, int bytes) {
+  local uchar* to = block + gathered_row(0, 0) * LINE_BYTES + (gathered_piece() ^ gathered_row(0, 0)) * 16;
+  UNROLL
+  for (int band = 0; band < GATHERED_BANDS; ++band) {
+    if (band >= rows->bands) break;
+    uint starts[8];
+    UNROLL
+    for (int turn = 0; turn < 8; ++turn) starts[turn] = from_lane_of_eight(rows->starts[band], turn);
+    UNROLL
+    for (int turn = 0; turn < 8; ++turn) {
+      local uchar* place = to + (band * WGMMA_M + turn * 8) * LINE_BYTES;
+      ConstBytes from = rows->next + 16ul * starts[turn];
+      if (whole) {
+        copy_whole_async(place, from, starts[turn] != ROW_OF_ZEROS);
+      } else {
+        copy_async(place, from, starts[turn] != ROW_OF_ZEROS ? bytes : 0);
+      }
+    }
+  }
+}
+
+INLINE void gather_block(local uchar* block, GatheredRows* rows, int depth_left) {
+  if (depth_left >= TILE_K) {
+    gather_pieces(block, rows, true, 16);
+  } else {
+    gather_pieces(block, rows, false, clamp(depth_left - gathered_piece() * PIECE, 0, PIECE) * OPERAND_SIZE);
+  }
+  rows->next += LINE_BYTES;
+}
