@@ -170,7 +170,8 @@ INLINE uint4 load_read_only(global const void* from) {
   return (uint4)(x, y, z, w);
 }
 
-// Zeros unless `wanted`. The compiler may move it, so that many are in flight together.
+// Zeros unless `wanted`. The compiler may move it, so that many are in flight together, and so the launch must never
+// write that memory.
 INLINE uint4 load_read_only_if(global const void* from, bool wanted) {
   uint x = 0, y = 0, z = 0, w = 0;
   __asm__("{.reg .pred p; setp.ne.u32 p, %5, 0; @p ld.global.v4.u32 {%0, %1, %2, %3}, [%4];}"

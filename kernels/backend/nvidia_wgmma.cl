@@ -24,7 +24,7 @@ INLINE int item_row(int row) { return band_row(row / 2) + lane() / WARP * 16 + r
 
 INLINE int box_lines(Side side) { return side.is_b ? B_BOX_LINES : BOX_WIDTH; }
 
-// Writing a map takes a microsecond, so each has a warp of its own.
+// Writing a map takes a microsecond, so the three spare warps take turns.
 INLINE void describe(Multiplier* multiplier, Tensor tensor, Side side) {
   const int which = multiplier->described++;
   multiplier->maps[which] = tensor.map;
@@ -37,8 +37,8 @@ INLINE void describe(Multiplier* multiplier, Tensor tensor, Side side) {
   }
 }
 
-// Makes way for other tensors, once a product has used the maps. Theirs must lie elsewhere until that product is over,
-// which is certain MESSAGES + 1 broadcasts later.
+// Makes way for as many other tensors, once a product has used the maps. Theirs must lie elsewhere until that product
+// is over, which is certain MESSAGES + 1 broadcasts later.
 INLINE void forget_maps(Multiplier* multiplier) { multiplier->described = multiplier->maps_acquired = 0; }
 
 INLINE void acquire_maps(Multiplier* multiplier) {

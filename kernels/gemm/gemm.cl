@@ -68,6 +68,10 @@ INLINE void compute_tile(Multiplier* multiplier, const Job* job, Tile tile, int 
 #ifdef TAKES_MANY_TILES
 #include "gemm/queue.cl"
 
+#if GEMM_MAPS < 2 * (MESSAGES + 1)
+#error "A map would be overwritten while a tile still uses it."
+#endif
+
 INLINE void describe_group(Multiplier* multiplier, const Job* job, int group, int generation) {
   forget_maps(multiplier);
   if (!A_GATHERED) describe(multiplier, tensor_a(job, group_of(job, group), generation), SIDE_A);

@@ -1,8 +1,8 @@
 // One tick of one tile of a cell: two passes of the back end's product, over the input and over the state, and then the
 // gates. A tile is TILE_M batch rows by TILE_N / 3 hidden units.
 //
-// Needs a back end, the macros of scratch_state.cl and gates.cl, and PROJECTED: 1 if x holds the products with the
-// input weights, in f32 and packed order.
+// Needs a back end, the macros of scratch_state.cl and gates.cl, SMALL_TILE, and PROJECTED: 1 if x holds the products
+// with the input weights, in f32 and packed order.
 //
 // A SMALL_TILE has the registers to read h0 where it lies, and to fetch its biases and old states all at once, after
 // the products. A larger one starts its sums at their biases, and waits for those before each pass.

@@ -3,8 +3,8 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-
 #include <span>
+
 #include "ops/layouts.hpp"
 
 namespace gatefold::detail {

@@ -28,12 +28,13 @@ Buffer make_operand(const Context& context, Index lines, Index seed) {
   return {context, std::as_bytes(std::span(bf16))};
 }
 
-// The smallest tile compiles quickest. Hopper's all need more local memory than its driver admits to.
+// The smallest tile compiles quickest. Hopper's has the most stages, and so needs all that its driver does not
+// document.
 Config probe_config(Backend backend, const Operands& operands, const DeviceInfo& device) {
   const std::vector<Config> tiles = fitting_tiles(backend, operands, device);
   if (tiles.empty()) throw Error("none of its tiles fits the device");
   return *std::min_element(tiles.begin(), tiles.end(), [](const Config& a, const Config& b) {
-    return a.tile_m * a.tile_n * a.tile_k < b.tile_m * b.tile_n * b.tile_k;
+    return std::pair(a.tile_m * a.tile_n * a.tile_k, -a.stages) < std::pair(b.tile_m * b.tile_n * b.tile_k, -b.stages);
   });
 }
 

@@ -41,14 +41,15 @@ double tick_ns(const Config& config, const GruProblem& problem, const DeviceInfo
       static_cast<double>(round_up(problem.hidden, block)) + std::ceil(input / block) * block / problem.phases;
   const double rows = static_cast<double>(problem.batch) / row_tiles;
   const Operands operands = cell_operands(problem);
-  if (config.strategy == Strategy::sequence) {
-    return cells * unit_tiles * product_ns(config, operands, device, {row_tiles * problem.directions, depth, 1, rows});
-  }
   // Weights that the cache cannot hold come from memory at every step.
   const double weight_bytes = cells * problem.directions * unit_tiles * config.tile_n * depth * size_of(problem.type);
-  return std::max(
-      product_ns(config, operands, device, {cells * problem.directions * row_tiles * unit_tiles, depth, 1, rows}),
-      weight_bytes > cache_bytes(device) ? weight_bytes / memory_bytes_per_ns(device) : 0);
+  const double streaming = weight_bytes > cache_bytes(device) ? weight_bytes / memory_bytes_per_ns(device) : 0;
+  if (config.strategy == Strategy::sequence) {
+    const double tile = product_ns(config, operands, device, {row_tiles * problem.directions, depth, 1, rows});
+    return cells * unit_tiles * tile + streaming / 4;  // The products hide the rest.
+  }
+  const TileWork work{cells * problem.directions * row_tiles * unit_tiles, depth, 1, rows};
+  return std::max(product_ns(config, operands, device, work), streaming);
 }
 
 double tiled_ns(const Config& config, const GruProblem& problem, const DeviceInfo& device) {
@@ -63,7 +64,9 @@ double tiled_ns(const Config& config, const GruProblem& problem, const DeviceInf
   const double tick = tick_ns(config, problem, device, steps * layers / diagonals);
   const bool one_launch = config.strategy == Strategy::resident;
   const double between = one_launch ? 500 : launch_ns(device) + (traits_of(config.backend).takes_many_tiles ? 2000 : 0);
-  return launch_ns(device) + passes * (launch_ns(device) + diagonals * problem.phases * (tick + between));
+  // A CPU's other threads sleep between launches, and miss the start of each.
+  const double waking = device.is_gpu ? 0 : std::min(tick * (cores(device) - 1), 15e3);
+  return launch_ns(device) + passes * (launch_ns(device) + diagonals * problem.phases * (tick + between + waking));
 }
 
 void add_tiled(std::vector<Candidate>& found, Backend backend, const GruProblem& problem, const DeviceInfo& device,

@@ -27,8 +27,8 @@ struct Program {
   std::string_view file;
   std::string_view backend_file{};  ///< Comes first, if any.
   std::vector<Macro> macros{};
-  int register_limit =
-      0;  ///< NVIDIA only: the registers that each work-item starts with, or 0 to let the driver choose.
+  /// NVIDIA only: the registers that each work-item starts with, or 0 to let the driver choose.
+  int register_limit = 0;
 
   Program& define(std::initializer_list<Macro> more) {
     constexpr std::size_t usual_most = 48;

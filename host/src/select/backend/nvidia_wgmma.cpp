@@ -67,15 +67,15 @@ Speed speed(const Config& config, const Operands& operands, const DeviceInfo& de
           900.0 / config.stages, !operands.gated && 2 * registers * items <= unit_registers ? 2 : 1};
 }
 
-// Large tiles have a unit to themselves, and their loading warps hand registers to the two computing sub-groups.
+// Where a work-group has its unit to itself, the loading warps hand registers to the computing ones. The tile of the
+// known-answer test is such a one.
 void define_registers(Program& program, const Config& config, const Operands& operands) {
   constexpr int at_start = 168;
-  int computing = 0;
-  if (sub_groups(config) == 2 && sums(config, operands) >= 128) {
-    program.register_limit = at_start;
-    computing = std::min(sums(config, operands) + 80, 232);
-  }
-  program.define({{"COMPUTING_REGISTERS", computing}, {"LOADING_REGISTERS", 3 * at_start - 2 * computing}});
+  const bool alone = block_bytes(config, operands) > hopper_local_memory_bytes / 2;
+  const int computing = alone ? std::clamp(sums(config, operands) + 80, 192, 232) : 0;
+  program.register_limit = alone ? at_start : 0;
+  program.define({{"COMPUTING_REGISTERS", computing},
+                  {"LOADING_REGISTERS", at_start - sub_groups(config) * (computing - at_start)}});
 }
 
 void define(Program& program, const Config& config, const Operands& operands, const DeviceInfo& /*device*/) {
