@@ -100,6 +100,15 @@ std::optional<Overlap> overlap_in_root(std::span<Extent> extents, int round) {
   return std::nullopt;
 }
 
+// The usual call has a few arguments, and a buffer for each that it writes. That takes no sorting to see.
+bool have_own_roots(const std::vector<Extent>& extents) {
+  constexpr std::size_t few = 12;
+  const auto is_shared = [&](const Extent& extent) {
+    return extent.written && std::ranges::count(extents, extent.root, &Extent::root) > 1;
+  };
+  return extents.size() <= few && std::ranges::none_of(extents, is_shared);
+}
+
 void keep_written_roots(std::vector<Extent>& extents) {
   std::vector<cl_mem> roots;
   for (const Extent& extent : extents) {
@@ -118,6 +127,7 @@ std::string Name::text() const {
 }
 
 std::optional<Overlap> find_overlap(std::vector<Extent>& extents) {
+  if (have_own_roots(extents)) return std::nullopt;
   keep_written_roots(extents);
   if (extents.size() < 2) return std::nullopt;
   std::sort(extents.begin(), extents.end(),

@@ -31,7 +31,7 @@ struct Program {
   int register_limit = 0;
 
   Program& define(std::initializer_list<Macro> more) {
-    constexpr std::size_t usual_most = 48;
+    constexpr std::size_t usual_most = 40;
     macros.reserve(usual_most);
     macros.insert(macros.end(), more);
     return *this;
