@@ -113,16 +113,17 @@ INLINE void copy_box(local void* to, ConstBytes map, int3 corner, bool passing, 
   }
 }
 
-// ---- The product of four warps: 64 rows by WGMMA_N columns, 16 deep, from blocks laid out as boxes are.
+// ---- The product of four warps: 64 rows by WGMMA_N columns, 64 deep, from blocks laid out as boxes are.
 
 #define WGMMA_M 64
-#define WGMMA_K 16
 
-// Groups of 8 rows lie 1024 bytes apart. If the rows are values of k, further lines lie one square box apart.
-INLINE ulong matrix_descriptor(local const void* start) {
-  const ulong box_bytes = BOX_WIDTH * 128, group_bytes = 1024, swizzle_128_bytes = 1;
-  return (local_address(start) & 0x3FFFF) >> 4 | box_bytes >> 4 << 16 | group_bytes >> 4 << 32 |
-         swizzle_128_bytes << 62;
+// The upper word of a block's descriptor: groups of 8 rows lie 64 pieces apart, and are swizzled over 128 bytes.
+#define DESCRIPTOR_HIGH "(64 | 1 << 30)"
+
+// The lower word: where it starts, and that if the rows are values of k, further lines lie one square box apart.
+INLINE uint matrix_descriptor(local const void* start) {
+  const uint box_pieces = BOX_WIDTH * 128 / 16;
+  return (local_address(start) & 0x3FFFF) / 16 | box_pieces << 16;
 }
 
 // The instruction names each of its registers, so these lists grow by a strip of 32 columns at a time.
@@ -157,22 +158,39 @@ INLINE ulong matrix_descriptor(local const void* start) {
 #else
 #define WGMMA_TYPES ".f32.bf16.bf16"
 #endif
+
+// Whether an operand is transposed, and how far its descriptor moves for 16 values of k: 32 bytes, or 16 rows of 128.
 #if A_K_MAJOR
 #define WGMMA_TRANSPOSE_A "0"
+#define WGMMA_STEP_A "2"
 #else
 #define WGMMA_TRANSPOSE_A "1"
+#define WGMMA_STEP_A "128"
 #endif
 #if B_K_MAJOR
 #define WGMMA_TRANSPOSE_B "0"
+#define WGMMA_STEP_B "2"
 #else
 #define WGMMA_TRANSPOSE_B "1"
+#define WGMMA_STEP_B "128"
 #endif
 
-// Needs WGMMA_N: SG_TILE_N as a plain number. The descriptors pose as outputs so that they come first in the numbering.
-INLINE void start_product(float (*sums)[4], ulong a, ulong b) {
-  PTX("wgmma.mma_async.sync.aligned.m64n" QUOTE(WGMMA_N) "k16" WGMMA_TYPES " {" PASTE(
-          WGMMA_NAMES_, WGMMA_N) "}, %0, %1, 1, 1, 1, " WGMMA_TRANSPOSE_A ", " WGMMA_TRANSPOSE_B ";"
-      : "+l"(a), "+l"(b), PASTE(WGMMA_SUMS_, WGMMA_N)::"memory");
+// Needs WGMMA_N: SG_TILE_N as a plain number.
+#define WGMMA_SHAPE "m64n" QUOTE(WGMMA_N) "k16"
+#define WGMMA_NAMES PASTE(WGMMA_NAMES_, WGMMA_N)
+#define WGMMA_DESCRIPTOR(name, first, step) "add.u32 low, " first ", " step "; mov.b64 " name ", {low, high};\n"
+#define WGMMA_STEP(step)                                                                                          \
+  WGMMA_DESCRIPTOR("a", "%0", #step " * " WGMMA_STEP_A)                                                           \
+  WGMMA_DESCRIPTOR("b", "%1", #step " * " WGMMA_STEP_B)                                                           \
+  "wgmma.mma_async.sync.aligned." WGMMA_SHAPE WGMMA_TYPES " {" WGMMA_NAMES "}, a, b, 1, 1, 1, " WGMMA_TRANSPOSE_A \
+  ", " WGMMA_TRANSPOSE_B ";\n"
+#define WGMMA_STEPS WGMMA_STEP(0) WGMMA_STEP(1) WGMMA_STEP(2) WGMMA_STEP(3)
+
+// A block's four steps are one statement, since each statement that names the sums adds much to the time to compile.
+// The descriptors pose as outputs so that they come first in the numbering.
+INLINE void start_product(float (*sums)[4], uint a, uint b) {
+  PTX("{.reg .b64 a, b; .reg .b32 low, high; mov.b32 high, " DESCRIPTOR_HIGH ";\n" WGMMA_STEPS "}"
+      : "+r"(a), "+r"(b), PASTE(WGMMA_SUMS_, WGMMA_N)::"memory");
 }
 
 // Keeps the compiler from moving its own reads and writes of a product's sums past this point.

@@ -116,11 +116,6 @@ INLINE void gather_blocks(Multiplier* multiplier, Operand a, int depth) {
   }
 }
 
-INLINE ulong describe_step(local const uchar* block, Side side, int line, int step) {
-  const int step_bytes = side.k_major ? WGMMA_K * OPERAND_SIZE : WGMMA_K * LINE_BYTES;
-  return matrix_descriptor(block + line * LINE_BYTES) + step * step_bytes / 16;
-}
-
 INLINE void hold_sums(Accumulator* sums, int bands) {
   UNROLL
   for (int band = 0; band < bands; ++band) hold(sums->at[band]);
@@ -129,20 +124,17 @@ INLINE void hold_sums(Accumulator* sums, int bands) {
 INLINE void multiply_blocks(Multiplier* multiplier, Accumulator* sums, int bands, int depth) {
   local TileMemory* memory = multiplier->memory;
   int previous = -1;
+  hold_sums(sums, bands);
   NO_UNROLL
   for (int k = 0; k < depth; k += TILE_K) {
     const int stage = multiplier->stage.place;
     await_phase(&memory->stage_full[stage], multiplier->stage.phase);
     if (A_GATHERED) fence_async_local();
-    hold_sums(sums, bands);
     open_product_group();
     UNROLL
-    for (int step = 0; step < TILE_K / WGMMA_K; ++step) {
-      UNROLL
-      for (int band = 0; band < bands; ++band) {
-        start_product(sums->at[band], describe_step(memory->a[stage], SIDE_A, band_row(band), step),
-                      describe_step(memory->b[stage], SIDE_B, sub_group_n() * SG_TILE_N, step));
-      }
+    for (int band = 0; band < bands; ++band) {
+      start_product(sums->at[band], matrix_descriptor(memory->a[stage] + band_row(band) * LINE_BYTES),
+                    matrix_descriptor(memory->b[stage] + sub_group_n() * SG_TILE_N * LINE_BYTES));
     }
     close_product_group();
     await_all_but_last_product_group();

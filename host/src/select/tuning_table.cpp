@@ -12,10 +12,14 @@ struct ShippedEntry {
 };
 
 // What `gatefold tune` found on an H100, where that beats the heuristic.
-constexpr std::array<ShippedEntry, 1> hopper_tuning{{
+constexpr std::array<ShippedEntry, 3> hopper_tuning{{
     {"gru bf16 steps=32 batch=64 input=256 hidden=256 layers=1 directions=2",
      "backend=nvidia-mma,strategy=resident,sub_group_size=32,tile_m=8,tile_n=96,tile_k=2,sub_groups_n=2,k_slices=4,"
      "stages=4,on_chip=1"},
+    {"gru bf16 steps=64 batch=64 input=96 hidden=192 layers=3 directions=1",
+     "backend=nvidia-mma,strategy=resident,sub_group_size=32,tile_m=8,tile_n=48,tile_k=2,k_slices=4,stages=4,on_chip=1,"
+     "overlap_layers=1"},
+    {"sum bf16 inputs=8 elements=4194304", "backend=portable,sub_group_size=256,tile_n=1024,tile_k=64"},
 }};
 
 }  // namespace
