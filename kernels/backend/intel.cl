@@ -9,13 +9,10 @@
 // Needs LANE_DEPTH: 1, or 2 for pairs of 16-bit values; STEP_FRAGMENTS: the 1 or 2 fragments along k that are
 // loaded together; and LARGE_REGISTER_FILE: 1 for half the threads, with 256 registers each.
 
-#define RUN 8
+#define VECTOR_SIZE 8
 #define UNIFORM(value) intel_sub_group_shuffle(value, 0)
-#define RUN_AT run_at
-#define HAS_OWN_SIGMOIDS
-#include "backend/standard.cl"
-
-#include "backend/series_sigmoids.cl"
+#define VECTOR_AT vector_at
+#include ARCH
 #include "common/storage.cl"
 #include "common/sub_groups.cl"
 
@@ -32,24 +29,24 @@
 #define kernel __kernel __attribute__((intel_reqd_sub_group_size(SUB_GROUP_SIZE))) REGISTER_FILE
 
 #define ITEM_ROWS (SG_TILE_M / SUB_GROUP_SIZE)
-#define ITEM_RUNS (SG_TILE_N / RUN)
+#define ITEM_VECTORS (SG_TILE_N / VECTOR_SIZE)
 #define UNROLL_TILE UNROLL
 
 #define FRAGMENT_DEPTH (SUB_GROUP_SIZE * LANE_DEPTH)
 #define STEP_DEPTH (STEP_FRAGMENTS * FRAGMENT_DEPTH)
 #define SLICE_DEPTH (TILE_K / K_SLICES)
 
-// Neighbouring lanes read neighbouring pieces. The padding spreads the stores over the banks.
+// Neighbouring lanes read neighbouring chunks. The padding spreads the stores over the banks.
 typedef struct {
-  uint4 a[STAGES][TILE_K / PIECE][TILE_M + 1];
+  uint4 a[STAGES][TILE_K / CHUNK][TILE_M + 1];
 } TileMemory;
 
 #include "backend/one_role.cl"
 
 // Intel's compiler leaves a long epilogue rolled, whatever the pragma says. An index that is then no constant would
 // move all the sums to memory, for the main loop too.
-INLINE Run run_at(const Run* runs, int count, int index) {
-  Run found = runs[0];
+INLINE Vector vector_at(const Vector* runs, int count, int index) {
+  Vector found = runs[0];
   UNROLL
   for (int i = 1; i < count; ++i) found = select(found, runs[i], (int8)(i == index ? -1 : 0));
   return found;
@@ -62,33 +59,33 @@ INLINE int item_column(void) { return 0; }
 
 // ---- A
 
-// Its pieces run along k however it lies.
-#define STAGED_A ((Side){TILE_M, true, !A_K_MAJOR, A_ALIGNED && A_K_MAJOR, A_GATHERED, false, false})
-#define ITEM_PIECES CEIL_DIV(BLOCK_PIECES(TILE_M), COMPUTING_ITEMS)
+// Its chunks run along k however it lies.
+#define STAGED_A ((OperandTraits){TILE_M, true, !A_K_MAJOR, A_ALIGNED && A_K_MAJOR, A_GATHERED, false, false})
+#define ITEM_CHUNKS CEIL_DIV(BLOCK_CHUNKS(TILE_M), COMPUTING_ITEMS)
 
-INLINE bool has_piece(int turn) {
-  return BLOCK_PIECES(TILE_M) % COMPUTING_ITEMS == 0 || turn * COMPUTING_ITEMS + item_id() < BLOCK_PIECES(TILE_M);
+INLINE bool has_chunk(int turn) {
+  return BLOCK_CHUNKS(TILE_M) % COMPUTING_ITEMS == 0 || turn * COMPUTING_ITEMS + item_id() < BLOCK_CHUNKS(TILE_M);
 }
 
-// Neighbouring work-items take pieces that are neighbours in memory.
-INLINE int item_piece(int turn) {
-  const int number = (turn * COMPUTING_ITEMS + item_id()) % BLOCK_PIECES(TILE_M);
-  return A_K_MAJOR ? number : number % TILE_M * (TILE_K / PIECE) + number / TILE_M;
+// Neighbouring work-items take chunks that are neighbours in memory.
+INLINE int item_chunk(int turn) {
+  const int number = (turn * COMPUTING_ITEMS + item_id()) % BLOCK_CHUNKS(TILE_M);
+  return A_K_MAJOR ? number : number % TILE_M * (TILE_K / CHUNK) + number / TILE_M;
 }
 
 INLINE void stage_a(local TileMemory* memory, int stage, const Cursor* cursors, Operand a, int k, int depth) {
   UNROLL
-  for (int turn = 0; turn < ITEM_PIECES; ++turn) {
-    if (!has_piece(turn)) continue;
-    const int piece = item_piece(turn);
-    memory->a[stage][piece_k(STAGED_A, piece) / PIECE][piece_line(STAGED_A, piece)] =
-        load_piece(piece_at(cursors[turn], a, STAGED_A, piece, k, depth), STAGED_A.aligned);
+  for (int turn = 0; turn < ITEM_CHUNKS; ++turn) {
+    if (!has_chunk(turn)) continue;
+    const int chunk = item_chunk(turn);
+    memory->a[stage][chunk_k(STAGED_A, chunk) / CHUNK][chunk_line(STAGED_A, chunk)] =
+        load_chunk(chunk_at(cursors[turn], a, STAGED_A, chunk, k, depth), STAGED_A.aligned);
   }
 }
 
 // `step` points at the work-item's first row, at the first depth of a step.
-INLINE uint4 staged_piece(local const uint4* step, int row, int k) {
-  return step[k / PIECE * (TILE_M + 1) + row * SUB_GROUP_SIZE];
+INLINE uint4 staged_chunk(local const uint4* step, int row, int k) {
+  return step[k / CHUNK * (TILE_M + 1) + row * SUB_GROUP_SIZE];
 }
 
 // ---- B
@@ -122,9 +119,9 @@ INLINE PASTE(WORD, 2) block_read(global const ELEMENT* from) {
 }
 
 INLINE Columns read_columns(global const ELEMENT* from, long stride) {
-  PASTE(WORD, 2) pairs[RUN];
+  PASTE(WORD, 2) pairs[VECTOR_SIZE];
   UNROLL
-  for (int column = 0; column < RUN; ++column) pairs[column] = block_read(from + column * stride);
+  for (int column = 0; column < VECTOR_SIZE; ++column) pairs[column] = block_read(from + column * stride);
   const PASTE(WORD, 16) all =
       (PASTE(WORD, 16))(pairs[0], pairs[1], pairs[2], pairs[3], pairs[4], pairs[5], pairs[6], pairs[7]);
   const Columns columns = {all.even, all.odd};
@@ -157,7 +154,7 @@ INLINE Columns read_values(global const ELEMENT* from, long stride, int count, i
   Columns columns = {0, 0};
   const long k_stride = B_K_MAJOR ? 1 : stride;
   NO_UNROLL
-  for (int column = 0; column < RUN; ++column, from += B_K_MAJOR ? stride : 1) {
+  for (int column = 0; column < VECTOR_SIZE; ++column, from += B_K_MAJOR ? stride : 1) {
     const int column_depth = column < count ? depth : 0;
     columns.first = shifted_in(columns.first, read_word(from, k_stride, 0, column_depth));
     columns.deeper =
@@ -168,9 +165,9 @@ INLINE Columns read_values(global const ELEMENT* from, long stride, int count, i
 
 // `run` counts from the start of the tile.
 INLINE Columns load_columns(Operand b, int run, int k, int depth) {
-  const Line line = find_line(b, SIDE_B, run * RUN);
-  global const ELEMENT* from = (global const ELEMENT*)b.tensor.data + element_index(b, SIDE_B, line, k);
-  if (line.remaining >= RUN && depth - k >= STEP_DEPTH) {
+  const Line line = find_line(b, TRAITS_B, run * VECTOR_SIZE);
+  global const ELEMENT* from = (global const ELEMENT*)b.tensor.data + element_index(b, TRAITS_B, line, k);
+  if (line.remaining >= VECTOR_SIZE && depth - k >= STEP_DEPTH) {
     if (!B_K_MAJOR) {
       const Columns columns = {read_rows(from, b.tensor.stride, 0),
                                STEP_FRAGMENTS == 2 ? read_rows(from, b.tensor.stride, FRAGMENT_DEPTH) : (Fragment)0};
@@ -184,16 +181,16 @@ INLINE Columns load_columns(Operand b, int run, int k, int depth) {
 
 // ---- The loop
 
-// Adds the product of a step of A and ITEM_RUNS runs of columns. The back end defines it.
+// Adds the product of a step of A and ITEM_VECTORS runs of columns. The back end defines it.
 INLINE void multiply_step(Accumulator* sums, local const uint4* step, const Columns* columns);
 
 INLINE void multiply(Multiplier* multiplier, Accumulator* sums, Operand a, Operand b, int depth) {
   local TileMemory* memory = multiplier->memory;
-  const int first_run = sub_group_n() * ITEM_RUNS, slice_k = k_slice() * SLICE_DEPTH;
+  const int first_run = sub_group_n() * ITEM_VECTORS, slice_k = k_slice() * SLICE_DEPTH;
   const bool has_rows = a.first + sub_group_m() * SG_TILE_M < a.end;
-  Cursor cursors[ITEM_PIECES];
+  Cursor cursors[ITEM_CHUNKS];
   UNROLL
-  for (int turn = 0; turn < ITEM_PIECES; ++turn) cursors[turn] = start_cursor(a, STAGED_A, item_piece(turn));
+  for (int turn = 0; turn < ITEM_CHUNKS; ++turn) cursors[turn] = start_cursor(a, STAGED_A, item_chunk(turn));
 
   for (int k = 0; k < depth; k += TILE_K) {
     const int stage = k / TILE_K % STAGES;
@@ -202,10 +199,10 @@ INLINE void multiply(Multiplier* multiplier, Accumulator* sums, Operand a, Opera
     const int end_k = has_rows ? min(slice_k + SLICE_DEPTH, depth - k) : 0;
     NO_UNROLL
     for (int step_k = slice_k; step_k < end_k; step_k += STEP_DEPTH) {
-      Columns columns[ITEM_RUNS];
+      Columns columns[ITEM_VECTORS];
       UNROLL
-      for (int run = 0; run < ITEM_RUNS; ++run) columns[run] = load_columns(b, first_run + run, k + step_k, depth);
-      multiply_step(sums, &memory->a[stage][step_k / PIECE][item_row(0)], columns);
+      for (int run = 0; run < ITEM_VECTORS; ++run) columns[run] = load_columns(b, first_run + run, k + step_k, depth);
+      multiply_step(sums, &memory->a[stage][step_k / CHUNK][item_row(0)], columns);
     }
   }
   barrier(CLK_LOCAL_MEM_FENCE);  // The memory is free.

@@ -18,7 +18,7 @@
 #define as_first_operand as_short8
 #endif
 
-INLINE Run multiply_fragment(Fragment columns, int8 row, Run sums) {
+INLINE Vector multiply_fragment(Fragment columns, int8 row, Vector sums) {
   if (OPERAND_TYPE == F16) return intel_sub_group_f16_f16_matrix_mad_k16(as_first_operand(columns), row, sums);
   return intel_sub_group_bf16_bf16_matrix_mad_k16(as_first_operand(columns), row, sums);
 }
@@ -27,11 +27,11 @@ INLINE void multiply_step(Accumulator* sums, local const uint4* step, const Colu
   UNROLL
   for (int i = 0; i < STEP_FRAGMENTS * ITEM_ROWS; ++i) {
     const int fragment = i / ITEM_ROWS, row = i % ITEM_ROWS, k = fragment * MMA_K;
-    const int8 factors = as_int8((uint8)(staged_piece(step, row, k), staged_piece(step, row, k + PIECE)));
+    const int8 factors = as_int8((uint8)(staged_chunk(step, row, k), staged_chunk(step, row, k + CHUNK)));
     UNROLL
-    for (int run = 0; run < ITEM_RUNS; ++run) {
-      sums->runs[run_index(row, run)] = multiply_fragment(fragment == 0 ? columns[run].first : columns[run].deeper,
-                                                          factors, sums->runs[run_index(row, run)]);
+    for (int run = 0; run < ITEM_VECTORS; ++run) {
+      sums->runs[vector_index(row, run)] = multiply_fragment(fragment == 0 ? columns[run].first : columns[run].deeper,
+                                                             factors, sums->runs[vector_index(row, run)]);
     }
   }
 }

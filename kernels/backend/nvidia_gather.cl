@@ -7,26 +7,26 @@
 #define ROW_OF_ZEROS UINT_MAX
 
 typedef struct {
-  uint starts[GATHERED_BANDS];  // In pieces, which the host has seen to fit.
+  uint starts[GATHERED_BANDS];  // In chunks, which the host has seen to fit.
   int bands;                    // That hold a row.
-  ConstBytes next;              // This lane's piece of the next block, in a row that starts at zero.
+  ConstBytes next;              // This lane's chunk of the next block, in a row that starts at zero.
 } GatheredRows;
 
 INLINE int gathered_row(int band, int turn) { return band * WGMMA_M + turn * 8 + item_id() % GATHERING_ITEMS / 8; }
-INLINE int gathered_piece(void) { return warp_lane() % 8; }
+INLINE int gathered_chunk(void) { return warp_lane() % 8; }
 
 INLINE void find_gathered_rows(GatheredRows* rows, Operand a) {
   UNROLL
   for (int band = 0; band < GATHERED_BANDS; ++band) {
-    const Line line = find_line(a, SIDE_A, gathered_row(band, gathered_piece()));
-    rows->starts[band] = line.remaining > 0 ? line.index * (uint)(a.tensor.stride / PIECE) : ROW_OF_ZEROS;
+    const Line line = find_line(a, TRAITS_A, gathered_row(band, gathered_chunk()));
+    rows->starts[band] = line.remaining > 0 ? line.index * (uint)(a.tensor.stride / CHUNK) : ROW_OF_ZEROS;
   }
   rows->bands = CEIL_DIV(a.end - a.first, WGMMA_M);
-  rows->next = a.tensor.data + (long)(a.first_k + gathered_piece() * PIECE) * OPERAND_SIZE;
+  rows->next = a.tensor.data + (long)(a.first_k + gathered_chunk() * CHUNK) * OPERAND_SIZE;
 }
 
-INLINE void gather_pieces(local uchar* block, const GatheredRows* rows, bool whole, int bytes) {
-  local uchar* to = block + gathered_row(0, 0) * LINE_BYTES + (gathered_piece() ^ gathered_row(0, 0)) * 16;
+INLINE void gather_chunks(local uchar* block, const GatheredRows* rows, bool whole, int bytes) {
+  local uchar* to = block + gathered_row(0, 0) * LINE_BYTES + (gathered_chunk() ^ gathered_row(0, 0)) * 16;
   UNROLL
   for (int band = 0; band < GATHERED_BANDS; ++band) {
     if (band >= rows->bands) break;
@@ -48,9 +48,9 @@ INLINE void gather_pieces(local uchar* block, const GatheredRows* rows, bool who
 
 INLINE void gather_block(local uchar* block, GatheredRows* rows, int depth_left) {
   if (depth_left >= TILE_K) {
-    gather_pieces(block, rows, true, 16);
+    gather_chunks(block, rows, true, 16);
   } else {
-    gather_pieces(block, rows, false, clamp(depth_left - gathered_piece() * PIECE, 0, PIECE) * OPERAND_SIZE);
+    gather_chunks(block, rows, false, clamp(depth_left - gathered_chunk() * CHUNK, 0, CHUNK) * OPERAND_SIZE);
   }
   rows->next += LINE_BYTES;
 }

@@ -51,7 +51,7 @@ INLINE void fence_async_global(void) { PTX("fence.proxy.async.global;" ::: "memo
 // A barrier among `items` work-items, whole warps that may be in different code. Each size has its own.
 INLINE void barrier_among(int items) { PTX("barrier.sync %0, %1;" ::"r"(items / WARP), "r"(items) : "memory"); }
 
-// ---- Tensor copies. A box is 64 values (128 bytes) wide, and its 16-byte pieces land XORed with their row % 8.
+// ---- Tensor copies. A box is 64 values (128 bytes) wide, and its 16-byte chunks land XORed with their row % 8.
 
 #define MAP_BYTES 128
 #define BOX_WIDTH 64
@@ -117,13 +117,13 @@ INLINE void copy_box(local void* to, ConstBytes map, int3 corner, bool passing, 
 
 #define WGMMA_M 64
 
-// The upper word of a block's descriptor: groups of 8 rows lie 64 pieces apart, and are swizzled over 128 bytes.
+// The upper word of a block's descriptor: groups of 8 rows lie 64 chunks apart, and are swizzled over 128 bytes.
 #define DESCRIPTOR_HIGH "(64 | 1 << 30)"
 
 // The lower word: where it starts, and that if the rows are values of k, further lines lie one square box apart.
 INLINE uint matrix_descriptor(local const void* start) {
-  const uint box_pieces = BOX_WIDTH * 128 / 16;
-  return (local_address(start) & 0x3FFFF) / 16 | box_pieces << 16;
+  const uint box_chunks = BOX_WIDTH * 128 / 16;
+  return (local_address(start) & 0x3FFFF) / 16 | box_chunks << 16;
 }
 
 // The instruction names each of its registers, so these lists grow by a strip of 32 columns at a time.

@@ -1,25 +1,25 @@
 // The tile product on NVIDIA's tensor cores from Ampere on. Blocks arrive in a ring of local memory by cp.async, as
 // they lie in global memory, and each warp multiplies its part by mma.sync.
 
-#define RUN 8
-#include "backend/nvidia.cl"
+#define VECTOR_SIZE 8
+#include "arch/nvidia.cl"
 #include "common/storage.cl"
 #include "common/sub_groups.cl"
 
-#include "backend/nvidia_fragments.cl"
 #include "common/operand.cl"
+#include "mma/mma_sync_fragments.cl"
 
 #define ITEM_ROWS (SG_TILE_M / 8)
 #include "backend/nvidia_tile.cl"
 
-#define MMA_K (2 * PIECE)
+#define MMA_K (2 * CHUNK)
 
 // Bytes between the rows of a block. The padding gives the lanes of a fragment load different banks.
 #define PITCH(lines, k_major) ((k_major) ? TILE_K * OPERAND_SIZE + 16 : ((lines) + 8) * OPERAND_SIZE)
 #define BLOCK_BYTES(lines, k_major) (((k_major) ? (lines) : TILE_K) * PITCH(lines, k_major))
 
 typedef struct __attribute__((aligned(128))) {
-  uchar a[STAGES][BLOCK_BYTES(TILE_M, A_PIECES_K_MAJOR)];
+  uchar a[STAGES][BLOCK_BYTES(TILE_M, A_CHUNKS_K_MAJOR)];
   uchar b[STAGES][BLOCK_BYTES(TILE_N, B_K_MAJOR)];
 } TileMemory;
 
@@ -27,7 +27,7 @@ typedef struct __attribute__((aligned(128))) {
 
 INLINE int item_row(int row) { return sub_group_m() * SG_TILE_M + 8 * row + lane() / 4; }
 
-INLINE int piece_place(Side side, int line, int k) {
+INLINE int chunk_place(OperandTraits side, int line, int k) {
   const int pitch = PITCH(side.lines, side.k_major);
   return side.k_major ? line * pitch + k * OPERAND_SIZE : k * pitch + line * OPERAND_SIZE;
 }
@@ -53,18 +53,18 @@ INLINE uint4 load_matrices(local const uchar* row, bool transposed) {
 }
 
 // 16 lines from `line` on, MMA_K deep from `k` on: as one wide fragment, or as two slim ones.
-INLINE uint4 load_fragment(local const uchar* block, Side side, int line, int k, bool wide) {
+INLINE uint4 load_fragment(local const uchar* block, OperandTraits side, int line, int k, bool wide) {
   const int odd = lane() / 8 % 2, late = lane() / 16, row = lane() % 8;
-  const int matrix_line = line + (wide ? odd : late) * 8, matrix_k = k + (wide ? late : odd) * PIECE;
-  if (side.k_major) return load_matrices(block + piece_place(side, matrix_line + row, matrix_k), false);
-  if (OPERAND_SIZE == 2) return load_matrices(block + piece_place(side, matrix_line, matrix_k + row), true);
-  local const uint* near = (local const uint*)(block + piece_place(side, line + lane() / 4, k + lane() % 4));
-  local const uint* far = near + PIECE * PITCH(side.lines, false) / 4;
+  const int matrix_line = line + (wide ? odd : late) * 8, matrix_k = k + (wide ? late : odd) * CHUNK;
+  if (side.k_major) return load_matrices(block + chunk_place(side, matrix_line + row, matrix_k), false);
+  if (OPERAND_SIZE == 2) return load_matrices(block + chunk_place(side, matrix_line, matrix_k + row), true);
+  local const uint* near = (local const uint*)(block + chunk_place(side, line + lane() / 4, k + lane() % 4));
+  local const uint* far = near + CHUNK * PITCH(side.lines, false) / 4;
   return (uint4)(near[0], wide ? near[8] : far[0], wide ? far[0] : near[8], far[8]);
 }
 
 // Where there are registers for it, an f32 block is summed in place in a second accumulator.
-#define SUMS_BY_BLOCK (OPERAND_TYPE == F32 && ITEM_ROWS * ITEM_RUNS * RUN <= 64)
+#define SUMS_BY_BLOCK (OPERAND_TYPE == F32 && ITEM_ROWS * ITEM_VECTORS * VECTOR_SIZE <= 64)
 
 INLINE void multiply_steps(Accumulator* sums, local const uchar* a_block, local const uchar* b_block) {
   UNROLL
@@ -73,12 +73,12 @@ INLINE void multiply_steps(Accumulator* sums, local const uchar* a_block, local 
     Fragment bands[SG_TILE_M / 16];
     UNROLL
     for (int band = 0; band < SG_TILE_M / 16; ++band) {
-      bands[band] = make_fragment(load_fragment(a_block, SIDE_A, sub_group_m() * SG_TILE_M + 16 * band, k, true));
+      bands[band] = make_fragment(load_fragment(a_block, TRAITS_A, sub_group_m() * SG_TILE_M + 16 * band, k, true));
     }
     UNROLL
     for (int pair = 0; pair < SG_TILE_N / 16; ++pair) {
       const Fragment columns =
-          make_fragment(load_fragment(b_block, SIDE_B, sub_group_n() * SG_TILE_N + 16 * pair, k, false));
+          make_fragment(load_fragment(b_block, TRAITS_B, sub_group_n() * SG_TILE_N + 16 * pair, k, false));
       UNROLL
       for (int i = 0; i < SG_TILE_M / 8; ++i) {
         multiply_fragments(sums->at[i / 2][2 * pair + i % 2], bands[i / 2], columns, i % 2, SUMS_BY_BLOCK);
@@ -91,17 +91,17 @@ INLINE void multiply_block(Accumulator* sums, local const uchar* a_block, local 
   Accumulator block = {{{{0}}}};
   multiply_steps(SUMS_BY_BLOCK ? &block : sums, a_block, b_block);
   UNROLL
-  for (int i = 0; i < (SUMS_BY_BLOCK ? ITEM_ROWS * ITEM_RUNS : 0); ++i) {
-    const int row = i / ITEM_RUNS, run = i % ITEM_RUNS;
-    write_run(sums, row, run, read_run(sums, row, run) + read_run(&block, row, run));
+  for (int i = 0; i < (SUMS_BY_BLOCK ? ITEM_ROWS * ITEM_VECTORS : 0); ++i) {
+    const int row = i / ITEM_VECTORS, run = i % ITEM_VECTORS;
+    write_vector(sums, row, run, read_vector(sums, row, run) + read_vector(&block, row, run));
   }
 }
 
 INLINE void multiply(Multiplier* multiplier, Accumulator* sums, Operand a, Operand b, int depth) {
   local TileMemory* memory = multiplier->memory;
-  Cursor a_cursors[ITEM_PIECES(TILE_M)], b_cursors[ITEM_PIECES(TILE_N)];
-  start_cursors(a_cursors, a, SIDE_A);
-  start_cursors(b_cursors, b, SIDE_B);
+  Cursor a_cursors[ITEM_CHUNKS(TILE_M)], b_cursors[ITEM_CHUNKS(TILE_N)];
+  start_cursors(a_cursors, a, TRAITS_A);
+  start_cursors(b_cursors, b, TRAITS_B);
   const bool has_rows = a.first + sub_group_m() * SG_TILE_M < a.end;
 
   // Copies run STAGES - 1 blocks ahead, so the first turns only copy.
@@ -114,8 +114,8 @@ INLINE void multiply(Multiplier* multiplier, Accumulator* sums, Operand a, Opera
     }
     const int ahead = k + (STAGES - 1) * TILE_K;
     if (ahead < depth) {
-      copy_block(memory->a[filling], a_cursors, a, SIDE_A, ahead, depth);
-      copy_block(memory->b[filling], b_cursors, b, SIDE_B, ahead, depth);
+      copy_block(memory->a[filling], a_cursors, a, TRAITS_A, ahead, depth);
+      copy_block(memory->b[filling], b_cursors, b, TRAITS_B, ahead, depth);
     }
     close_copy_group();
     filling = filling + 1 == STAGES ? 0 : filling + 1;

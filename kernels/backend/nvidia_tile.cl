@@ -5,33 +5,33 @@
 //
 // Needs ITEM_ROWS.
 
-#define ITEM_RUNS (SG_TILE_N / 32)
+#define ITEM_VECTORS (SG_TILE_N / 32)
 #define UNROLL_TILE UNROLL
 
 typedef struct {
   float at[ITEM_ROWS / 2][SG_TILE_N / 8][4];  // Band, fragment, value.
 } Accumulator;
 
-INLINE Run read_run(const Accumulator* sums, int row, int run) {
-  RunValues values;
+INLINE Vector read_vector(const Accumulator* sums, int row, int run) {
+  VectorValues values;
   UNROLL
-  for (int i = 0; i < RUN; ++i) values.at[i] = sums->at[row / 2][4 * run + i / 2][row % 2 * 2 + i % 2];
+  for (int i = 0; i < VECTOR_SIZE; ++i) values.at[i] = sums->at[row / 2][4 * run + i / 2][row % 2 * 2 + i % 2];
   return values.run;
 }
 
-INLINE void write_run(Accumulator* sums, int row, int run, Run value) {
-  const RunValues values = {value};
+INLINE void write_vector(Accumulator* sums, int row, int run, Vector value) {
+  const VectorValues values = {value};
   UNROLL
-  for (int i = 0; i < RUN; ++i) sums->at[row / 2][4 * run + i / 2][row % 2 * 2 + i % 2] = values.at[i];
+  for (int i = 0; i < VECTOR_SIZE; ++i) sums->at[row / 2][4 * run + i / 2][row % 2 * 2 + i % 2] = values.at[i];
 }
 
-INLINE int item_column(void) { return warp_lane() % 4 * RUN; }
+INLINE int item_column(void) { return warp_lane() % 4 * VECTOR_SIZE; }
 
 // Transposes the 4 x 4 words of four lanes. Given a pair of columns in each word, every lane then holds 8 neighbours.
 // The whole warp takes part.
 #define ORDERS_WORDS
 INLINE uint4 words_in_column_order(uint4 words) {
-  RunWordValues values = {words};
+  VectorWordValues values = {words};
   UNROLL
   for (int apart = 1; apart <= 2; ++apart) {
     const bool upper = warp_lane() & apart;
@@ -47,7 +47,7 @@ INLINE uint4 words_in_column_order(uint4 words) {
   return values.words;
 }
 
-INLINE Run in_column_order(Run run) {
+INLINE Vector in_column_order(Vector run) {
   run.even = as_float4(words_in_column_order(as_uint4(run.even)));
   run.odd = as_float4(words_in_column_order(as_uint4(run.odd)));
   return run;

@@ -2,8 +2,8 @@
 //
 // Needs B_BOX_LINES: the columns of B in one tensor copy.
 
-#define RUN 8
-#include "backend/nvidia.cl"
+#define VECTOR_SIZE 8
+#include "arch/nvidia.cl"
 #include "common/storage.cl"
 #include "common/sub_groups.cl"
 
@@ -17,15 +17,15 @@
 #define LINE_BYTES (TILE_K * OPERAND_SIZE)
 #include "backend/nvidia_gather.cl"
 #include "backend/nvidia_tile.cl"
-#include "backend/two_roles.cl"
+#include "backend/warp_specialised.cl"
 
 INLINE int band_row(int band) { return (band * SUB_GROUPS_M + sub_group_m()) * WGMMA_M; }
 INLINE int item_row(int row) { return band_row(row / 2) + lane() / WARP * 16 + row % 2 * 8 + warp_lane() / 4; }
 
-INLINE int box_lines(Side side) { return side.is_b ? B_BOX_LINES : BOX_WIDTH; }
+INLINE int box_lines(OperandTraits side) { return side.is_b ? B_BOX_LINES : BOX_WIDTH; }
 
 // Writing a map takes a microsecond, so the three spare warps take turns.
-INLINE void describe(Multiplier* multiplier, Tensor tensor, Side side) {
+INLINE void describe(Multiplier* multiplier, Tensor tensor, OperandTraits side) {
   const int which = multiplier->described++;
   multiplier->maps[which] = tensor.map;
   if (!multiplier->computes && item_id() / WARP == COMPUTING_ITEMS / WARP + 1 + which % 3) {
@@ -55,7 +55,7 @@ INLINE void acquire_maps(Multiplier* multiplier) {
 
 // A bit for each box that holds a line of the operand. The others stay away, since filling a box with zeros takes
 // longer than loading it.
-INLINE uint wanted_boxes(Operand operand, Side side) {
+INLINE uint wanted_boxes(Operand operand, OperandTraits side) {
   uint boxes = 0;
   UNROLL
   for (int box = 0; box < CEIL_DIV(side.lines, box_lines(side)); ++box) {
@@ -64,7 +64,8 @@ INLINE uint wanted_boxes(Operand operand, Side side) {
   return boxes;
 }
 
-INLINE void copy_boxes(local uchar* block, Operand operand, Side side, uint boxes, int k, local Barrier* full) {
+INLINE void copy_boxes(local uchar* block, Operand operand, OperandTraits side, uint boxes, int k,
+                       local Barrier* full) {
   UNROLL
   for (int line = 0; line < side.lines; line += box_lines(side)) {
     if (line > 0 && (boxes >> line / box_lines(side) & 1) == 0) continue;
@@ -83,8 +84,9 @@ INLINE void await_nearly_loaded(const Multiplier* multiplier, int product) {
 
 INLINE void load_blocks(Multiplier* multiplier, Operand a, Operand b, int depth) {
   local TileMemory* memory = multiplier->memory;
-  const uint a_boxes = wanted_boxes(a, SIDE_A), b_boxes = wanted_boxes(b, SIDE_B);
-  const int block_bytes = (popcount(a_boxes) * box_lines(SIDE_A) + popcount(b_boxes) * box_lines(SIDE_B)) * LINE_BYTES;
+  const uint a_boxes = wanted_boxes(a, TRAITS_A), b_boxes = wanted_boxes(b, TRAITS_B);
+  const int block_bytes =
+      (popcount(a_boxes) * box_lines(TRAITS_A) + popcount(b_boxes) * box_lines(TRAITS_B)) * LINE_BYTES;
   const int last_blocks_k = max(CEIL_DIV(depth, TILE_K) - LAST_BLOCKS, 0) * TILE_K;
   acquire_maps(multiplier);
   if (multiplier->is_followed && depth == 0 && leads(multiplier)) arrive(&memory->nearly_loaded);
@@ -96,8 +98,8 @@ INLINE void load_blocks(Multiplier* multiplier, Operand a, Operand b, int depth)
     if (leads(multiplier)) {
       if (multiplier->is_followed && k == last_blocks_k) arrive(&memory->nearly_loaded);
       arrive_expecting(full, block_bytes);
-      copy_boxes(memory->b[stage], b, SIDE_B, b_boxes, k, full);
-      if (!A_GATHERED) copy_boxes(memory->a[stage], a, SIDE_A, a_boxes, k, full);
+      copy_boxes(memory->b[stage], b, TRAITS_B, b_boxes, k, full);
+      if (!A_GATHERED) copy_boxes(memory->a[stage], a, TRAITS_A, a_boxes, k, full);
     }
     advance(&multiplier->stage, STAGES);
   }

@@ -1,5 +1,5 @@
 // The roles of a back end in which every work-item both loads and multiplies, and a work-group takes one tile.
-// The alternative is in two_roles.cl.
+// The alternative is in warp_specialised.cl.
 //
 // Needs the type TileMemory.
 
@@ -19,4 +19,4 @@ typedef struct {
 
 #define MAP_BYTES 0
 
-INLINE void describe(Multiplier* multiplier, Tensor tensor, Side side) {}
+INLINE void describe(Multiplier* multiplier, Tensor tensor, OperandTraits side) {}

@@ -1,16 +1,18 @@
 // The sums of a back end that holds them run by run, in column order.
 //
-// Needs ITEM_ROWS and ITEM_RUNS.
+// Needs ITEM_ROWS and ITEM_VECTORS.
 
 typedef struct {
-  Run runs[ITEM_ROWS * ITEM_RUNS];
+  Vector runs[ITEM_ROWS * ITEM_VECTORS];
 } Accumulator;
 
-INLINE int run_index(int row, int run) { return row * ITEM_RUNS + run; }
+INLINE int vector_index(int row, int run) { return row * ITEM_VECTORS + run; }
 
-INLINE Run read_run(const Accumulator* sums, int row, int run) {
-  return RUN_AT(sums->runs, ITEM_ROWS * ITEM_RUNS, run_index(row, run));
+INLINE Vector read_vector(const Accumulator* sums, int row, int run) {
+  return VECTOR_AT(sums->runs, ITEM_ROWS * ITEM_VECTORS, vector_index(row, run));
 }
 
-INLINE void write_run(Accumulator* sums, int row, int run, Run value) { sums->runs[run_index(row, run)] = value; }
-INLINE Run in_column_order(Run run) { return run; }
+INLINE void write_vector(Accumulator* sums, int row, int run, Vector value) {
+  sums->runs[vector_index(row, run)] = value;
+}
+INLINE Vector in_column_order(Vector run) { return run; }

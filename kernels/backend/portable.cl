@@ -4,8 +4,8 @@
 // A sub-group's lanes form a grid 8 wide. Each holds ITEM_ROWS neighbouring rows, and 4 neighbouring columns of every
 // strip of 32.
 
-#define RUN 4
-#include "backend/standard.cl"
+#define VECTOR_SIZE 4
+#include "arch/generic.cl"
 #include "common/storage.cl"
 #include "common/sub_groups.cl"
 
@@ -13,98 +13,98 @@
 
 #define LANES_N 8
 #define ITEM_ROWS (SG_TILE_M / (SUB_GROUP_SIZE / LANES_N))
-#define ITEM_RUNS (SG_TILE_N / (LANES_N * RUN))
+#define ITEM_VECTORS (SG_TILE_N / (LANES_N * VECTOR_SIZE))
 #define UNROLL_TILE UNROLL
 
 // The padding spreads a transposing store over the banks.
-#define PITCH(lines) ((lines) + RUN)
-#define ITEM_PIECES(lines) CEIL_DIV(BLOCK_PIECES(lines), COMPUTING_ITEMS)
+#define PITCH(lines) ((lines) + VECTOR_SIZE)
+#define ITEM_CHUNKS(lines) CEIL_DIV(BLOCK_CHUNKS(lines), COMPUTING_ITEMS)
 
 // The larger comes first, since Oclgrind 21.10 holds every member of a union around this to the first array's bounds.
 typedef struct {
-  Run b[STAGES][TILE_K * PITCH(TILE_N) / RUN];
-  Run a[STAGES][TILE_K * PITCH(TILE_M) / RUN];
+  Vector b[STAGES][TILE_K * PITCH(TILE_N) / VECTOR_SIZE];
+  Vector a[STAGES][TILE_K * PITCH(TILE_M) / VECTOR_SIZE];
 } TileMemory;
 
 #include "backend/one_role.cl"
 #include "backend/plain_sums.cl"
 
 INLINE int item_row(int row) { return sub_group_m() * SG_TILE_M + lane() / LANES_N * ITEM_ROWS + row; }
-INLINE int item_column(void) { return lane() % LANES_N * RUN; }
+INLINE int item_column(void) { return lane() % LANES_N * VECTOR_SIZE; }
 
-INLINE void start_cursors(Cursor* cursors, Operand operand, Side side) {
+INLINE void start_cursors(Cursor* cursors, Operand operand, OperandTraits side) {
   UNROLL
-  for (int i = 0; i < ITEM_PIECES(side.lines); ++i) {
-    const int piece = i * COMPUTING_ITEMS + item_id();
-    cursors[i] = start_cursor(operand, side, piece % BLOCK_PIECES(side.lines));
-    if (piece >= BLOCK_PIECES(side.lines)) cursors[i].lines = 0;
+  for (int i = 0; i < ITEM_CHUNKS(side.lines); ++i) {
+    const int chunk = i * COMPUTING_ITEMS + item_id();
+    cursors[i] = start_cursor(operand, side, chunk % BLOCK_CHUNKS(side.lines));
+    if (chunk >= BLOCK_CHUNKS(side.lines)) cursors[i].lines = 0;
   }
 }
 
-INLINE void fetch_block(uint4* pieces, const Cursor* cursors, Operand operand, Side side, int k, int depth) {
-  const bool whole = has_whole_pieces(operand, side, k, depth);
-  // With the side's own count as its bound, NVIDIA's compiler leaves this loop rolled and the pieces in memory.
+INLINE void fetch_block(uint4* chunks, const Cursor* cursors, Operand operand, OperandTraits side, int k, int depth) {
+  const bool whole = has_whole_chunks(operand, side, k, depth);
+  // With the side's own count as its bound, NVIDIA's compiler leaves this loop rolled and the chunks in memory.
   UNROLL
-  for (int i = 0; i < ITEM_PIECES(LARGER(TILE_M, TILE_N)); ++i) {
-    if (i < ITEM_PIECES(side.lines)) {
-      const Piece piece = piece_at(cursors[i], operand, side, i * COMPUTING_ITEMS + item_id(), k, depth);
-      pieces[i] = !whole                 ? load_piece(piece, side.aligned)
-                  : cursors[i].lines > 0 ? *(global const uint4*)piece.data
+  for (int i = 0; i < ITEM_CHUNKS(LARGER(TILE_M, TILE_N)); ++i) {
+    if (i < ITEM_CHUNKS(side.lines)) {
+      const Chunk chunk = chunk_at(cursors[i], operand, side, i * COMPUTING_ITEMS + item_id(), k, depth);
+      chunks[i] = !whole                 ? load_chunk(chunk, side.aligned)
+                  : cursors[i].lines > 0 ? *(global const uint4*)chunk.data
                                          : (uint4)0;
     }
   }
 }
 
-INLINE void stage_run(local Run* block, Side side, int line, int k, Run run) {
+INLINE void stage_run(local Vector* block, OperandTraits side, int line, int k, Vector run) {
   const int pitch = PITCH(side.lines);
   if (!side.k_major) {
-    block[(k * pitch + line) / RUN] = run;
+    block[(k * pitch + line) / VECTOR_SIZE] = run;
     return;
   }
-  const RunValues values = {run};
+  const VectorValues values = {run};
   UNROLL
-  for (int i = 0; i < RUN; ++i) ((local float*)block)[(k + i) * pitch + line] = values.at[i];
+  for (int i = 0; i < VECTOR_SIZE; ++i) ((local float*)block)[(k + i) * pitch + line] = values.at[i];
 }
 
-INLINE void stage_block(local Run* block, const uint4* pieces, Side side) {
+INLINE void stage_block(local Vector* block, const uint4* chunks, OperandTraits side) {
   UNROLL
-  for (int i = 0; i < ITEM_PIECES(side.lines); ++i) {
-    const int piece = i * COMPUTING_ITEMS + item_id();
-    if (BLOCK_PIECES(side.lines) % COMPUTING_ITEMS != 0 && piece >= BLOCK_PIECES(side.lines)) continue;
-    const int line = piece_line(side, piece), k = piece_k(side, piece);
+  for (int i = 0; i < ITEM_CHUNKS(side.lines); ++i) {
+    const int chunk = i * COMPUTING_ITEMS + item_id();
+    if (BLOCK_CHUNKS(side.lines) % COMPUTING_ITEMS != 0 && chunk >= BLOCK_CHUNKS(side.lines)) continue;
+    const int line = chunk_line(side, chunk), k = chunk_k(side, chunk);
     if (OPERAND_TYPE == F32) {
-      stage_run(block, side, line, k, as_float4(pieces[i]));
+      stage_run(block, side, line, k, as_float4(chunks[i]));
     } else {
-      stage_run(block, side, line, k, widen(pieces[i].lo, OPERAND_TYPE));
-      stage_run(block, side, side.k_major ? line : line + RUN, side.k_major ? k + RUN : k,
-                widen(pieces[i].hi, OPERAND_TYPE));
+      stage_run(block, side, line, k, widen(chunks[i].lo, OPERAND_TYPE));
+      stage_run(block, side, side.k_major ? line : line + VECTOR_SIZE, side.k_major ? k + VECTOR_SIZE : k,
+                widen(chunks[i].hi, OPERAND_TYPE));
     }
   }
 }
 
-INLINE void multiply_block(Accumulator* sums, local const Run* a_block, local const Run* b_block) {
+INLINE void multiply_block(Accumulator* sums, local const Vector* a_block, local const Vector* b_block) {
   const int first_k = k_slice() * (TILE_K / K_SLICES);
   local const float* a = (local const float*)a_block + first_k * PITCH(TILE_M) + item_row(0);
-  local const Run* b = b_block + (first_k * PITCH(TILE_N) + sub_group_n() * SG_TILE_N + item_column()) / RUN;
+  local const Vector* b = b_block + (first_k * PITCH(TILE_N) + sub_group_n() * SG_TILE_N + item_column()) / VECTOR_SIZE;
   UNROLL
   for (int k = 0; k < TILE_K / K_SLICES; ++k) {
-    RunValues rows[CEIL_DIV(ITEM_ROWS, RUN)];
+    VectorValues rows[CEIL_DIV(ITEM_ROWS, VECTOR_SIZE)];
     UNROLL
     for (int row = 0; row < ITEM_ROWS; ++row) {
       local const float* value = a + k * PITCH(TILE_M) + row;
-      if (ITEM_ROWS % RUN != 0) {
-        rows[row / RUN].at[row % RUN] = *value;
-      } else if (row % RUN == 0) {
-        rows[row / RUN].run = *(local const Run*)value;
+      if (ITEM_ROWS % VECTOR_SIZE != 0) {
+        rows[row / VECTOR_SIZE].at[row % VECTOR_SIZE] = *value;
+      } else if (row % VECTOR_SIZE == 0) {
+        rows[row / VECTOR_SIZE].run = *(local const Vector*)value;
       }
     }
     UNROLL
-    for (int run = 0; run < ITEM_RUNS; ++run) {
-      const Run columns = b[k * PITCH(TILE_N) / RUN + run * LANES_N];
+    for (int run = 0; run < ITEM_VECTORS; ++run) {
+      const Vector columns = b[k * PITCH(TILE_N) / VECTOR_SIZE + run * LANES_N];
       UNROLL
       for (int row = 0; row < ITEM_ROWS; ++row) {
-        sums->runs[run_index(row, run)] =
-            fma((Run)rows[row / RUN].at[row % RUN], columns, sums->runs[run_index(row, run)]);
+        sums->runs[vector_index(row, run)] =
+            fma((Vector)rows[row / VECTOR_SIZE].at[row % VECTOR_SIZE], columns, sums->runs[vector_index(row, run)]);
       }
     }
   }
@@ -112,19 +112,19 @@ INLINE void multiply_block(Accumulator* sums, local const Run* a_block, local co
 
 INLINE void multiply(Multiplier* multiplier, Accumulator* sums, Operand a, Operand b, int depth) {
   local TileMemory* memory = multiplier->memory;
-  Cursor a_cursors[ITEM_PIECES(TILE_M)], b_cursors[ITEM_PIECES(TILE_N)];
-  uint4 a_pieces[ITEM_PIECES(TILE_M)], b_pieces[ITEM_PIECES(TILE_N)];
-  start_cursors(a_cursors, a, SIDE_A);
-  start_cursors(b_cursors, b, SIDE_B);
-  fetch_block(a_pieces, a_cursors, a, SIDE_A, 0, depth);
-  fetch_block(b_pieces, b_cursors, b, SIDE_B, 0, depth);
+  Cursor a_cursors[ITEM_CHUNKS(TILE_M)], b_cursors[ITEM_CHUNKS(TILE_N)];
+  uint4 a_chunks[ITEM_CHUNKS(TILE_M)], b_chunks[ITEM_CHUNKS(TILE_N)];
+  start_cursors(a_cursors, a, TRAITS_A);
+  start_cursors(b_cursors, b, TRAITS_B);
+  fetch_block(a_chunks, a_cursors, a, TRAITS_A, 0, depth);
+  fetch_block(b_chunks, b_cursors, b, TRAITS_B, 0, depth);
   for (int k = 0; k < depth; k += TILE_K) {
     const int stage = k / TILE_K % STAGES;
-    stage_block(memory->a[stage], a_pieces, SIDE_A);
-    stage_block(memory->b[stage], b_pieces, SIDE_B);
+    stage_block(memory->a[stage], a_chunks, TRAITS_A);
+    stage_block(memory->b[stage], b_chunks, TRAITS_B);
     barrier(CLK_LOCAL_MEM_FENCE);  // The block is whole, and everyone has left the one before.
-    fetch_block(a_pieces, a_cursors, a, SIDE_A, k + TILE_K, depth);
-    fetch_block(b_pieces, b_cursors, b, SIDE_B, k + TILE_K, depth);
+    fetch_block(a_chunks, a_cursors, a, TRAITS_A, k + TILE_K, depth);
+    fetch_block(b_chunks, b_cursors, b, TRAITS_B, k + TILE_K, depth);
     multiply_block(sums, memory->a[stage], memory->b[stage]);
     if (STAGES == 1) barrier(CLK_LOCAL_MEM_FENCE);  // The only stage is free.
   }

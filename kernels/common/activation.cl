@@ -10,11 +10,11 @@
 #define SILU 6
 #define SWIGLU 7
 
-INLINE Run at_least(Run x, float low) { return select(x, (Run)low, x < low); }
-INLINE Run between(Run x, float low, float high) { return select(at_least(x, low), (Run)high, x > high); }
+INLINE Vector at_least(Vector x, float low) { return select(x, (Vector)low, x < low); }
+INLINE Vector between(Vector x, float low, float high) { return select(at_least(x, low), (Vector)high, x > high); }
 
 // For SWIGLU this is the gating half.
-INLINE Run activate(int function, Run x, float slope, bool rough) {
+INLINE Vector activate(int function, Vector x, float slope, bool rough) {
   if (function == RELU) return at_least(x, 0.0f);
   if (function == SIGMOID) return sigmoid_of(x, rough);
   if (function == TANH) return tanh_of(x, rough);

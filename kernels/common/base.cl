@@ -1,6 +1,6 @@
 // What every kernel file builds on.
 //
-// Needs RUN: the number of neighbouring values that a work-item handles as one vector (2, 4, 8 or 16).
+// Needs VECTOR_SIZE: the number of neighbouring values that a work-item handles as one vector (2, 4, 8 or 16).
 
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")
@@ -19,33 +19,33 @@
 #define BF16 2
 #define SIZE_OF(type) ((type) == F32 ? 4 : 2)
 
-// Operands move in pieces of 16 bytes.
+// Operands move in chunks of 16 bytes.
 #define OPERAND_SIZE SIZE_OF(OPERAND_TYPE)
-#define PIECE (16 / OPERAND_SIZE)
+#define CHUNK (16 / OPERAND_SIZE)
 
-typedef PASTE(float, RUN) Run;
+typedef PASTE(float, VECTOR_SIZE) Vector;
 
 // A run in a 16-bit type, two values to a word.
-#if RUN == 2
-#define RUN_WORDS uint
-#elif RUN == 4
-#define RUN_WORDS uint2
-#elif RUN == 8
-#define RUN_WORDS uint4
+#if VECTOR_SIZE == 2
+#define VECTOR_WORDS uint
+#elif VECTOR_SIZE == 4
+#define VECTOR_WORDS uint2
+#elif VECTOR_SIZE == 8
+#define VECTOR_WORDS uint4
 #else
-#define RUN_WORDS uint8
+#define VECTOR_WORDS uint8
 #endif
-typedef RUN_WORDS RunWords;
+typedef VECTOR_WORDS VectorWords;
 
 // Indexed access to a run. With constant indices it costs nothing.
 typedef union {
-  Run run;
-  float at[RUN];
-} RunValues;
+  Vector run;
+  float at[VECTOR_SIZE];
+} VectorValues;
 
 // One of `count` runs in registers, for a loop that a back end's compiler may leave rolled.
-#ifndef RUN_AT
-#define RUN_AT(runs, count, index) (runs)[index]
+#ifndef VECTOR_AT
+#define VECTOR_AT(runs, count, index) (runs)[index]
 #endif
 
 // Which of a launch's tiles a work-group takes.

@@ -10,15 +10,15 @@
 
 INLINE int owned_part(int turn) { return turn * K_SLICES + k_slice(); }
 
-INLINE void share_partial(local Run* partials, int run, Run value) {
+INLINE void share_partial(local Vector* partials, int run, Vector value) {
   if (K_SLICES > 1) partials[run * COMPUTING_ITEMS + item_id()] = value;
 }
 
 // `unsliced` is the result when there is one slice.
-INLINE Run total_of(local const Run* partials, int run, Run unsliced) {
+INLINE Vector total_of(local const Vector* partials, int run, Vector unsliced) {
   if (K_SLICES == 1) return unsliced;
-  local const Run* first = partials + run * COMPUTING_ITEMS + item_id() % SLICE_ITEMS;
-  Run total = first[0];
+  local const Vector* first = partials + run * COMPUTING_ITEMS + item_id() % SLICE_ITEMS;
+  Vector total = first[0];
   UNROLL
   for (int slice = 1; slice < K_SLICES; ++slice) total += first[slice * SLICE_ITEMS];
   return total;

@@ -6,9 +6,9 @@ typedef global uchar* Bytes;
 typedef global const uchar* ConstBytes;
 
 typedef union {
-  RunWords words;
-  ushort at[RUN];
-} RunBits;
+  VectorWords words;
+  ushort at[VECTOR_SIZE];
+} VectorBits;
 
 INLINE float load_value(ConstBytes data, long index, int type) {
   if (type == F32) return ((global const float*)data)[index];
@@ -21,65 +21,65 @@ INLINE uint load_bits(ConstBytes data, long index, int type) {
   return type == F32 ? ((global const uint*)data)[index] : ((global const ushort*)data)[index];
 }
 
-INLINE float value_of(uint bits, int type) { return type == F32 ? as_float(bits) : widen((RunWords)bits, type).s0; }
+INLINE float value_of(uint bits, int type) { return type == F32 ? as_float(bits) : widen((VectorWords)bits, type).s0; }
 
 INLINE void store_value(Bytes data, long index, int type, float value) {
   if (type == F32) {
     ((global float*)data)[index] = value;
   } else {
-    const RunBits bits = {narrow((Run)value, type)};
+    const VectorBits bits = {narrow((Vector)value, type)};
     ((global ushort*)data)[index] = bits.at[0];
   }
 }
 
 // The first `count` (at least one) values of a run, then zeros.
 // `aligned` promises a whole run, at an address that is a multiple of its size.
-INLINE Run load_run(ConstBytes data, long index, int type, int count, bool aligned) {
+INLINE Vector load_vector(ConstBytes data, long index, int type, int count, bool aligned) {
   if (type == F32) {
     global const float* from = (global const float*)data + index;
-    if (aligned) return *(global const Run*)from;
-    if (count >= RUN) return PASTE(vload, RUN)(0, from);
-    RunValues values;
+    if (aligned) return *(global const Vector*)from;
+    if (count >= VECTOR_SIZE) return PASTE(vload, VECTOR_SIZE)(0, from);
+    VectorValues values;
     UNROLL
-    for (int i = 0; i < RUN; ++i) values.at[i] = i < count ? from[i] : 0.0f;
+    for (int i = 0; i < VECTOR_SIZE; ++i) values.at[i] = i < count ? from[i] : 0.0f;
     return values.run;
   }
   global const ushort* from = (global const ushort*)data + index;
-  if (aligned) return widen(*(global const RunWords*)from, type);
-  if (count >= RUN) return widen(PASTE(as_, RUN_WORDS)(PASTE(vload, RUN)(0, from)), type);
-  RunBits bits;
+  if (aligned) return widen(*(global const VectorWords*)from, type);
+  if (count >= VECTOR_SIZE) return widen(PASTE(as_, VECTOR_WORDS)(PASTE(vload, VECTOR_SIZE)(0, from)), type);
+  VectorBits bits;
   UNROLL
-  for (int i = 0; i < RUN; ++i) bits.at[i] = i < count ? from[i] : 0;
+  for (int i = 0; i < VECTOR_SIZE; ++i) bits.at[i] = i < count ? from[i] : 0;
   return widen(bits.words, type);
 }
 
-INLINE void store_words(Bytes data, long index, int count, bool aligned, RunWords words) {
+INLINE void store_words(Bytes data, long index, int count, bool aligned, VectorWords words) {
   global ushort* to = (global ushort*)data + index;
-  const RunBits bits = {words};
+  const VectorBits bits = {words};
   if (aligned) {
-    *(global RunWords*)to = words;
-  } else if (count >= RUN) {
-    PASTE(vstore, RUN)(PASTE(as_ushort, RUN)(words), 0, to);
+    *(global VectorWords*)to = words;
+  } else if (count >= VECTOR_SIZE) {
+    PASTE(vstore, VECTOR_SIZE)(PASTE(as_ushort, VECTOR_SIZE)(words), 0, to);
   } else {
     UNROLL
-    for (int i = 0; i < RUN; ++i) {
+    for (int i = 0; i < VECTOR_SIZE; ++i) {
       if (i < count) to[i] = bits.at[i];
     }
   }
 }
 
-INLINE void store_run(Bytes data, long index, int type, int count, bool aligned, Run run) {
+INLINE void store_vector(Bytes data, long index, int type, int count, bool aligned, Vector run) {
   global float* to = (global float*)data + index;
-  const RunValues values = {run};
+  const VectorValues values = {run};
   if (type != F32) {
     store_words(data, index, count, aligned, narrow(run, type));
   } else if (aligned) {
-    *(global Run*)to = run;
-  } else if (count >= RUN) {
-    PASTE(vstore, RUN)(run, 0, to);
+    *(global Vector*)to = run;
+  } else if (count >= VECTOR_SIZE) {
+    PASTE(vstore, VECTOR_SIZE)(run, 0, to);
   } else {
     UNROLL
-    for (int i = 0; i < RUN; ++i) {
+    for (int i = 0; i < VECTOR_SIZE; ++i) {
       if (i < count) to[i] = values.at[i];
     }
   }

@@ -33,25 +33,25 @@ INLINE OutputRow find_output_row(GemmLaunch launch, Outputs outputs, Tile tile, 
 }
 
 // A run of C or of the bias.
-INLINE Run load_addend(ConstBytes data, Layout layout, int type, GemmGroup group, int row, int column, int member) {
+INLINE Vector load_addend(ConstBytes data, Layout layout, int type, GemmGroup group, int row, int column, int member) {
   if (column >= group.n) column = 0;
   const long index = layout.offset + row * layout.row_stride + member * group.n + column;
-  return load_run(data, index, type, group.n - column, OUTPUT_ALIGNED);
+  return load_vector(data, index, type, group.n - column, OUTPUT_ALIGNED);
 }
 
 #ifdef HAS_WARPS
 // C is on its way to the cache while the tile multiplies.
-INLINE void ask_for_c(GemmGroup group, Outputs outputs, Tile tile) {
+INLINE void prefetch_c(GemmGroup group, Outputs outputs, Tile tile) {
   enum { line_columns = CACHE_LINE / SIZE_OF(OUTPUT_TYPE), row_lines = CEIL_DIV(TILE_COLUMNS, line_columns) };
   if (!HAS_C || group.beta == 0) return;
   for (int line = item_id(); line < (tile.end_row - tile.first_row) * row_lines; line += COMPUTING_ITEMS) {
     const int row = tile.first_row + line / row_lines, column = tile.first_column + line % row_lines * line_columns;
     if (column < group.n)
-      ask_for(outputs.c + (group.c.offset + row * group.c.row_stride + column) * SIZE_OF(OUTPUT_TYPE));
+      prefetch_line(outputs.c + (group.c.offset + row * group.c.row_stride + column) * SIZE_OF(OUTPUT_TYPE));
   }
 }
 #else
-INLINE void ask_for_c(GemmGroup group, Outputs outputs, Tile tile) {}
+INLINE void prefetch_c(GemmGroup group, Outputs outputs, Tile tile) {}
 #endif
 
 // Where all columns are treated alike, a back end can put them in order after rounding, when they are half as many
@@ -60,13 +60,13 @@ INLINE void ask_for_c(GemmGroup group, Outputs outputs, Tile tile) {}
 #define ORDER_LAST (!HAS_C && !HAS_BIAS && OUTPUT_TYPE != F32)
 #else
 #define ORDER_LAST 0
-INLINE RunWords words_in_column_order(RunWords words) { return words; }
+INLINE VectorWords words_in_column_order(VectorWords words) { return words; }
 #endif
 
 // What becomes one run of D: one run, or with swiglu also its partner in the columns' second half.
-#define PART_RUNS (B_PAIRED ? 2 : 1)
+#define PART_VECTORS (B_PAIRED ? 2 : 1)
 typedef struct {
-  Run of[PART_RUNS];
+  Vector of[PART_VECTORS];
 } Part;
 
 // The products are as the back end holds them, and the addends, beta * C + bias, in column order.
@@ -74,19 +74,19 @@ INLINE void finish_part(GemmGroup group, Bytes d, OutputRow row, int column, Par
   const int count = group.n - column;
   const bool stored = row.destination >= 0 && count > 0;
   UNROLL
-  for (int member = 0; member < PART_RUNS; ++member) {
+  for (int member = 0; member < PART_VECTORS; ++member) {
     products.of[member] = group.alpha * (ORDER_LAST ? products.of[member] : in_column_order(products.of[member]));
     if (HAS_C || HAS_BIAS) products.of[member] += addends.of[member];
   }
   if (!ORDER_LAST && !stored) return;
-  Run value = activate(ACTIVATION, products.of[0], 0, false);
-  if (B_PAIRED) value *= products.of[PART_RUNS - 1];
+  Vector value = activate(ACTIVATION, products.of[0], 0, false);
+  if (B_PAIRED) value *= products.of[PART_VECTORS - 1];
   if (HAS_ROW_SCALE) value *= row.scale;
   Bytes start = d + (group.d.offset + row.destination * group.d.row_stride) * SIZE_OF(OUTPUT_TYPE);
   if (ORDER_LAST) {
-    const RunWords words = words_in_column_order(narrow(value, OUTPUT_TYPE));
+    const VectorWords words = words_in_column_order(narrow(value, OUTPUT_TYPE));
     if (stored) store_words(start, column, count, OUTPUT_ALIGNED, words);
   } else {
-    store_run(start, column, OUTPUT_TYPE, count, OUTPUT_ALIGNED, value);
+    store_vector(start, column, OUTPUT_TYPE, count, OUTPUT_ALIGNED, value);
   }
 }

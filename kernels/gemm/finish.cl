@@ -3,26 +3,26 @@
 //
 // Needs K_SPLIT: 1 if several work-groups share a tile's depth.
 
-// Run `member` of the part that this work-item finishes in a turn, summed over the K slices.
-INLINE Run owned_run(const Job* job, const Accumulator* sums, int turn, int member) {
+// Vector `member` of the part that this work-item finishes in a turn, summed over the K slices.
+INLINE Vector owned_run(const Job* job, const Accumulator* sums, int turn, int member) {
   const int part = owned_part(turn);
-  return total_of(job->partials, part / ROW_PARTS * ITEM_RUNS + member * ROW_PARTS + part % ROW_PARTS,
-                  read_run(sums, turn / ROW_PARTS, member * ROW_PARTS + turn % ROW_PARTS));
+  return total_of(job->partials, part / ROW_PARTS * ITEM_VECTORS + member * ROW_PARTS + part % ROW_PARTS,
+                  read_vector(sums, turn / ROW_PARTS, member * ROW_PARTS + turn % ROW_PARTS));
 }
 
 INLINE bool is_split(const Job* job) { return K_SPLIT && job->groups.launch.k_splits > 1; }
 
 // Where a work-group leaves that run for whichever of the tile's work-groups finishes last.
-INLINE global Run* split_run(const Job* job, int work_group, int turn, int member) {
-  const long run = ((long)work_group * OWNED_PARTS(PARTS) + turn) * PART_RUNS + member;
-  return (global Run*)job->scratch + run * COMPUTING_ITEMS + item_id();
+INLINE global Vector* split_run(const Job* job, int work_group, int turn, int member) {
+  const long run = ((long)work_group * OWNED_PARTS(PARTS) + turn) * PART_VECTORS + member;
+  return (global Vector*)job->scratch + run * COMPUTING_ITEMS + item_id();
 }
 
 // Hands in this work-group's share of the depth. True for the last to do so; nobody waits.
 INLINE bool hand_in_split(const Job* job, const Accumulator* sums, int tile_number) {
   UNROLL_TILE
-  for (int i = 0; i < OWNED_PARTS(PARTS) * PART_RUNS; ++i) {
-    const int turn = i / PART_RUNS, member = i % PART_RUNS;
+  for (int i = 0; i < OWNED_PARTS(PARTS) * PART_VECTORS; ++i) {
+    const int turn = i / PART_VECTORS, member = i % PART_VECTORS;
     if (owned_part(turn) < PARTS) *split_run(job, WORK_GROUP_NUMBER, turn, member) = owned_run(job, sums, turn, member);
   }
   bool last = false;
@@ -35,9 +35,9 @@ INLINE bool hand_in_split(const Job* job, const Accumulator* sums, int tile_numb
   return last;
 }
 
-INLINE Run finished_run(const Job* job, const Accumulator* sums, int tile_number, int turn, int member) {
+INLINE Vector finished_run(const Job* job, const Accumulator* sums, int tile_number, int turn, int member) {
   if (!is_split(job)) return owned_run(job, sums, turn, member);
-  Run total = 0.0f;
+  Vector total = 0.0f;
   _Pragma("unroll 8") for (int split = 0; split < job->groups.launch.k_splits; ++split) {
     total += *split_run(job, tile_number * job->groups.launch.k_splits + split, turn, member);
   }
@@ -56,7 +56,7 @@ INLINE int column_of(Tile tile, int part) {
 #ifdef HAS_WARPS
 #define IN_LOCK_STEP 1
 #define FETCHED_ROWS SMALLER(4, OWNED_PARTS(PARTS) / ROW_TURNS)
-#define FETCHED_TURNS SMALLER((ITEM_ROWS * ITEM_RUNS > 16 ? 2 : 4) / PART_RUNS, OWNED_PARTS(PARTS))
+#define FETCHED_TURNS SMALLER((ITEM_ROWS * ITEM_VECTORS > 16 ? 2 : 4) / PART_VECTORS, OWNED_PARTS(PARTS))
 #else
 #define IN_LOCK_STEP 0
 #define FETCHED_ROWS 1
@@ -73,21 +73,21 @@ INLINE void fetch_rows(OutputRow* rows, const Job* job, Tile tile, int first_tur
 
 INLINE void fetch_addends(Part* addends, const Job* job, GemmGroup group, Tile tile, int first_turn) {
   UNROLL
-  for (int i = 0; i < FETCHED_TURNS * PART_RUNS; ++i) addends[i / PART_RUNS].of[i % PART_RUNS] = 0.0f;
+  for (int i = 0; i < FETCHED_TURNS * PART_VECTORS; ++i) addends[i / PART_VECTORS].of[i % PART_VECTORS] = 0.0f;
   if (HAS_C && group.beta != 0) {
     UNROLL
-    for (int i = 0; i < FETCHED_TURNS * PART_RUNS; ++i) {
-      const int part = owned_part(first_turn + i / PART_RUNS), member = i % PART_RUNS;
+    for (int i = 0; i < FETCHED_TURNS * PART_VECTORS; ++i) {
+      const int part = owned_part(first_turn + i / PART_VECTORS), member = i % PART_VECTORS;
       const int row = nearest_row(tile, item_row(part / ROW_PARTS));
-      addends[i / PART_RUNS].of[member] =
+      addends[i / PART_VECTORS].of[member] =
           group.beta * load_addend(job->outputs.c, group.c, OUTPUT_TYPE, group, row, column_of(tile, part), member);
     }
   }
   if (HAS_BIAS && !is_tail(job->groups.launch, tile)) {
     UNROLL
-    for (int i = 0; i < FETCHED_TURNS * PART_RUNS; ++i) {
-      const int column = column_of(tile, owned_part(first_turn + i / PART_RUNS)), member = i % PART_RUNS;
-      addends[i / PART_RUNS].of[member] +=
+    for (int i = 0; i < FETCHED_TURNS * PART_VECTORS; ++i) {
+      const int column = column_of(tile, owned_part(first_turn + i / PART_VECTORS)), member = i % PART_VECTORS;
+      addends[i / PART_VECTORS].of[member] +=
           load_addend(job->outputs.bias, job->groups.launch.bias, BIAS_TYPE, group, tile.group, column, member);
     }
   }
@@ -96,8 +96,8 @@ INLINE void fetch_addends(Part* addends, const Job* job, GemmGroup group, Tile t
 INLINE void finish_tile(const Job* job, const Accumulator* sums, GemmGroup group, Tile tile, int tile_number) {
   if (K_SLICES > 1) {
     UNROLL_TILE
-    for (int i = 0; i < ITEM_ROWS * ITEM_RUNS; ++i) {
-      share_partial(job->partials, i, read_run(sums, i / ITEM_RUNS, i % ITEM_RUNS));
+    for (int i = 0; i < ITEM_ROWS * ITEM_VECTORS; ++i) {
+      share_partial(job->partials, i, read_vector(sums, i / ITEM_VECTORS, i % ITEM_VECTORS));
     }
     barrier(CLK_LOCAL_MEM_FENCE);  // Every slice's sums are there.
   }
@@ -115,7 +115,7 @@ INLINE void finish_tile(const Job* job, const Accumulator* sums, GemmGroup group
     if (turn % FETCHED_TURNS == 0) fetch_addends(addends, job, group, tile, turn);
     Part products;
     UNROLL
-    for (int member = 0; member < PART_RUNS; ++member) {
+    for (int member = 0; member < PART_VECTORS; ++member) {
       products.of[member] = finished_run(job, sums, tile_number, turn, member);
     }
     finish_part(group, job->outputs.d, row, column_of(tile, part), products, addends[turn % FETCHED_TURNS]);

@@ -2,6 +2,7 @@
 //
 // Needs a back end and the macros of the files below.
 
+#include TILE_PRODUCT
 #include "common/activation.cl"
 #include "common/k_slices.cl"
 #include "gemm/arguments.h"
@@ -32,7 +33,7 @@ INLINE Tensor tensor_b(const Job* job, GemmGroup group, int generation) {
   const Tensor b = {job->b + group.b.offset * OPERAND_SIZE,
                     group.b.row_stride,
                     group.b.matrix_stride,
-                    PART_RUNS * group.n,
+                    PART_VECTORS * group.n,
                     group.k,
                     LISTED ? 1 : job->groups.launch.groups,
                     0,
@@ -57,15 +58,15 @@ INLINE void compute_tile(Multiplier* multiplier, const Job* job, Tile tile, int 
   const Operand b = {
       tensor_b(job, group, generation), LISTED ? 0 : tile.group, tile.first_column, group.n, first_k, passing};
 
-  if (multiplier->computes) ask_for_c(group, job->outputs, tile);
+  if (multiplier->computes) prefetch_c(group, job->outputs, tile);
   Accumulator sums;
   UNROLL_TILE
-  for (int i = 0; i < ITEM_ROWS * ITEM_RUNS; ++i) write_run(&sums, i / ITEM_RUNS, i % ITEM_RUNS, 0.0f);
+  for (int i = 0; i < ITEM_ROWS * ITEM_VECTORS; ++i) write_vector(&sums, i / ITEM_VECTORS, i % ITEM_VECTORS, 0.0f);
   multiply(multiplier, &sums, a, b, depth);
   if (multiplier->computes) finish_tile(job, &sums, group, tile, tile_number);
 }
 
-#ifdef TAKES_MANY_TILES
+#ifdef PERSISTENT_TILES
 #include "gemm/queue.cl"
 
 #if GEMM_MAPS < 2 * (MESSAGES + 1)
@@ -74,8 +75,8 @@ INLINE void compute_tile(Multiplier* multiplier, const Job* job, Tile tile, int 
 
 INLINE void describe_group(Multiplier* multiplier, const Job* job, int group, int generation) {
   forget_maps(multiplier);
-  if (!A_GATHERED) describe(multiplier, tensor_a(job, group_of(job, group), generation), SIDE_A);
-  describe(multiplier, tensor_b(job, group_of(job, group), generation), SIDE_B);
+  if (!A_GATHERED) describe(multiplier, tensor_a(job, group_of(job, group), generation), TRAITS_A);
+  describe(multiplier, tensor_b(job, group_of(job, group), generation), TRAITS_B);
 }
 
 INLINE Tile broadcast_tile(Multiplier* multiplier, Tile tile, bool sends) {

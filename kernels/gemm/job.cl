@@ -1,11 +1,11 @@
 // What a work-group of the GEMM works with.
 
-#define ROW_PARTS (ITEM_RUNS / PART_RUNS)
+#define ROW_PARTS (ITEM_VECTORS / PART_VECTORS)
 #define PARTS (ITEM_ROWS * ROW_PARTS)
 
 typedef union {
   TileMemory blocks;
-  Run partials[PARTIALS_SIZE(ITEM_ROWS * ITEM_RUNS)];
+  Vector partials[PARTIALS_SIZE(ITEM_ROWS * ITEM_VECTORS)];
 } GemmMemory;
 
 typedef struct {
@@ -15,5 +15,5 @@ typedef struct {
   Outputs outputs;
   Bytes scratch;         // Partial tiles, or the back end's maps.
   global int* counters;  // Zero between launches.
-  local Run* partials;
+  local Vector* partials;
 } Job;

@@ -5,7 +5,7 @@
 // WORK_GROUP_SIZE; ITEM_TURNS: the runs that a work-item takes; ALIGNED: 1 if every row starts on a whole run; and
 // SPREAD: 1 if a run's values lie a work-group apart. That suits any strides, and keeps unaligned GPU loads coalesced.
 
-#include "backend/standard.cl"
+#include "arch/generic.cl"
 #include "common/storage.cl"
 #include "sum/arguments.h"
 
@@ -33,7 +33,7 @@ typedef struct {
 
 // The values of one run: one place and a count, or with SPREAD a place for each.
 typedef struct {
-  Place at[SPREAD ? RUN : 1];
+  Place at[SPREAD ? VECTOR_SIZE : 1];
   int count;
 } Places;
 
@@ -48,16 +48,16 @@ INLINE Places find_places(SumShape shape, int turn) {
   const long block = (long)get_group_id(0) * ITEM_TURNS + turn, lines = FLAT ? 1 : shape.matrices * shape.rows;
   Places places;
   if (SPREAD) {
-    const long first = block * WORK_GROUP_SIZE * RUN + item_id();
-    places.count = clamp(CEIL_DIV(lines * shape.columns - first, WORK_GROUP_SIZE), 0L, (long)RUN);
+    const long first = block * WORK_GROUP_SIZE * VECTOR_SIZE + item_id();
+    places.count = clamp(CEIL_DIV(lines * shape.columns - first, WORK_GROUP_SIZE), 0L, (long)VECTOR_SIZE);
     UNROLL
-    for (int i = 0; i < (SPREAD ? RUN : 1); ++i) {
+    for (int i = 0; i < (SPREAD ? VECTOR_SIZE : 1); ++i) {
       places.at[i] = place_of(shape, first + i * WORK_GROUP_SIZE, shape.columns, 1);
     }
   } else {
-    const long number = block * WORK_GROUP_SIZE + item_id(), row_runs = CEIL_DIV(shape.columns, RUN);
-    places.at[0] = place_of(shape, number, row_runs, RUN);
-    places.count = number < lines * row_runs ? min(shape.columns - places.at[0].column, (long)RUN) : 0;
+    const long number = block * WORK_GROUP_SIZE + item_id(), row_runs = CEIL_DIV(shape.columns, VECTOR_SIZE);
+    places.at[0] = place_of(shape, number, row_runs, VECTOR_SIZE);
+    places.count = number < lines * row_runs ? min(shape.columns - places.at[0].column, (long)VECTOR_SIZE) : 0;
   }
   return places;
 }
@@ -67,45 +67,45 @@ INLINE long index_of(SumTerm term, Place at) {
          at.column * (UNIT_STRIDE ? 1 : term.column_stride);
 }
 
-INLINE Run load_term(ConstBytes data, SumTerm term, int type, const Places* places, bool whole) {
-  const int count = whole ? RUN : places->count;
-  if (!SPREAD) return load_run(data, index_of(term, places->at[0]), type, count, ALIGNED && whole);
-  RunValues values;
+INLINE Vector load_term(ConstBytes data, SumTerm term, int type, const Places* places, bool whole) {
+  const int count = whole ? VECTOR_SIZE : places->count;
+  if (!SPREAD) return load_vector(data, index_of(term, places->at[0]), type, count, ALIGNED && whole);
+  VectorValues values;
   UNROLL
-  for (int i = 0; i < RUN; ++i) {
+  for (int i = 0; i < VECTOR_SIZE; ++i) {
     values.at[i] = i < count ? load_value(data, index_of(term, places->at[SPREAD ? i : 0]), type) : 0.0f;
   }
   return values.run;
 }
 
-INLINE void store_term(Bytes data, SumTerm term, const Places* places, bool whole, Run run) {
-  const int count = whole ? RUN : places->count;
+INLINE void store_term(Bytes data, SumTerm term, const Places* places, bool whole, Vector run) {
+  const int count = whole ? VECTOR_SIZE : places->count;
   if (!SPREAD) {
-    store_run(data, index_of(term, places->at[0]), OUTPUT_TYPE, count, ALIGNED && whole, run);
+    store_vector(data, index_of(term, places->at[0]), OUTPUT_TYPE, count, ALIGNED && whole, run);
     return;
   }
-  const RunValues values = {run};
+  const VectorValues values = {run};
   UNROLL
-  for (int i = 0; i < RUN; ++i) {
+  for (int i = 0; i < VECTOR_SIZE; ++i) {
     if (i < count) store_value(data, index_of(term, places->at[SPREAD ? i : 0]), OUTPUT_TYPE, values.at[i]);
   }
 }
 
-INLINE Run add_term(Run total, ConstBytes data, SumTerm term, const Places* places, bool whole) {
-  return fma((Run)term.scale, load_term(data, term, INPUT_TYPE < 0 ? term.type : INPUT_TYPE, places, whole), total);
+INLINE Vector add_term(Vector total, ConstBytes data, SumTerm term, const Places* places, bool whole) {
+  return fma((Vector)term.scale, load_term(data, term, INPUT_TYPE < 0 ? term.type : INPUT_TYPE, places, whole), total);
 }
 
 #define PARAMETER(name) , ConstBytes x_##name
 #define ADD_INPUT(name) total = add_term(total, x_##name, terms.of[next++], &places, whole);
 
 // Adding to -0 changes no value, not even a zero's sign.
-#define SUM_RUN(is_whole)                                                              \
-  {                                                                                    \
-    const bool whole = is_whole;                                                       \
-    Run total = HAS_CARRY ? load_term(carry, carry_term, F32, &places, whole) : -0.0f; \
-    int next = 0;                                                                      \
-    EACH_INPUT(ADD_INPUT)                                                              \
-    store_term(y, y_term, &places, whole, total);                                      \
+#define SUM_RUN(is_whole)                                                                 \
+  {                                                                                       \
+    const bool whole = is_whole;                                                          \
+    Vector total = HAS_CARRY ? load_term(carry, carry_term, F32, &places, whole) : -0.0f; \
+    int next = 0;                                                                         \
+    EACH_INPUT(ADD_INPUT)                                                                 \
+    store_term(y, y_term, &places, whole, total);                                         \
   }
 
 kernel __attribute__((reqd_work_group_size(WORK_GROUP_SIZE, 1, 1))) void sum(SumShape shape, SumTerm y_term, Bytes y,
@@ -115,7 +115,7 @@ kernel __attribute__((reqd_work_group_size(WORK_GROUP_SIZE, 1, 1))) void sum(Sum
   for (int turn = 0; turn < ITEM_TURNS; ++turn) {
     const Places places = find_places(shape, turn);
     // Whole runs get code without checks, in which the loads of all inputs can be in flight together.
-    if (places.count == RUN) {
+    if (places.count == VECTOR_SIZE) {
       SUM_RUN(true)
     } else if (places.count > 0) {
       SUM_RUN(false)

@@ -4,8 +4,8 @@
 #include <string_view>
 #include <vector>
 
-#include "select/gemm.hpp"
-#include "select/gru.hpp"
+#include "gemm/candidates.hpp"
+#include "rnn/candidates.hpp"
 
 namespace gatefold::test {
 

@@ -8,7 +8,7 @@
 #include "described.hpp"
 #include "gatefold/activation.hpp"
 #include "runtime/source.hpp"
-#include "select/sum.hpp"
+#include "sum/candidates.hpp"
 
 namespace gatefold::test {
 namespace {
@@ -44,7 +44,7 @@ void write_gemms(const std::filesystem::path& folder, const DeviceInfo& device) 
         const Epilogue epilogue{.output = type,
                                 .bias = routed ? std::optional(type) : std::nullopt,
                                 .activation = routed ? Activation::swiglu : Activation::none,
-                                .whole_runs = operands.b_aligned,
+                                .whole_vectors = operands.b_aligned,
                                 .has_c = operands.listed,
                                 .has_row_scale = routed,
                                 .has_scatter = routed};

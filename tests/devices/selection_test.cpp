@@ -4,10 +4,10 @@
 
 #include "catch.hpp"
 #include "described.hpp"
-#include "select/on_chip.hpp"
-#include "select/small_gru.hpp"
-#include "select/sum.hpp"
+#include "rnn/persistent.hpp"
+#include "rnn/small.hpp"
 #include "sum/arguments.h"
+#include "sum/candidates.hpp"
 
 namespace gatefold::test {
 namespace {

@@ -3,9 +3,9 @@
 #include <charconv>
 #include <cstdio>
 
+#include "device/facts.hpp"
 #include "gatefold/tuning.hpp"
 #include "refuse.hpp"
-#include "runtime/device.hpp"
 #include "runtime/environment.hpp"
 #include "runtime/files.hpp"
 #include "runtime/source.hpp"

@@ -9,11 +9,11 @@
 #include <optional>
 #include <unordered_map>
 
+#include "dispatch/tuning_table.hpp"
 #include "gatefold/context.hpp"
 #include "runtime/cl.hpp"
 #include "runtime/disk_cache.hpp"
-#include "select/program.hpp"
-#include "select/tuning_table.hpp"
+#include "runtime/program.hpp"
 
 namespace gatefold::detail {
 
@@ -28,7 +28,7 @@ class ContextState {
   [[nodiscard]] const DeviceInfo& documented_info() const { return documented_info_; }
   [[nodiscard]] const TuningTable& tuning() const { return tuning_; }
   /// How often a work-group polls for another before it gives up.
-  [[nodiscard]] int wait_limit() const { return wait_limit_; }
+  [[nodiscard]] int spin_limit() const { return wait_limit_; }
   [[nodiscard]] Statistics statistics() const;
 
   /// Built on first use. Different programs build in parallel.

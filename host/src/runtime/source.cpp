@@ -20,20 +20,29 @@ constexpr KernelFile kernel_files[] = {
 #include "kernel_sources.inc"
 };
 
-void append_file(std::string_view name, std::set<std::string_view>& included, std::string& source) {
+// What follows `#include `: a quoted name, or a contract.
+std::string_view included_file(const Program& program, std::string_view operand) {
+  if (operand.starts_with('"')) return operand.substr(1, operand.rfind('"') - 1);
+  const auto bound = std::ranges::find(program.bindings, operand, &Binding::contract);
+  if (bound == program.bindings.end()) throw Error(fmt::format("{} has no file for {}", program.file, operand));
+  return bound->file;
+}
+
+void append_file(const Program& program, std::string_view name, std::set<std::string_view>& included,
+                 std::string& source) {
   if (!included.insert(name).second) return;
   const auto* file = std::find_if(std::begin(kernel_files), std::end(kernel_files),
                                   [&](const KernelFile& candidate) { return candidate.name == name; });
   if (file == std::end(kernel_files)) throw Error(fmt::format("the kernel file {} is not in this build", name));
 
-  constexpr std::string_view directive = "#include \"";
+  constexpr std::string_view directive = "#include ";
   std::string_view rest = file->text;
   source += fmt::format("#line 1 \"{}\"\n", name);
   for (int number = 1; !rest.empty(); ++number) {
     const std::string_view line = rest.substr(0, rest.find('\n'));
     rest.remove_prefix(std::min(line.size() + 1, rest.size()));
-    if (line.starts_with(directive)) {
-      append_file(line.substr(directive.size(), line.rfind('"') - directive.size()), included, source);
+    if (line.starts_with(directive) && !line.ends_with('>')) {  // Angle brackets are the host compiler's.
+      append_file(program, included_file(program, line.substr(directive.size())), included, source);
       source += fmt::format("#line {} \"{}\"\n", number + 1, name);
     } else {
       source.append(line).push_back('\n');
@@ -47,8 +56,7 @@ std::string expand_source(const Program& program) {
   std::string source;
   for (const Macro& macro : program.macros) source += fmt::format("#define {} {}\n", macro.name, macro.value);
   std::set<std::string_view> included;
-  if (!program.backend_file.empty()) append_file(program.backend_file, included, source);
-  append_file(program.file, included, source);
+  append_file(program, program.file, included, source);
   return source;
 }
 

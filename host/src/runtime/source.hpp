@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "select/program.hpp"
+#include "runtime/program.hpp"
 
 namespace gatefold::detail {
 

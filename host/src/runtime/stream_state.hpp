@@ -5,8 +5,8 @@
 #include <map>
 #include <unordered_map>
 
+#include "dispatch/request.hpp"
 #include "runtime/context_state.hpp"
-#include "select/request.hpp"
 
 namespace gatefold::detail {
 

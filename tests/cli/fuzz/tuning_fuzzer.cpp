@@ -1,10 +1,10 @@
 // Any tuning file is either refused, or gives a table and keeps its entries when another is stored.
 #include <cstdlib>
 
+#include "dispatch/tuning_table.hpp"
 #include "fuzz_folder.hpp"
 #include "gatefold/error.hpp"
 #include "gatefold/tuning.hpp"
-#include "select/tuning_table.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace gatefold;

@@ -1,0 +1,90 @@
+#include "dispatch/probe.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "gemm/launch.hpp"
+
+namespace gatefold {
+namespace detail {
+namespace {
+
+// Past one block in depth, and with ragged edges.
+constexpr Index rows = 37;
+constexpr Index columns = 72;
+constexpr Index depth = 136;
+
+// Small integers, so that every product and sum is exact.
+float entry(Index line, Index k, Index seed) {
+  return static_cast<float>((line * seed + k * k * 3 + line * k) % 15 - 7);
+}
+
+Buffer make_operand(const Context& context, Index lines, Index seed) {
+  std::vector<std::uint16_t> bf16(lines * depth);
+  for (Index i = 0; i < lines * depth; ++i)
+    bf16[i] = std::bit_cast<std::uint32_t>(entry(i / depth, i % depth, seed)) >> 16;
+  return {context, std::as_bytes(std::span(bf16))};
+}
+
+// The smallest tile compiles quickest. Hopper's has the most stages, and so needs all that its driver does not
+// document.
+Config probe_config(Backend backend, const Operands& operands, const DeviceInfo& device) {
+  const std::vector<Config> tiles = fitting_tiles(backend, operands, device);
+  if (tiles.empty()) throw Error("none of its tiles fits the device");
+  return *std::min_element(tiles.begin(), tiles.end(), [](const Config& a, const Config& b) {
+    return std::pair(a.tile_m * a.tile_n * a.tile_k, -a.stages) < std::pair(b.tile_m * b.tile_n * b.tile_k, -b.stages);
+  });
+}
+
+void run_probe(const Context& context, Backend backend) {
+  constexpr Index a_seed = 5;
+  constexpr Index b_seed = 11;
+  const Buffer a = make_operand(context, rows, a_seed);
+  const Buffer b = make_operand(context, columns, b_seed);
+  std::vector<float> result(rows * columns, 0.5F);
+  const Buffer d(context, std::as_bytes(std::span(result)));
+  const RaggedGemm product{.a = View(a, DataType::bf16, {rows, depth}),
+                           .b = View(b, DataType::bf16, {1, columns, depth}).transposed(1, 2),
+                           .d = View(d, DataType::f32, {rows, columns})};
+  const Operands operands = operands_of(product, true);
+
+  Stream stream(context);
+  translating_errors([&] {
+    Submission submission(stream.state(), {});
+    const DeviceInfo& device = backend == Backend::nvidia_wgmma ? context.device() : context.state()->documented_info();
+    enqueue_gemm(submission, product, operands, probe_config(backend, operands, device), true);
+  });
+  stream.read(d, std::as_writable_bytes(std::span(result)));
+  for (Index i = 0; i < rows * columns; ++i) {
+    float expected = 0;
+    for (Index k = 0; k < depth; ++k) expected += entry(i / columns, k, a_seed) * entry(i % columns, k, b_seed);
+    if (result[i] != expected) throw Error(fmt::format("element {} is {}, not {}", i, result[i], expected));
+  }
+}
+
+}  // namespace
+
+const DeviceInfo& proven_device(const Context& context) {
+  const bool doubted = is_hopper(context.device()) && !context.why_unavailable(Backend::nvidia_wgmma).empty();
+  return doubted ? context.state()->documented_info() : context.device();
+}
+
+}  // namespace detail
+
+std::string Context::why_unavailable(Backend backend) const {
+  const detail::BackendTraits& traits = detail::traits_of(backend);
+  const std::string_view lack = traits.lacks(device());
+  if (!lack.empty() || !traits.needs_probe) return std::string(lack);
+  return state_->probe_result(backend, [&]() -> std::string {
+    try {
+      detail::run_probe(*this, backend);
+      return {};
+    } catch (const Error& error) {
+      return fmt::format("it failed its known-answer test: {}", error.what());
+    }
+  });
+}
+
+}  // namespace gatefold

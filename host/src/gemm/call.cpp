@@ -1,0 +1,140 @@
+// The GEMM calls: check, choose, launch.
+
+#include "dispatch/checker.hpp"
+#include "dispatch/choose.hpp"
+#include "gemm/launch.hpp"
+
+namespace gatefold {
+namespace detail {
+namespace {
+
+// `b`, or `groups[3].b`
+struct Names {
+  Index group = -1;
+  Name operator()(const char* member) const { return group < 0 ? Name(member) : Name("groups", group, member); }
+};
+
+void check_factor(Checker& checker, const Name& name, const View& view, DataType type) {
+  checker.floating(name, view);
+  checker.type(name, view, {type});
+  const int last = view.rank - 1;
+  const auto is_unit = [&](int axis) { return view.strides[axis] == 1 || view.sizes[axis] <= 1; };
+  if (!is_unit(last) && !is_unit(last - 1) && view.elements() != 0) {
+    checker.fail(name, "has strides {} and {} along its last two axes; one must be 1", view.strides[last - 1],
+                 view.strides[last]);
+  }
+  checker.reads(name, view);
+}
+
+// The shapes of A, B and D are checked already.
+template <class Product>
+void check_matrices(Checker& checker, Names names, const Product& product, Index rows, bool c_may_be_d) {
+  check_factor(checker, names("a"), product.a, product.a.type);
+  check_factor(checker, names("b"), product.b, product.a.type);
+  checker.floating(names("d"), product.d);
+  checker.unit_last_stride(names("d"), product.d);
+  checker.writes(names("d"), product.d);
+  if (!product.c.present()) return;
+  checker.shape(names("c"), product.c, {rows, product.b.sizes[product.b.rank - 1]});
+  checker.type(names("c"), product.c, {product.d.type});
+  checker.unit_last_stride(names("c"), product.c);
+  if (product.beta != 0) checker.reads_or_is(names("c"), product.c, c_may_be_d ? product.d : View());
+}
+
+void check_group(Checker& checker, Names names, const Gemm& group) {
+  checker.shape(names("a"), group.a, {any_size, any_size});
+  checker.shape(names("b"), group.b, {group.a.sizes[1], any_size});
+  checker.shape(names("d"), group.d, {group.a.sizes[0], group.b.sizes[1]});
+  check_matrices(checker, names, group, group.a.sizes[0], true);
+}
+
+void check_ragged(Checker& checker, const RaggedGemm& product) {
+  checker.shape("a", product.a, {any_size, any_size});
+  checker.shape("b", product.b, {any_size, product.a.sizes[1], any_size});
+  const Index groups = product.b.sizes[0];
+  const Index columns = product.b.sizes[2];
+  if (groups != 1 && !product.offsets.present()) checker.fail("offsets", "is absent, but b has {} groups", groups);
+  checker.optional_vector("offsets", product.offsets, DataType::i32, groups);
+  checker.optional_vector("gather", product.gather, DataType::i32, any_size);
+  const Index rows = rows_of(product);
+  checker.optional_vector("scatter", product.scatter, DataType::i32, rows);
+  checker.optional_vector("row_scale", product.row_scale, DataType::f32, rows);
+
+  const Activation activation = product.activation;
+  const bool swiglu = activation == Activation::swiglu;
+  if (activation != Activation::none && activation != Activation::relu && activation != Activation::gelu &&
+      activation != Activation::silu && !swiglu) {
+    checker.fail("activation", "is number {}, not none, relu, gelu, silu or swiglu", static_cast<int>(activation));
+  }
+  if (swiglu && columns % 2 != 0) checker.fail("b", "has {} columns; swiglu needs an even number", columns);
+  checker.shape("d", product.d, {product.scatter.present() ? any_size : rows, swiglu ? columns / 2 : columns});
+  check_matrices(checker, {}, product, rows, !product.scatter.present());
+  if (product.bias.present()) {
+    checker.shape("bias", product.bias, {groups, columns});
+    checker.floating("bias", product.bias);
+    checker.unit_last_stride("bias", product.bias);
+    checker.reads("bias", product.bias);
+  }
+}
+
+void run_ragged(Stream& stream, Checker& checker, const RaggedGemm& product, const Call& call) {
+  checker.check_overlaps();
+  const GemmProblem problem = problem_of(product, checker.buffers_aligned());
+  const Config config = choose(stream.state(), call, problem);
+  if (call.action == Action::explain) return;
+  Submission submission(stream.state(), call);
+  enqueue_gemm(submission, product, problem.operands, config, checker.buffers_aligned());
+  submission.finish();
+}
+
+void run_listed(Stream& stream, std::span<const Gemm> groups, const Call& call) {
+  Checker checker("grouped_gemm", stream.state().shared());
+  for (const Gemm& group : groups) {
+    const Names names{&group - groups.data()};
+    check_group(checker, names, group);
+    checker.type(names("a"), group.a, {groups.front().a.type});
+    checker.type(names("d"), group.d, {groups.front().d.type});
+  }
+  checker.check_overlaps();
+
+  std::vector<GemmBatch> batches = batches_of(groups, checker.buffers_aligned());
+  if (batches.empty()) {
+    // There is nothing to run, but a preference may still be wrong and a choice may be asked for.
+    GemmProblem nothing{
+        {.type = groups.empty() ? DataType::f32 : groups.front().a.type, .a_aligned = true, .b_aligned = true}};
+    choose(stream.state(), call, nothing);
+  }
+  // Backward, so that the choice reported is the first launch's.
+  for (auto batch = batches.rbegin(); batch != batches.rend(); ++batch) {
+    batch->config = choose(stream.state(), call, batch->problem);
+  }
+  if (call.action == Action::explain) return;
+  Submission submission(stream.state(), call);
+  enqueue_gemm(submission, batches, checker.buffers_aligned());
+  submission.finish();
+}
+
+}  // namespace
+}  // namespace detail
+
+void gemm(Stream& stream, const Gemm& product, const Call& call) {
+  detail::translating_errors([&] {
+    detail::Checker checker("gemm", stream.state().shared());
+    detail::check_group(checker, {}, product);
+    detail::run_ragged(stream, checker, detail::as_ragged(product), call);
+  });
+}
+
+void grouped_gemm(Stream& stream, std::span<const Gemm> groups, const Call& call) {
+  detail::translating_errors([&] { detail::run_listed(stream, groups, call); });
+}
+
+void grouped_gemm(Stream& stream, const RaggedGemm& product, const Call& call) {
+  detail::translating_errors([&] {
+    detail::Checker checker("grouped_gemm", stream.state().shared());
+    detail::check_ragged(checker, product);
+    detail::run_ragged(stream, checker, product, call);
+  });
+}
+
+}  // namespace gatefold

@@ -1,0 +1,48 @@
+// Choosing a GEMM's configuration.
+#pragma once
+
+#include "backend/tiles.hpp"
+#include "dispatch/request.hpp"
+#include "gatefold/activation.hpp"
+
+namespace gatefold::detail {
+
+struct GemmProblem {
+  Operands operands;
+  Index groups = 1;
+  Index rows = 0;     ///< Of all groups together.
+  Index columns = 0;  ///< Of B. For listed groups, this and the depth are means.
+  Index depth = 0;
+  bool may_split = true;  ///< Whether work-groups may share a tile's depth.
+};
+
+/// A GRU's weights are packed for the back end that multiplies this fastest.
+inline GemmProblem packing_problem(DataType type) {
+  constexpr Index large = 4096;
+  return {{.type = type, .a_aligned = true, .b_aligned = true}, 1, large, large, large};
+}
+
+/// The most scratch memory that partial tiles take.
+constexpr Index max_split_bytes = 32 * mebibyte;
+
+Request request_of(const GemmProblem& problem);
+std::string shape_class(const GemmProblem& problem);
+
+/// Every configuration that can run the problem, with its estimated time. The set does not depend on the sizes.
+std::vector<Candidate> candidates(const GemmProblem& problem, const DeviceInfo& device);
+
+/// What becomes of a tile's sums.
+struct Epilogue {
+  DataType output = DataType::f32;
+  std::optional<DataType> bias{};
+  Activation activation = Activation::none;
+  bool whole_vectors = false;  ///< Of C, D and the bias, and aligned ones.
+  bool has_c = false;
+  bool has_row_scale = false;
+  bool has_scatter = false;
+};
+
+Program gemm_program(const Config& config, const Operands& operands, bool has_offsets, const Epilogue& epilogue,
+                     const DeviceInfo& device);
+
+}  // namespace gatefold::detail

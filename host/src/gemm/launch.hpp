@@ -1,0 +1,39 @@
+// From checked GEMM arguments to launches.
+#pragma once
+
+#include "gatefold/gemm.hpp"
+#include "gemm/candidates.hpp"
+#include "runtime/submission.hpp"
+
+namespace gatefold::detail {
+
+/// One group as a ragged product.
+RaggedGemm as_ragged(const Gemm& product);
+
+/// M: the rows of all groups together.
+Index rows_of(const RaggedGemm& product);
+
+/// `buffers_aligned` is `Checker`'s.
+Operands operands_of(const RaggedGemm& product, bool buffers_aligned);
+
+GemmProblem problem_of(const RaggedGemm& product, bool buffers_aligned);
+
+void enqueue_gemm(Submission& submission, const RaggedGemm& product, const Operands& operands, const Config& config,
+                  bool buffers_aligned);
+
+/// Listed groups that share their buffers and transposes, and so one launch. None is empty.
+struct GemmBatch {
+  std::vector<const Gemm*> groups;
+  cl_mem a = nullptr;
+  cl_mem b = nullptr;
+  cl_mem c = nullptr;
+  GemmProblem problem;
+  Config config;
+};
+
+/// Their configurations are still to choose.
+std::vector<GemmBatch> batches_of(std::span<const Gemm> groups, bool buffers_aligned);
+
+void enqueue_gemm(Submission& submission, std::span<GemmBatch> batches, bool buffers_aligned);
+
+}  // namespace gatefold::detail

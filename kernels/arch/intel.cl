@@ -1,0 +1,3 @@
+#define HAS_OWN_SIGMOIDS
+#include "arch/generic.cl"
+#include "arch/series_sigmoids.cl"

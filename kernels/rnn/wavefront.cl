@@ -1,0 +1,162 @@
+// The resident strategy for wide batches: one launch in which work-groups draw the tiles of all steps and layers in
+// dependency order. A tile waits only for tiles that were drawn before it, so those are already running.
+//
+// A tile whose wait runs out stores nothing, and its work-group draws no more. The last work-group to leave then runs
+// the tiles that are missing by itself, with the same code and so to the same bits.
+//
+// Needs a back end with two roles. Its last loading warp reports finished tiles: a report takes a microsecond, for
+// which no other warp should stand still.
+
+#include "rnn/cell_tile.cl"
+#include "rnn/wavefront_start.cl"
+
+// Two steps behind, a layer finds its input ready and multiplies that while its own last step ends elsewhere. A short
+// sequence is over too soon to gain by that.
+INLINE bool is_short(const Gru* gru) { return gru->pass.total_steps <= gru->pass.layers; }
+INLINE int lag(const Gru* gru) { return is_short(gru) ? PHASES : 2 * PHASES; }
+
+// Counters, zero between launches. After these comes each tile position's count of the ticks it finished in this
+// launch.
+#define TICKETS 0
+#define DEPARTURES 1
+#define CLAIMED_SHARES 32
+#define STARTED_SHARES 64
+#define FIRST_PROGRESS GRU_WAVEFRONT_COUNTERS
+
+struct Waiter {
+  global int* counters;
+  int patience;  // Polls that one wait may take.
+  bool gave_up;
+};
+
+INLINE int layer_tiles(const Gru* gru) { return gru->pass.packing.directions * row_tiles(gru) * unit_tiles(gru); }
+INLINE int ticks_before(const Gru* gru) { return gru->pass.first_step * PHASES; }
+
+INLINE global int* progress_of(const Waiter* waiter, const Gru* gru, CellTile tile, int layer) {
+  const int band = tile.at.direction * row_tiles(gru) + tile.first_row / TILE_M;
+  return waiter->counters + FIRST_PROGRESS + layer * layer_tiles(gru) + band * unit_tiles(gru);
+}
+
+INLINE global int* own_progress(const Waiter* waiter, const Gru* gru, CellTile tile) {
+  return progress_of(waiter, gru, tile, tile.at.layer) + tile.first_unit / TILE_UNITS;
+}
+
+// Until each of some counters has reached a value.
+INLINE void await_counters(Waiter* waiter, global const int* counters, int count, int value) {
+  if (value <= 0) return;
+  for (int polls = 0; !waiter->gave_up; ++polls) {
+    bool behind = false;
+    NO_UNROLL
+    for (int i = warp_lane(); i < count; i += WARP) behind |= load_acquire(counters + i) < value;
+    if (!any_in_warp(behind)) break;
+    waiter->gave_up = polls >= waiter->patience;
+  }
+  warp_barrier();  // The lane that starts the copies sees what the others acquired.
+  fence_async_global();
+}
+
+// Until all units of a layer have finished `ticks` for the tile's rows.
+INLINE void await_layer(Waiter* waiter, const Gru* gru, CellTile tile, int layer, int ticks) {
+  if (layer < 0 || layer >= gru->pass.layers) return;
+  await_counters(waiter, progress_of(waiter, gru, tile, layer), unit_tiles(gru), ticks - ticks_before(gru));
+}
+
+INLINE void await_source(Waiter* waiter, const Multiplier* multiplier, const Gru* gru, CellTile tile, bool recurrent) {
+  if (!in_leading_warp(multiplier)) return;
+  const Moment at = tile.at;
+  if (!recurrent) {
+    await_layer(waiter, gru, tile, at.layer - 1, (step_of(at) + 1) * PHASES);
+  } else if (at.tick == 0) {
+    await_counters(waiter, waiter->counters + STARTED_SHARES, 1, gru->pass.h0_is_operand ? 0 : get_num_groups(0));
+  } else {
+    await_layer(waiter, gru, tile, at.layer, at.tick);
+    // The layer above has read the copy of the state that this step overwrites.
+    await_layer(waiter, gru, tile, at.layer + 1, (step_of(at) + 1 - GRU_STATE_RING) * PHASES);
+  }
+}
+
+// The leader's way through the tickets, which only grow.
+typedef struct {
+  int diagonal, first_ticket;
+  int next_alone;  // Negative unless this work-group finishes alone.
+} Queue;
+
+// The layer of a tile past the last.
+#define NO_MORE -1
+
+INLINE CellTile draw_tile(Queue* queue, const Waiter* waiter, const Gru* gru) {
+  const bool alone = queue->next_alone >= 0;
+  while (true) {
+    const int ticket = alone ? queue->next_alone++ : atomic_inc(waiter->counters + TICKETS);
+    for (;; ++queue->diagonal) {
+      if (queue->diagonal == diagonals(gru, lag(gru))) return (CellTile){{NO_MORE, 0, 0}, 0, 0};
+      const int tiles = layers_on(gru, queue->diagonal, lag(gru)) * layer_tiles(gru);
+      if (ticket < queue->first_ticket + tiles) break;
+      queue->first_ticket += tiles;
+    }
+    const CellTile tile = tile_on(gru, queue->diagonal, lag(gru), ticket - queue->first_ticket);
+    if (!alone || load_acquire(own_progress(waiter, gru, tile)) <= tile.at.tick - ticks_before(gru)) return tile;
+  }
+}
+
+INLINE int broadcast_value(Multiplier* multiplier, int value) {
+  return broadcast(multiplier, (int8)value, leads(multiplier)).s0;
+}
+
+// Counts once the computing warps are done, and so speaks for all their stores.
+INLINE void report(Multiplier* multiplier, global int* counter) {
+  if (!multiplier->computes && !in_last_warp(multiplier)) return;
+  meet_after_tile(multiplier);
+  if (!multiplier->computes && warp_lane() == 0) add_release(counter, 1);
+}
+
+// Returns whether a wait ran out.
+INLINE bool run_drawn_tiles(Multiplier* multiplier, const Gru* gru, Bytes maps, global int* counters, bool alone) {
+  Queue queue = {0, 0, alone ? 0 : -1};
+  // Alone, the only tiles to wait for are this work-group's own.
+  Waiter waiter = {counters, alone ? INT_MAX : gru->pass.spin_limit, false};
+  while (true) {
+    CellTile tile = {{0, 0, 0}, 0, 0};
+    if (leads(multiplier)) tile = draw_tile(&queue, &waiter, gru);
+    const int8 message = broadcast(
+        multiplier, (int8)(tile.at.layer, tile.at.direction, tile.at.tick, tile.first_row, tile.first_unit, 0, 0, 0),
+        leads(multiplier));
+    tile = (CellTile){{message.s0, message.s1, message.s2}, message.s3, message.s4};
+    if (tile.at.layer == NO_MORE) return false;
+
+    // Whichever source is likely to be there first goes first.
+    const bool recurrent_first = tile.at.layer > 0 && (tile.at.tick == 0 || is_short(gru));
+    CellSums sums;
+    multiply_cell(multiplier, &waiter, &sums, gru, maps, tile, recurrent_first);
+    if (broadcast_value(multiplier, waiter.gave_up)) return true;
+    if (multiplier->computes) finish_cell(&sums, 0, gru, tile);
+    report(multiplier, own_progress(&waiter, gru, tile));
+  }
+}
+
+INLINE void run_wavefront(Multiplier* multiplier, const Gru* gru, Bytes maps, global int* counters, local int* shares) {
+  describe_tensors(multiplier, gru, maps);
+  if (gru->pass.first_step == 0 && !gru->pass.h0_is_operand && (multiplier->computes || in_last_warp(multiplier))) {
+    start_states(multiplier, gru, shares, counters + CLAIMED_SHARES, counters + STARTED_SHARES);
+  }
+  NO_UNROLL
+  for (bool alone = false;; alone = true) {
+    const int own = run_drawn_tiles(multiplier, gru, maps, counters, alone) ? GAVE_UP + 1 : 1;
+    barrier_among(WORK_GROUP_SIZE);  // This work-group's last tile is reported.
+    if (alone) break;
+    const int departures =
+        broadcast_value(multiplier, leads(multiplier) ? add_ordered(counters + DEPARTURES, own) + own : 0);
+    if (departures % GAVE_UP != get_num_groups(0)) return;
+    if (departures < GAVE_UP) break;
+  }
+  for (int i = item_id(); i < FIRST_PROGRESS + gru->pass.layers * layer_tiles(gru); i += WORK_GROUP_SIZE)
+    counters[i] = 0;
+}
+
+TILE_KERNEL void wavefront(GRU_PARAMETERS, Bytes maps, global int* counters) {
+  KERNEL_PROLOGUE();
+  local TileMemory memory;
+  local int shares[2];
+  const Gru gru = GRU_FROM_PARAMETERS;
+  IN_EACH_ROLE(&memory, run_wavefront(multiplier, &gru, maps, counters, shares));
+}
