@@ -216,12 +216,13 @@ BACKEND_TEST_CASE("gru reads every weight layout", "[gru]") {
       {WeightLayout::onnx, BiasForm::usual},         {WeightLayout::onnx, BiasForm::four_gates},
       {WeightLayout::keras, BiasForm::usual},        {WeightLayout::keras, BiasForm::input_only},
       {WeightLayout::onednn, BiasForm::usual},       {WeightLayout::onednn, BiasForm::input_only},
-      {WeightLayout::onednn, BiasForm::absent}};
+      {WeightLayout::onednn, BiasForm::absent},      {WeightLayout::onnx, BiasForm::input_only}};
   GruCase problem{.layers = 2, .options = {.type = path_types(prefer).back(), .direction = Direction::bidirectional}};
   std::size_t turn = 0;
   for (const auto& [layout, bias] : forms) {
     problem.options.layout = layout;
-    problem.options.linear_before_reset = bias != BiasForm::input_only || layout == WeightLayout::pytorch;
+    const bool shows_variant = bias != BiasForm::absent && (layout != WeightLayout::onnx || bias != BiasForm::usual);
+    problem.options.linear_before_reset = shows_variant ? std::nullopt : std::optional(bias == BiasForm::absent);
     problem.bias = bias;
     problem.weight_type = floating_types[turn++ % floating_types.size()];
     for (const bool transposed : {false, true}) {

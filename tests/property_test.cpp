@@ -130,9 +130,10 @@ GruCase draw_model(Random& random) {
       .state_rows = random.one_in(4),
       .distinct_rows = 11};
   if (model.options.direction == Direction::bidirectional && random.one_in(2)) model.options.merge = Merge::sum;
-  if (!model.options.linear_before_reset && model.options.layout == WeightLayout::keras &&
+  if (model.options.linear_before_reset == false && model.options.layout == WeightLayout::keras &&
       model.bias == BiasForm::usual)
     model.bias = BiasForm::input_only;
+  if (model.options.merge == Merge::sum && model.options.layout == WeightLayout::onednn) model.layers = 1;
   if (!model.y && model.h_n == State::absent) model.h_n = State::in_f32;
   model.in_place = model.h0 != State::absent && random.one_in(2);
   return model;

@@ -187,8 +187,38 @@ DEVICE_TEST_CASE("gru refuses bad weights and options", "[gru][refusal]") {
 }
 
 DEVICE_TEST_CASE("gru refuses a three-part Keras bias unless it is reset-before", "[gru][refusal][pitfalls]") {
-  GruTester tester(stream, {.options = {.layout = WeightLayout::keras}, .bias = BiasForm::input_only});
+  GruTester tester(
+      stream, {.options = {.layout = WeightLayout::keras, .linear_before_reset = true}, .bias = BiasForm::input_only});
   require_refusal(tester, "bias", [&] { tester.enqueue(); });
+}
+
+DEVICE_TEST_CASE("gru does not guess its variant", "[gru][refusal][pitfalls]") {
+  for (const auto& [layout, bias] : {std::pair{WeightLayout::onnx, BiasForm::usual},
+                                     {WeightLayout::onnx, BiasForm::absent},
+                                     {WeightLayout::keras, BiasForm::absent},
+                                     {WeightLayout::onednn, BiasForm::absent}}) {
+    GruTester tester(stream, {.options = {.layout = layout}, .bias = bias});
+    require_refusal(tester, "linear_before_reset", [&] { tester.enqueue(); });
+  }
+  GruTester mixed(stream, {.hidden = 4, .layers = 2, .options = {.layout = WeightLayout::onednn}});
+  mixed.weights[1].bias = mixed.weights[1].bias.sliced(0, 0, 12);
+  require_refusal(mixed, "bias", [&] { mixed.enqueue(); });
+}
+
+DEVICE_TEST_CASE("gru refuses oneDNN's bidirectional stacks", "[gru][refusal][pitfalls]") {
+  GruOptions options{.layout = WeightLayout::onednn, .direction = Direction::bidirectional, .merge = Merge::sum};
+  GruTester tester(stream, {.layers = 2, .options = options});
+  const std::vector<GruWeights> weights = tester.weight_arguments();
+  for (const Merge merge : {Merge::sum, Merge::concat}) {
+    options.merge = merge;
+    CHECK_THROWS_WITH(Gru(stream, weights, options), ContainsSubstring("each direction as a stack of its own"));
+    CHECK(Gru(stream, std::span(weights).first(2), options).directions() == 2);
+  }
+}
+
+DEVICE_TEST_CASE("gru names the activation that it refuses", "[gru][refusal]") {
+  GruTester tester(stream, {.options = {.activation = {Activation::gelu}}});
+  CHECK_THROWS_WITH(tester.enqueue(), ContainsSubstring("activation is gelu, not"));
 }
 
 DEVICE_TEST_CASE("sum refuses bad arguments", "[sum][refusal]") {

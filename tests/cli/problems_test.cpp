@@ -25,7 +25,7 @@ TEST_CASE("optional keys reach the problem", "[readers]") {
     {"op": "gemm", "groups": [[1, 2, 3]]}])");
   const auto& gru = std::get<GruProblem>(problems[0].operation);
   CHECK(Shape{gru.steps, gru.batch, gru.input, gru.hidden, gru.layers} == Shape{1, 2, 3, 4, 5});
-  CHECK((gru.attention && gru.lengths && !gru.options.linear_before_reset));
+  CHECK((gru.attention && gru.lengths && gru.options.linear_before_reset == false));
   CHECK(gru.options.direction == Direction::bidirectional);
   CHECK(gru.options.merge == Merge::sum);
   CHECK(gru.options.clip == 0.5F);

@@ -228,6 +228,15 @@ TEST_CASE_METHOD(Fixture, "C: a GRU's step, with the default options") {
   }
 }
 
+TEST_CASE_METHOD(Fixture, "C: ONNX weights need their variant") {
+  const Array input = floats({12, 5}), recurrent = floats({12, 4}), bias = floats({24});
+  const gatefold_gru_weights cell{input.c, recurrent.c, bias.c, {}};
+  gatefold_gru_options options = gatefold_gru_default_options();
+  options.layout = GATEFOLD_LAYOUT_ONNX;
+  gatefold_gru* unmade = nullptr;
+  require_refusal(gatefold_gru_create(c_stream.get(), &cell, 1, &options, nullptr, &unmade), "linear_before_reset");
+}
+
 TEST_CASE_METHOD(Fixture, "C: a call's action, preference, choice and events") {
   const Array a = floats({3, 5}), b = floats({5, 4}), d = floats({3, 4});
   const gatefold_gemm_args args{a.c, b.c, {}, d.c, 1, 0};

@@ -18,6 +18,9 @@ Gru::Gru(std::span<const GruWeights> weights, const GruOptions& options)
   const int r_position = options.layout == WeightLayout::pytorch ? 0 : 1;
   for (const GruWeights& entry : weights) {
     cells_.push_back({read_gate(entry, r_position), read_gate(entry, 1 - r_position), read_gate(entry, 2)});
+    const bool one_bias =
+        options.layout != WeightLayout::pytorch && entry.bias.present() && entry.bias.elements() == 3 * hidden_;
+    if (!options_.linear_before_reset) options_.linear_before_reset = !one_bias;
   }
 }
 
@@ -64,7 +67,7 @@ Gru::Vector Gru::step(const Cell& cell, const Vector& x, const Vector& h, double
     for (std::int64_t j = 0; j < hidden_; ++j) values[j] *= r[j];
     return values;
   };
-  const Vector recurrent = options_.linear_before_reset ? reset(from_state(cell.n, h)) : from_state(cell.n, reset(h));
+  const Vector recurrent = *options_.linear_before_reset ? reset(from_state(cell.n, h)) : from_state(cell.n, reset(h));
   const Vector n = apply(options_.activation, plus(from_input(cell.n), recurrent));
 
   Vector next(hidden_);

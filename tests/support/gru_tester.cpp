@@ -14,19 +14,17 @@ std::string describe_gru(const GruCase& c) {
     return names.begin()[static_cast<int>(value)];
   };
   const auto state = [&](State value) { return name(value, {"absent", "f32", "as data"}); };
-  const auto function = [&](const GateActivation& activation) {
-    return name(activation.function, {"none", "relu", "sigmoid", "tanh", "hard_sigmoid"});
-  };
-  return text("GRU T ", c.steps, ", N ", c.batch, ", I ", c.input, ", H ", c.hidden, ", L ", c.layers, ", ",
-              to_string(options.type), ", ", name(options.direction, {"forward", "reverse", "bidirectional"}),
-              options.merge == Merge::sum ? " summed" : "", options.linear_before_reset ? "" : ", reset-before", ", ",
-              function(options.gate_activation), " and ", function(options.activation), options.clip ? ", clip" : "",
-              '\n', name(options.layout, {"pytorch", "onnx", "keras", "onednn"}), " weights in ",
-              to_string(c.weight_type.value_or(options.type)), c.transposed_weights ? " transposed" : "", ", bias ",
-              name(c.bias, {"absent", "usual", "[4H]", "[3H]", "recurrent only"}), ", seed ", c.seed, '\n', c.placement,
-              c.batch_major ? ", batch-major" : "", c.y ? "" : ", no y", ", h0 ", state(c.h0), ", h_n ",
-              c.in_place ? "is h0" : state(c.h_n), c.lengths ? ", lengths" : "", c.attention ? ", attention" : "",
-              c.state_rows ? ", state_rows" : "", c.as_step ? ", as a step" : "");
+  return text(
+      "GRU T ", c.steps, ", N ", c.batch, ", I ", c.input, ", H ", c.hidden, ", L ", c.layers, ", ",
+      to_string(options.type), ", ", name(options.direction, {"forward", "reverse", "bidirectional"}),
+      options.merge == Merge::sum ? " summed" : "", options.linear_before_reset == false ? ", reset-before" : "", ", ",
+      to_string(options.gate_activation.function), " and ", to_string(options.activation.function),
+      options.clip ? ", clip" : "", '\n', name(options.layout, {"pytorch", "onnx", "keras", "onednn"}), " weights in ",
+      to_string(c.weight_type.value_or(options.type)), c.transposed_weights ? " transposed" : "", ", bias ",
+      name(c.bias, {"absent", "usual", "[4H]", "[3H]", "recurrent only"}), ", seed ", c.seed, '\n', c.placement,
+      c.batch_major ? ", batch-major" : "", c.y ? "" : ", no y", ", h0 ", state(c.h0), ", h_n ",
+      c.in_place ? "is h0" : state(c.h_n), c.lengths ? ", lengths" : "", c.attention ? ", attention" : "",
+      c.state_rows ? ", state_rows" : "", c.as_step ? ", as a step" : "");
 }
 
 int directions(const GruCase& c) { return c.options.direction == Direction::bidirectional ? 2 : 1; }

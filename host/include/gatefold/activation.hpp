@@ -1,6 +1,10 @@
 // The element-wise functions of the GRU and the GEMM.
 #pragma once
 
+#include <string_view>
+
+#include "gatefold/export.h"
+
 namespace gatefold {
 
 enum class Activation {
@@ -13,5 +17,7 @@ enum class Activation {
   silu,
   swiglu,  ///< `silu(first half) * second half` of the columns.
 };
+
+GATEFOLD_EXPORT std::string_view to_string(Activation activation);
 
 }  // namespace gatefold

@@ -203,13 +203,15 @@ typedef struct gatefold_gate_activation {
   float slope;
 } gatefold_gate_activation;
 
+enum { GATEFOLD_UNSTATED = -1 };
+
 /** Start from `gatefold_gru_default_options`. */
 typedef struct gatefold_gru_options {
   gatefold_type type;
   gatefold_layout layout;
   gatefold_direction direction;
   gatefold_merge merge;
-  int32_t linear_before_reset;
+  int32_t linear_before_reset; /**< 0, 1, or `GATEFOLD_UNSTATED` where the weights show it. */
   gatefold_gate_activation gate_activation, activation;
   float clip; /**< Zero for none. */
   gatefold_backend backend;

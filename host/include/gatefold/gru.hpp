@@ -21,7 +21,7 @@ struct GruModel;
 /// The gate order and shapes of one layer and direction.
 enum class WeightLayout {
   pytorch,  ///< r z n; [3H, I] and [3H, H]; `bias` [3H] and `recurrent_bias` [3H]. cuDNN's too.
-  onnx,     ///< z r n; [3H, I] and [3H, H]; `bias` [6H], or oneDNN's [4H] as OpenVINO has it.
+  onnx,     ///< z r n; [3H, I] and [3H, H]; `bias` [6H], or as OpenVINO has it, oneDNN's [4H] or [3H].
   keras,    ///< z r n; [I, 3H] and [H, 3H]; `bias` [2, 3H], or [3H] for reset-before.
   onednn,   ///< z r n; [I, 3H] and [H, 3H]; `bias` [4H] (z, r, bWn, bRn), or [3H] for reset-before.
 };
@@ -50,7 +50,9 @@ struct GruOptions {
   WeightLayout layout = WeightLayout::pytorch;
   Direction direction = Direction::forward;
   Merge merge = Merge::concat;
-  bool linear_before_reset = true;                      ///< If false, `n = g(Wn x + bWn + Rn (r * h) + bRn)`.
+  /// If false, `n = g(Wn x + bWn + Rn (r * h) + bRn)`. Required unless the weights show it: PyTorch's layout and
+  /// biases of [2, 3H] or [4H] mean true, and a bias of [3H] in the other layouts means false.
+  std::optional<bool> linear_before_reset{};
   GateActivation gate_activation{Activation::sigmoid};  ///< f
   GateActivation activation{Activation::tanh};          ///< g
   std::optional<float> clip{};                          ///< Bounds the inputs of f and g to [-clip, clip].

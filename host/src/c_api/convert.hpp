@@ -125,7 +125,9 @@ inline GruOptions from_c(const gatefold_gru_options& options) {
           .layout = static_cast<WeightLayout>(options.layout),
           .direction = static_cast<Direction>(options.direction),
           .merge = static_cast<Merge>(options.merge),
-          .linear_before_reset = options.linear_before_reset != 0,
+          .linear_before_reset = options.linear_before_reset == GATEFOLD_UNSTATED
+                                     ? std::nullopt
+                                     : std::optional(options.linear_before_reset != 0),
           .gate_activation = from_c(options.gate_activation),
           .activation = from_c(options.activation),
           .clip = options.clip == 0 ? std::nullopt : std::optional(options.clip),
@@ -133,15 +135,16 @@ inline GruOptions from_c(const gatefold_gru_options& options) {
 }
 
 inline gatefold_gru_options to_c(const GruOptions& options) {
-  return {.type = static_cast<gatefold_type>(options.type),
-          .layout = static_cast<gatefold_layout>(options.layout),
-          .direction = static_cast<gatefold_direction>(options.direction),
-          .merge = static_cast<gatefold_merge>(options.merge),
-          .linear_before_reset = options.linear_before_reset ? 1 : 0,
-          .gate_activation = to_c(options.gate_activation),
-          .activation = to_c(options.activation),
-          .clip = options.clip.value_or(0),
-          .backend = options.backend ? static_cast<gatefold_backend>(*options.backend) + 1 : 0};
+  return {
+      .type = static_cast<gatefold_type>(options.type),
+      .layout = static_cast<gatefold_layout>(options.layout),
+      .direction = static_cast<gatefold_direction>(options.direction),
+      .merge = static_cast<gatefold_merge>(options.merge),
+      .linear_before_reset = options.linear_before_reset ? int{*options.linear_before_reset} : int{GATEFOLD_UNSTATED},
+      .gate_activation = to_c(options.gate_activation),
+      .activation = to_c(options.activation),
+      .clip = options.clip.value_or(0),
+      .backend = options.backend ? static_cast<gatefold_backend>(*options.backend) + 1 : 0};
 }
 
 inline GruSequence from_c(const gatefold_gru_run_args& args) {

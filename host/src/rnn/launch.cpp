@@ -44,7 +44,7 @@ void define_gates(Program& program, const GruRun& run, int width) {
                   {"OUTPUT_ALIGNED", aligned},
                   {"HAS_ATTENTION", run.sequence.attention.present()},
                   {"ATTENTION_TYPE", run.sequence.attention.type},
-                  {"LINEAR_BEFORE_RESET", options.linear_before_reset},
+                  {"LINEAR_BEFORE_RESET", run.problem.phases == 1},
                   {"GATE_ACTIVATION", options.gate_activation.function},
                   {"GATE_SLOPE", slope(options.gate_activation)},
                   {"ACTIVATION", options.activation.function},

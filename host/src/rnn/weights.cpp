@@ -16,7 +16,7 @@ void check_activation(const Checker& checker, const char* name, GateActivation a
   const Activation function = activation.function;
   if (function != Activation::sigmoid && function != Activation::tanh && function != Activation::relu &&
       function != Activation::hard_sigmoid) {
-    checker.fail(name, "is number {}, not sigmoid, tanh, relu or hard_sigmoid", static_cast<int>(function));
+    checker.fail(name, "is {}, not sigmoid, tanh, relu or hard_sigmoid", to_string(function));
   }
   if (!std::isfinite(activation.slope)) checker.fail(name, "has slope {}, which is not finite", activation.slope);
 }
@@ -38,6 +38,45 @@ void check_options(const Checker& checker, const GruOptions& options) {
   if (options.clip && !(*options.clip > 0)) checker.fail("clip", "is {}, not above 0", *options.clip);
 }
 
+// The value of `linear_before_reset` that a framework saves a bias of this shape for, if only one.
+std::optional<bool> variant_shown(WeightLayout layout, const View& bias, Index hidden) {
+  if (layout == WeightLayout::pytorch) return true;
+  if (!bias.present() || (layout == WeightLayout::onnx && bias.elements() == 6 * hidden)) return std::nullopt;
+  return bias.elements() != 3 * hidden;
+}
+
+bool is_linear_before_reset(const Checker& checker, std::span<const GruWeights> weights, const GruOptions& options,
+                            Index hidden) {
+  std::optional<bool> variant = options.linear_before_reset;
+  for (Index cell = 0; cell < std::ssize(weights); ++cell) {
+    const std::optional<bool> shown = variant_shown(options.layout, weights[cell].bias, hidden);
+    if (!variant) variant = shown;
+    if (!shown || shown == variant) continue;
+    if (!options.linear_before_reset)
+      checker.fail({"weights", cell, "bias"}, "is of another variant than earlier ones");
+    // One candidate bias cannot say what goes inside the reset gate.
+    if (*variant) {
+      checker.fail({"weights", cell, "bias"},
+                   "has 3H entries, which marks reset-before, but linear_before_reset is set");
+    }
+  }
+  if (!variant) {
+    checker.fail("linear_before_reset",
+                 "is required, since these weights cannot show it: give the ONNX node's attribute (false if it has "
+                 "none), Keras's reset_after, or true for oneDNN's lbr_gru");
+  }
+  return *variant;
+}
+
+// oneDNN joins the directions only after the last layer, so each of its upper layers reads one direction.
+void check_onednn_stack(const Checker& checker, std::span<const GruWeights> weights, const GruProblem& problem) {
+  if (problem.directions == 1 || problem.layers == 1) return;
+  if (problem.upper_input != problem.hidden && weights[2].input.sizes[0] != problem.hidden) return;
+  checker.fail("layout",
+               "is onednn, whose bidirectional stacks join the directions only after the last layer: run the layers of "
+               "each direction as a stack of its own, forward and reverse, and then add or concatenate their outputs");
+}
+
 GruProblem sizes_of_model(const Checker& checker, std::span<const GruWeights> weights, const GruOptions& options) {
   const int directions = options.direction == Direction::bidirectional ? 2 : 1;
   if (weights.empty() || weights.size() % directions != 0 || std::ssize(weights) > max_cells) {
@@ -57,9 +96,9 @@ GruProblem sizes_of_model(const Checker& checker, std::span<const GruWeights> we
                      .input = width("input", weights[0].input, 0),
                      .hidden = width("recurrent", weights[0].recurrent, 1),
                      .layers = static_cast<int>(weights.size()) / directions,
-                     .directions = directions,
-                     .phases = options.linear_before_reset ? 1 : 2};
+                     .directions = directions};
   problem.upper_input = problem.hidden * (options.merge == Merge::concat ? directions : 1);
+  if (options.layout == WeightLayout::onednn) check_onednn_stack(checker, weights, problem);
   return problem;
 }
 
@@ -103,11 +142,7 @@ std::array<BiasPart, 2> bias_parts(Checker& checker, Index cell, const GruWeight
   if (weights.recurrent_bias.present()) checker.fail(recurrent_name, "is given, but only the PyTorch layout has one");
   if (!bias.present()) return {};
 
-  const bool lbr = options.linear_before_reset;
   const auto has_size = [&](Index multiple) { return bias.rank == 1 && bias.sizes[0] == multiple * hidden; };
-  // One candidate bias cannot say what goes inside the reset gate.
-  if (has_size(3) && lbr)
-    checker.fail(name, "has 3H entries, which marks reset-before, but linear_before_reset is set");
   if (has_size(3)) return {{{bias, onnx_input}}};
   if (options.layout == WeightLayout::keras) {
     checker.shape(name, bias, {2, 3 * hidden});
@@ -145,7 +180,7 @@ GruBiasTerms bias_terms(const std::array<BiasPart, 2>& parts, Index hidden) {
 ModelSources read_weights(const ContextState& context, std::span<const GruWeights> weights, const GruOptions& options) {
   Checker checker("gru", context);
   check_options(checker, options);
-  const GruProblem problem = sizes_of_model(checker, weights, options);
+  GruProblem problem = sizes_of_model(checker, weights, options);
   std::vector<CellSources> cells;
   for (const GruWeights& cell : weights) {
     const Index index = std::ssize(cells);
@@ -158,6 +193,7 @@ ModelSources read_weights(const ContextState& context, std::span<const GruWeight
     cells.push_back(
         {input, recurrent, bias_terms(biases, problem.hidden), {biases[0].vector.buffer, biases[1].vector.buffer}});
   }
+  problem.phases = is_linear_before_reset(checker, weights, options, problem.hidden) ? 1 : 2;
   return {problem, cells};
 }
 

@@ -69,7 +69,7 @@ Problem::Operation read_gru(const Fields& fields) {
   GruProblem gru{fields.number("steps"), fields.number("batch"), fields.number("input"), fields.number("hidden")};
   if (fields.has("layers")) gru.layers = fields.number("layers", max_layers);
   if (fields.has("directions") && fields.number("directions", 2) == 2) gru.options.direction = Direction::bidirectional;
-  fields.flag("linear_before_reset", gru.options.linear_before_reset);
+  fields.flag("linear_before_reset", gru.options.linear_before_reset.emplace(true));
   fields.flag("attention", gru.attention);
   fields.flag("lengths", gru.lengths);
   fields.word("merge", gru.options.merge, parse_merge);

@@ -14,7 +14,7 @@ class GruLoader {
       : files_(files), request_(request), gru_{.cells = {}, .options = request.variant} {
     gru_.options.type = type;
     gru_.options.direction = request.reverse ? Direction::reverse : Direction::forward;
-    gru_.options.linear_before_reset = request.linear_before_reset.value_or(true);
+    gru_.options.linear_before_reset = request.linear_before_reset;
   }
 
   StoredGru pytorch() {
@@ -41,7 +41,6 @@ class GruLoader {
   }
 
   StoredGru onnx() {
-    require_variant("ONNX weights");
     gru_.options.layout = WeightLayout::onnx;
     const std::int64_t directions = files_.shape(named("R"), 3, "[D, 3H, H]")[0];
     if (directions != 1 && directions != 2) refuse("{} has {} directions, not 1 or 2", named("R"), directions);
@@ -51,8 +50,12 @@ class GruLoader {
     const Tensor recurrent = load("R", {directions, 3 * hidden, hidden}, "[D, 3H, H]");
     const Tensor input = load("W", {directions, 3 * hidden, gru_.input}, "[D, 3H, I]");
     const bool has_bias = files_.has(named("B"));
-    const bool is_openvino = has_bias && files_.shape(named("B")) == Shape{directions, 4 * hidden};
-    const Tensor bias = has_bias ? load("B", {directions, (is_openvino ? 4 : 6) * hidden}, "[D, 6H]") : Tensor{};
+    std::int64_t parts = 6;
+    for (const std::int64_t openvino : {3, 4}) {
+      if (has_bias && files_.shape(named("B")) == Shape{directions, openvino * hidden}) parts = openvino;
+    }
+    if (parts == 6) require_variant("ONNX weights");
+    const Tensor bias = has_bias ? load("B", {directions, parts * hidden}, "[D, 6H]") : Tensor{};
     for (std::int64_t d = 0; d < directions; ++d) {
       gru_.cells.push_back({input.at(d), recurrent.at(d), has_bias ? bias.at(d) : bias});
     }
@@ -70,7 +73,7 @@ class GruLoader {
       require_variant("Keras weights without a bias");
       return gru_;
     }
-    const bool reset_after = gru_.options.linear_before_reset = files_.shape(named("bias")).size() != 1;
+    const bool reset_after = files_.shape(named("bias")).size() != 1;
     cell.bias = reset_after ? load("bias", {2, 3 * hidden}, "[2, 3H]") : load("bias", {3 * hidden}, "[3H]");
     if (request_.linear_before_reset.value_or(reset_after) != reset_after) {
       refuse("--linear-before-reset is {:d}, but {} is {}, which Keras saves only for {:d}", !reset_after,
