@@ -20,7 +20,7 @@ constexpr std::array types{DataType::f32, DataType::f16, DataType::bf16};
 void write(const std::filesystem::path& folder, const std::string& name, const Program& program) {
   std::ofstream file(folder / (name + ".cl"));
   file.exceptions(std::ios::failbit | std::ios::badbit);
-  file << expand_source(program);
+  file << expand_source(program, {});
 }
 
 std::string name_of(std::string_view operation, DataType type, const Config& config) {

@@ -32,6 +32,11 @@ struct DeviceInfo {
   int nvidia_sm = 0;                 ///< Compute capability times ten: 90 on Hopper.
   bool intel_sub_groups = false;     ///< Shuffles and a required sub-group size.
   bool intel_xmx = false;
+  bool has_fma = true;  ///< In hardware. Without it, `fma` is emulated.
+  std::int64_t global_cache_bytes = 0;
+  int opencl_c_version = 120;   ///< The newest that it compiles: 120, 200 or 300.
+  bool device_atomics = false;  ///< OpenCL C 2.0's, with acquire and release at device scope.
+  std::string why_unusable;     ///< Empty if the library can run on it.
 };
 
 /// Every device of every platform, in the order that indices count. Empty if no driver is installed.

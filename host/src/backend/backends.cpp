@@ -10,8 +10,6 @@ namespace {
 
 constexpr int intel_core_lanes = 128;
 
-bool is_intel_gpu(const DeviceInfo& device) { return device.is_gpu && device.vendor == Vendor::intel; }
-
 }  // namespace
 
 const BackendTraits& traits_of(Backend backend) {

@@ -4,23 +4,15 @@
 #include <string>
 #include <vector>
 
+#include "device/vendors.hpp"
 #include "gatefold/config.hpp"
-#include "gatefold/device.hpp"
 #include "gatefold/view.hpp"
 #include "runtime/program.hpp"
 
 namespace gatefold::detail {
 
 constexpr Index nvidia_local_memory_bytes = 48 * kibibyte;
-constexpr Index hopper_local_memory_bytes = 227 * kibibyte;
 constexpr Index tensor_map_bytes = 128;
-
-inline bool is_hopper(const DeviceInfo& device) { return device.nvidia_sm == 90; }
-
-/// Hopper takes more than its driver reports. Other generations that do are left at the reported figure.
-inline Index usable_local_memory_bytes(const DeviceInfo& reported) {
-  return is_hopper(reported) ? hopper_local_memory_bytes : reported.local_memory_bytes;
-}
 
 /// The operands of a tile product.
 struct Operands {

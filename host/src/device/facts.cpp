@@ -2,12 +2,14 @@
 
 #include <algorithm>
 
-#include "backend/backends.hpp"
+#include "device/vendors.hpp"
 
 namespace gatefold::detail {
 namespace {
 
-// Vendors' queries, which older headers lack.
+// Queries of vendors and of later versions, which the headers of OpenCL 1.2 lack.
+constexpr cl_device_info atomic_memory_capabilities = 0x1063;
+constexpr cl_bitfield acquire_release_at_device_scope = 1 << 1 | 1 << 5;
 constexpr cl_device_info nvidia_capability_major = 0x4000;
 constexpr cl_device_info nvidia_capability_minor = 0x4001;
 constexpr cl_device_info nvidia_warp_size = 0x4003;
@@ -58,6 +60,19 @@ void read_extensions(const cl::Device& device, DeviceInfo& info) {
   }
 }
 
+// The versions read `OpenCL 3.0 ...` and `OpenCL C 1.2 ...`. A device of 3.0 names there only the language that it has
+// in full.
+void read_language(const cl::Device& device, DeviceInfo& info) {
+  if (device.getInfo<CL_DEVICE_VERSION>() >= "OpenCL 3") {
+    info.opencl_c_version = 300;
+    info.device_atomics =
+        (~query<cl_bitfield>(device, atomic_memory_capabilities) & acquire_release_at_device_scope) == 0;
+  } else if (device.getInfo<CL_DEVICE_OPENCL_C_VERSION>() >= "OpenCL C 2") {
+    info.opencl_c_version = 200;
+    info.device_atomics = true;
+  }
+}
+
 }  // namespace
 
 DeviceInfo read_device_info(const cl::Device& device) {
@@ -77,6 +92,11 @@ DeviceInfo read_device_info(const cl::Device& device) {
   info.local_memory_bytes = static_cast<std::int64_t>(device.getInfo<CL_DEVICE_LOCAL_MEM_SIZE>());
   info.max_allocation_bytes = static_cast<std::int64_t>(device.getInfo<CL_DEVICE_MAX_MEM_ALLOC_SIZE>());
   info.max_argument_bytes = static_cast<std::int64_t>(device.getInfo<CL_DEVICE_MAX_PARAMETER_SIZE>());
+  info.global_cache_bytes = static_cast<std::int64_t>(device.getInfo<CL_DEVICE_GLOBAL_MEM_CACHE_SIZE>());
+  // Intel's runtime for CPUs denies the fused multiply-add of AVX2 and AVX-512, though it uses it.
+  info.has_fma = (device.getInfo<CL_DEVICE_SINGLE_FP_CONFIG>() & CL_FP_FMA) != 0 ||
+                 (!info.is_gpu && info.platform.starts_with("Intel") && info.float_vector_width >= 8);
+  read_language(device, info);
   read_extensions(device, info);
   return info;
 }

@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "device/facts.hpp"
+#include "device/vendors.hpp"
 #include "refuse.hpp"
 #include "runtime/environment.hpp"
 
@@ -40,7 +41,7 @@ bool matches(const DeviceInfo& device, const std::string& choice) {
 
 // An Intel compute unit is an EU, with an eighth of the lanes of NVIDIA's or AMD's.
 auto strength(const DeviceInfo& device) {
-  const double unit = device.vendor == Vendor::intel && device.is_gpu ? 0.125 : 1.0;
+  const double unit = is_intel_gpu(device) ? 0.125 : 1.0;
   return std::tuple(device.is_gpu, !device.shares_host_memory, unit * device.compute_units * device.clock_mhz);
 }
 

@@ -25,7 +25,8 @@ void keep_backend(std::vector<Config>& configs, Backend backend) {
 }
 
 // All that may run the request, fastest first. The first has passed its back end's test.
-std::vector<Config> allowed_configs(const Context& context, const Request& request, const ListCandidates& list) {
+std::vector<Config> allowed_configs(const Context& context, const Request& request, const ListCandidates& list,
+                                    const IsUsable& is_usable) {
   const Preference& prefer = request.prefer;
   const std::string_view operation = name_of(request.operation);
   const std::optional<Backend> backend = prefer.config ? prefer.config->backend : prefer.backend;
@@ -38,7 +39,7 @@ std::vector<Config> allowed_configs(const Context& context, const Request& reque
   std::vector<Config> configs = ranked(list(may_be_vendors ? proven_device(context) : context.device()));
 
   if (prefer.config) {
-    if (!contains(configs, *prefer.config)) {
+    if (!contains(configs, *prefer.config) || !is_usable(*prefer.config)) {
       refuse("{}: config {} cannot run this problem on {}", operation, to_string(*prefer.config),
              context.device().name);
     }
@@ -47,9 +48,7 @@ std::vector<Config> allowed_configs(const Context& context, const Request& reque
   const bool has_strategy = prefer.strategy && request.operation == Operation::gru;
   if (has_strategy) std::erase_if(configs, [&](const Config& config) { return config.strategy != *prefer.strategy; });
   if (backend && multiplies) keep_backend(configs, *backend);
-  while (!configs.empty() && !context.why_unavailable(configs.front().backend).empty()) {
-    std::erase_if(configs, [failed = configs.front().backend](const Config& c) { return c.backend == failed; });
-  }
+  configs.erase(configs.begin(), std::find_if(configs.begin(), configs.end(), is_usable));
   if (configs.empty()) {
     refuse("{}: {}{} cannot run this problem on {}", operation,
            has_strategy ? fmt::format("strategy {} with ", to_string(*prefer.strategy)) : "",
@@ -58,19 +57,20 @@ std::vector<Config> allowed_configs(const Context& context, const Request& reque
   return configs;
 }
 
-void pick(Choice& choice, StreamState& stream, const Call& call, const Request& request) {
+void pick(Choice& choice, StreamState& stream, const Call& call, const Request& request, const IsUsable& is_usable) {
   choice.config = choice.candidates.front();
   choice.source = call.prefer.config ? "caller" : "heuristic";
   if (call.prefer.config) return;
-  if (const auto prepared = stream.choices().prepared_for(request); prepared && call.action != Action::prepare) {
+  if (const auto prepared = stream.state<ChoiceMemory>().prepared_for(request);
+      prepared && call.action != Action::prepare) {
     choice.config = *prepared;
     choice.source = "prepared";
     return;
   }
-  const TuningTable& tuning = stream.shared().tuning();
+  const TuningTable& tuning = stream.shared().settings().tuning;
   std::string caveat = tuning.fault().empty() ? "" : "; ignored " + tuning.fault();
   for (const TuningTable::Entry& entry : tuning.find(choice.shape_class)) {
-    if (contains(choice.candidates, entry.config) && stream.context().why_unavailable(entry.config.backend).empty()) {
+    if (contains(choice.candidates, entry.config) && is_usable(entry.config)) {
       choice.config = entry.config;
       choice.source = entry.source;
       break;
@@ -83,17 +83,16 @@ void pick(Choice& choice, StreamState& stream, const Call& call, const Request& 
 }  // namespace
 
 Config choose_anew(StreamState& stream, const Call& call, const Request& request, const std::string& shape_class,
-                   const ListCandidates& list) {
-  Choice choice{{}, {}, shape_class, allowed_configs(stream.context(), request, list)};
-  pick(choice, stream, call, request);
+                   const ListCandidates& list, const IsUsable& is_usable) {
+  Choice choice{{}, {}, shape_class, allowed_configs(stream.context(), request, list, is_usable)};
+  pick(choice, stream, call, request, is_usable);
   const Config config = choice.config;
   if (call.action == Action::prepare) {
     // A smaller call may rank another back end first, and must not be the one to compile its test.
-    for (const Config& candidate : choice.candidates)
-      static_cast<void>(stream.context().why_unavailable(candidate.backend));
-    stream.choices().prepare(request, config);
+    for (const Config& candidate : choice.candidates) is_usable(candidate);
+    stream.state<ChoiceMemory>().prepare(request, config);
   }
-  stream.choices().remember(request, config);
+  stream.state<ChoiceMemory>().remember(request, config);
   if (stream.shared().logs())
     stream.shared().log(fmt::format("{}: {} ({})", shape_class, to_string(config), choice.source));
   if (call.choice != nullptr) *call.choice = std::move(choice);

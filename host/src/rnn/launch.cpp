@@ -29,7 +29,7 @@ Pass whole_pass(const GruRun& run) {
   arguments.total_steps = static_cast<int>(run.problem.steps);
   arguments.batch = static_cast<int>(run.problem.batch);
   arguments.reverse = run.model.options.direction == Direction::reverse ? 1 : 0;
-  arguments.spin_limit = run.submission.stream().shared().spin_limit();
+  arguments.spin_limit = run.submission.stream().shared().settings().spin_limit;
   return {arguments, nullptr, nullptr, sequence.h0.buffer, sequence.h_n.buffer};
 }
 
@@ -91,8 +91,10 @@ void multiply(const GruRun& run, const View& a, const View& b, const View& d, In
   problem.rows = typical_rows;
   problem.may_split = false;
   problem.operands.b_in_panels = traits_of(run.problem.packed_for).packs_panels;
-  const Call call{.prefer = {.backend = run.forced_backend}, .action = run.action};
-  enqueue_gemm(run.submission, product, problem.operands, choose(run.submission.stream(), call, problem), true);
+  dispatch(run.submission, {.prefer = {.backend = run.forced_backend}}, problem, {&GemmProblem::rows},
+           [&](const Config& config, const GemmProblem&) {
+             enqueue_gemm(run.submission, product, problem.operands, config, true);
+           });
 }
 
 }  // namespace gatefold::detail

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "dispatch/choose.hpp"
 #include "dispatch/layouts.hpp"
 #include "rnn/small.hpp"
 #include "sum/launch.hpp"
@@ -58,8 +57,8 @@ class Passes {
       chunk_ = std::min(chunk_, layer_bytes_ / layer_step_bytes);
     }
     chunk_ = std::max<Index>(chunk_, 1);
-    input_ = run.submission.scratch(Scratch::input, input_bytes_);
-    layers_ = run.submission.scratch(Scratch::layers, 2 * layer_bytes_);
+    input_ = run.submission.scratch({"input"}, input_bytes_);
+    layers_ = run.submission.scratch({"layers"}, 2 * layer_bytes_);
   }
 
   void enqueue() const {
@@ -131,8 +130,7 @@ class Passes {
   void add_directions(const View& both, const View& output) const {
     const std::array halves{both.sliced(2, 0, problem_.hidden), both.sliced(2, problem_.hidden, problem_.hidden)};
     const Sum terms{.inputs = halves, .y = output};
-    const Config config = choose(run_.submission.stream(), {.action = run_.action}, problem_of(terms));
-    enqueue_sum(run_.submission, terms, config, run_.buffers_aligned);
+    dispatch_sum(run_.submission, {}, terms, run_.buffers_aligned);
   }
 
   [[nodiscard]] View stage(const View& x, int direction) const {

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "backend/nvidia.hpp"
-#include "dispatch/probe.hpp"
+#include "dispatch/settings.hpp"
 #include "rnn/launch.hpp"
 #include "rnn/persistent.hpp"
 #include "rnn/small.hpp"
@@ -17,6 +17,8 @@ constexpr Index worthwhile_ticks = 257;
 
 // A member that finishes for its team is a few hundred times slower, and must still keep clear of a watchdog.
 constexpr double longest_team_launch_ns = 2e6;
+
+constexpr Scratch exchange_scratch{"exchange", ~cl_uint{0}};
 
 bool is_team(const Config& config) { return config.strategy == Strategy::resident; }
 
@@ -105,9 +107,9 @@ void ChipRecurrence::enqueue(Pass pass) const {
   const Index history_start = round_up(states_start + 4 * cells * run_.config.tile_m * packing.hidden_pitch, 512);
   const auto history_bytes = [&](Index steps) { return cells * (steps * problem.phases + 1) * plan.frame_bytes; };
   const Index reserved = std::min(history_bytes(problem.steps), std::max(history_budget, history_bytes(1)));
-  cl_mem exchange = submission.scratch(Scratch::exchange, 2 * (history_start + reserved));
-  ByteRange& stale = submission.stream().stale();
-  const Index start = stale.start == 0 ? submission.scratch_size(Scratch::exchange) / 1024 * 512 : 0;
+  cl_mem exchange = submission.scratch(exchange_scratch, 2 * (history_start + reserved));
+  ByteRange& stale = submission.dirty(exchange_scratch);
+  const Index start = stale.start == 0 ? submission.scratch_size(exchange_scratch) / 1024 * 512 : 0;
   arguments.control_start = start;
   arguments.state_start = start + states_start;
   arguments.operands_start = start + history_start;

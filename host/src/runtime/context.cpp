@@ -2,8 +2,6 @@
 
 #include "gatefold/context.hpp"
 
-#include <algorithm>
-
 #include "refuse.hpp"
 #include "runtime/submission.hpp"
 
@@ -27,25 +25,6 @@ std::shared_ptr<_cl_mem> make_buffer(const Context& context, std::size_t bytes, 
 }
 
 }  // namespace
-
-Context::Context(std::string_view device_choice) {
-  translating_errors([&] {
-    const cl::Device device(find_device(device_choice).id, true);
-    state_ = std::make_shared<detail::ContextState>(cl::Context(device), device);
-  });
-}
-
-Context::Context(cl_context context, cl_device_id device) {
-  if (context == nullptr || device == nullptr) refuse("context: the {} is null", context ? "device" : "context");
-  translating_errors([&] {
-    const cl::Context adopted(context, true);
-    const std::vector<cl::Device> devices = adopted.getInfo<CL_CONTEXT_DEVICES>();
-    if (std::none_of(devices.begin(), devices.end(), [&](const cl::Device& own) { return own.get() == device; })) {
-      refuse("context: the device is not one of the context's");
-    }
-    state_ = std::make_shared<detail::ContextState>(adopted, cl::Device(device, true));
-  });
-}
 
 cl_context Context::get() const { return state_->context().get(); }
 const DeviceInfo& Context::device() const { return state_->info(); }

@@ -1,10 +1,7 @@
 #include "runtime/context_state.hpp"
 
-#include <charconv>
 #include <cstdio>
 
-#include "device/facts.hpp"
-#include "gatefold/tuning.hpp"
 #include "refuse.hpp"
 #include "runtime/environment.hpp"
 #include "runtime/files.hpp"
@@ -13,39 +10,11 @@
 namespace gatefold::detail {
 namespace {
 
-std::string build_options(const Program& program) {
-  std::string options = "-cl-std=CL1.2 -w";
+std::string build_options(const Program& program, const DeviceInfo& device) {
+  const int version = program.newest_language ? device.opencl_c_version : 120;
+  std::string options = fmt::format("-cl-std=CL{}.{} -w", version / 100, version / 10 % 10);
   if (program.register_limit > 0) options += fmt::format(" -cl-nv-maxrregcount={}", program.register_limit);
   return options;
-}
-
-// A poll takes about 0.3 µs, so this is some tens of milliseconds.
-constexpr int default_wait_limit = 100'000;
-// Beyond this, the warps that wait for a polling one would take it for a hang.
-constexpr int largest_wait_limit = 1'000'000;
-
-int read_wait_limit() {
-  const auto text = environment("GATEFOLD_WAIT_LIMIT");
-  if (!text) return default_wait_limit;
-  int limit = -1;
-  const char* const end = text->data() + text->size();
-  if (std::from_chars(text->data(), end, limit).ptr != end || limit < 0 || limit > largest_wait_limit) {
-    refuse("GATEFOLD_WAIT_LIMIT is '{}', not a count of polls from 0 to {}", *text, largest_wait_limit);
-  }
-  return limit;
-}
-
-DeviceInfo documented(DeviceInfo info, const cl::Device& device) {
-  info.local_memory_bytes = static_cast<Index>(device.getInfo<CL_DEVICE_LOCAL_MEM_SIZE>());
-  return info;
-}
-
-TuningTable load_tuning(const DeviceInfo& device) {
-  try {
-    return {device, read_tuning_file(tuning_file_path()), {}};
-  } catch (const InvalidArgument& error) {
-    return {device, {}, error.what()};
-  }
 }
 
 void dump_source(const std::string& name, const std::string& source) {
@@ -73,19 +42,18 @@ std::string build_log(const cl::Device& device, const cl::Program& program) {
 
 }  // namespace
 
-ContextState::ContextState(cl::Context context, cl::Device device)
+ContextState::ContextState(cl::Context context, cl::Device device, DeviceInfo info,
+                           std::shared_ptr<const Settings> settings)
     : context_(std::move(context)),
       device_(std::move(device)),
-      info_(read_device_info(device_)),
-      documented_info_(documented(info_, device_)),
-      tuning_(load_tuning(info_)),
-      logs_(environment("GATEFOLD_LOG").value_or("0") != "0"),
-      wait_limit_(read_wait_limit()) {}
+      info_(std::move(info)),
+      settings_(std::move(settings)),
+      logs_(environment("GATEFOLD_LOG").value_or("0") != "0") {}
 
 Statistics ContextState::statistics() const { return {programs_compiled_, programs_from_cache_, allocations_}; }
 
 cl::Program ContextState::program(const Program& wanted) {
-  std::unique_lock lock(programs_mutex_);
+  std::unique_lock lock(slots_mutex_);
   Lazy<cl::Program>& slot = programs_[wanted];
   lock.unlock();
   return slot.get([&] { return build(wanted); });
@@ -101,8 +69,18 @@ cl::Buffer ContextState::allocate(Index bytes, std::string_view what) {
   return buffer;
 }
 
-std::string ContextState::probe_result(Backend backend, const std::function<std::string()>& test) {
-  return probes_.at(static_cast<std::size_t>(backend)).get(test);
+std::string ContextState::known_answer(std::string_view name, const std::function<void()>& test) {
+  std::unique_lock lock(slots_mutex_);
+  Lazy<std::string>& slot = known_answers_[name];
+  lock.unlock();
+  return slot.get([&]() -> std::string {
+    try {
+      translating_errors(test);
+      return {};
+    } catch (const Error& error) {
+      return fmt::format("it failed its known-answer test: {}", error.what());
+    }
+  });
 }
 
 void ContextState::log(std::string_view message) const {
@@ -134,12 +112,12 @@ void ContextState::store_cached(const std::string& key, const cl::Program& built
 }
 
 cl::Program ContextState::build(const Program& wanted) {
-  const std::string source = expand_source(wanted);
+  const std::string source = expand_source(wanted, info_);
   const std::string name =
       fmt::format("{}-{:016x}", std::filesystem::path(wanted.file).stem().string(), Hash().add(source).value());
   dump_source(name, source);
 
-  const std::string options = build_options(wanted);
+  const std::string options = build_options(wanted, info_);
   const std::string key = fmt::format("{}\n{}\n{}\n{}\n{}\n{}", info_.platform, info_.name,
                                       device_.getInfo<CL_DEVICE_VERSION>(), info_.driver, options, source);
   if (auto cached = load_cached(key, options)) {

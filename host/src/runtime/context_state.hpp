@@ -1,15 +1,14 @@
 // What the streams of one context share. Every member function is safe to call from any thread.
 #pragma once
 
-#include <array>
 #include <atomic>
 #include <functional>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <unordered_map>
 
-#include "dispatch/tuning_table.hpp"
 #include "gatefold/context.hpp"
 #include "runtime/cl.hpp"
 #include "runtime/disk_cache.hpp"
@@ -17,18 +16,17 @@
 
 namespace gatefold::detail {
 
+/// What the layers above read when a context is made.
+struct Settings;
+
 class ContextState {
  public:
-  ContextState(cl::Context context, cl::Device device);
+  ContextState(cl::Context context, cl::Device device, DeviceInfo info, std::shared_ptr<const Settings> settings);
 
   [[nodiscard]] const cl::Context& context() const { return context_; }
   [[nodiscard]] const cl::Device& device() const { return device_; }
   [[nodiscard]] const DeviceInfo& info() const { return info_; }
-  /// The same, with no more local memory than the driver reports. None of Hopper's own tiles fits that.
-  [[nodiscard]] const DeviceInfo& documented_info() const { return documented_info_; }
-  [[nodiscard]] const TuningTable& tuning() const { return tuning_; }
-  /// How often a work-group polls for another before it gives up.
-  [[nodiscard]] int spin_limit() const { return wait_limit_; }
+  [[nodiscard]] const Settings& settings() const { return *settings_; }
   [[nodiscard]] Statistics statistics() const;
 
   /// Built on first use. Different programs build in parallel.
@@ -37,8 +35,9 @@ class ContextState {
   /// `what` names the memory if the device cannot give that much.
   cl::Buffer allocate(Index bytes, std::string_view what);
 
-  /// Why a back end failed its known-answer test, or an empty string. `test` runs the first time only.
-  std::string probe_result(Backend backend, const std::function<std::string()>& test);
+  /// Why a known-answer test failed, or an empty string. `name` is a string literal. `test` throws `Error` to fail,
+  /// and runs the first time only.
+  std::string known_answer(std::string_view name, const std::function<void()>& test);
 
   [[nodiscard]] bool logs() const { return logs_; }
   /// One line on standard error, if `GATEFOLD_LOG` asks for it.
@@ -68,15 +67,13 @@ class ContextState {
   cl::Context context_;
   cl::Device device_;
   DeviceInfo info_;
-  DeviceInfo documented_info_;
-  TuningTable tuning_;
+  std::shared_ptr<const Settings> settings_;
   DiskCache disk_cache_;
   bool logs_;
-  int wait_limit_;
 
-  std::mutex programs_mutex_;
+  std::mutex slots_mutex_;
   std::unordered_map<Program, Lazy<cl::Program>, ProgramHash> programs_;
-  std::array<Lazy<std::string>, all_backends.size()> probes_;
+  std::map<std::string_view, Lazy<std::string>> known_answers_;
   std::atomic<Index> programs_compiled_ = 0;
   std::atomic<Index> programs_from_cache_ = 0;
   std::atomic<Index> allocations_ = 0;

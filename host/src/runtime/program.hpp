@@ -37,6 +37,8 @@ struct Program {
   std::vector<Macro> macros{};
   /// NVIDIA only: the registers that each work-item starts with, or 0 to let the driver choose.
   int register_limit = 0;
+  /// Whether to build it as the device's newest OpenCL C, and not as 1.2.
+  bool newest_language = false;
 
   Program& define(std::initializer_list<Macro> more) {
     constexpr std::size_t usual_most = 40;

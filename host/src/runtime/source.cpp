@@ -52,8 +52,8 @@ void append_file(const Program& program, std::string_view name, std::set<std::st
 
 }  // namespace
 
-std::string expand_source(const Program& program) {
-  std::string source;
+std::string expand_source(const Program& program, const DeviceInfo& device) {
+  std::string source = fmt::format("#define HAS_FMA {:d}\n", device.has_fma);
   for (const Macro& macro : program.macros) source += fmt::format("#define {} {}\n", macro.name, macro.value);
   std::set<std::string_view> included;
   append_file(program, program.file, included, source);

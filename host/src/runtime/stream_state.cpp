@@ -9,7 +9,7 @@ StreamState::StreamState(Context context, cl::CommandQueue queue)
 
 Index StreamState::scratch_bytes() const {
   Index total = 0;
-  for (const ScratchBuffer& scratch : scratch_) total += scratch.bytes;
+  for (const auto& [name, scratch] : scratch_) total += scratch.bytes;
   return total;
 }
 

@@ -1,25 +1,28 @@
-// A queue, and what its calls reuse: kernel objects, scratch memory and choices.
+// A queue, and what its calls reuse: kernel objects, scratch memory and state.
 #pragma once
 
-#include <array>
+#include <any>
+#include <list>
 #include <map>
 #include <unordered_map>
 
-#include "dispatch/request.hpp"
 #include "runtime/context_state.hpp"
 
 namespace gatefold::detail {
 
-enum class Scratch {
-  work,      ///< GRU states, or the carry of a chained sum.
-  input,     ///< GRU: staged or projected input.
-  layers,    ///< GRU: what one layer hands to the next.
-  tiles,     ///< Partial tiles, or tensor maps.
-  table,     ///< Listed GEMM groups.
-  counters,  ///< All zeros between launches.
-  exchange,  ///< GRU: all ones between launches, but for `StreamState::stale`.
-  count,
+/// Names a buffer that a stream keeps between calls. An operation may define its own.
+struct Scratch {
+  std::string_view name;
+  /// The word that fills a new one. Launches leave it so, but for `Submission::dirty`.
+  std::optional<cl_uint> fill{};
+
+  // Those that operations share. A call that runs another operation must leave that one's alone.
+  static const Scratch work, tiles, table, counters;
 };
+inline constexpr Scratch Scratch::work{"work"};
+inline constexpr Scratch Scratch::tiles{"tiles"};
+inline constexpr Scratch Scratch::table{"table"};
+inline constexpr Scratch Scratch::counters{"counters", 0};
 
 struct ByteRange {
   Index start = 0;
@@ -44,11 +47,14 @@ class StreamState {
   /// `name` is a string literal. The reference lasts as long as the stream.
   Kernel& kernel(const Program& program, const char* name);
 
-  /// The choices of earlier calls, and those that `Action::prepare` pinned.
-  ChoiceMemory& choices() { return choices_; }
-
-  /// The part of the exchange that the last launch used, and the next must wipe.
-  ByteRange& stale() { return stale_; }
+  /// The stream's one value of a type that the layers above define. It starts as `State()`.
+  template <class State>
+  State& state() {
+    for (std::any& held : states_) {
+      if (auto* found = std::any_cast<State>(&held)) return *found;
+    }
+    return states_.emplace_back().emplace<State>();
+  }
 
  private:
   friend class Submission;
@@ -56,6 +62,7 @@ class StreamState {
   struct ScratchBuffer {
     cl::Buffer buffer;
     Index bytes = 0;
+    ByteRange dirty;
   };
 
   Context context_;
@@ -63,10 +70,9 @@ class StreamState {
   bool out_of_order_;
   cl::Event last_;  ///< On an out-of-order queue, what the next command follows.
   std::unordered_map<Program, std::map<std::string_view, Kernel>, ProgramHash> kernels_;
-  std::array<ScratchBuffer, static_cast<std::size_t>(Scratch::count)> scratch_;
+  std::map<std::string_view, ScratchBuffer> scratch_;
   std::vector<std::byte> table_contents_;
-  ChoiceMemory choices_;
-  ByteRange stale_;
+  std::list<std::any> states_;
 };
 
 }  // namespace gatefold::detail

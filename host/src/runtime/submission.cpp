@@ -29,11 +29,9 @@ const cl::Event& Submission::enqueue(const char* name, bool needs_event, const C
   return latest_;
 }
 
-Index Submission::scratch_size(Scratch kind) const { return stream_.scratch_.at(static_cast<std::size_t>(kind)).bytes; }
-
-cl_mem Submission::scratch(Scratch kind, Index bytes) {
+cl_mem Submission::scratch(const Scratch& kind, Index bytes) {
   if (bytes == 0) return nullptr;
-  StreamState::ScratchBuffer& held = stream_.scratch_.at(static_cast<std::size_t>(kind));
+  StreamState::ScratchBuffer& held = stream_.scratch_[kind.name];
   if (bytes <= held.bytes) return held.buffer.get();
 
   // Growing by at least a quarter keeps a run of ever larger calls from allocating each time.
@@ -41,16 +39,13 @@ cl_mem Submission::scratch(Scratch kind, Index bytes) {
       std::min(round_up(std::max(bytes, held.bytes + held.bytes / 4), 4 * kibibyte), device().max_allocation_bytes);
   const Index size = std::max(round_up(bytes, sizeof(cl_uint)), roomy / 4 * 4);
   cl::Buffer grown = stream_.shared().allocate(size, "scratch memory");
-  if (kind == Scratch::counters || kind == Scratch::exchange) {
-    const cl_uint pattern = kind == Scratch::counters ? 0 : ~cl_uint{0};
+  if (kind.fill) {
     enqueue("clEnqueueFillBuffer", false, [&](auto... events) {
-      return clEnqueueFillBuffer(stream_.queue_.get(), grown.get(), &pattern, sizeof pattern, 0, size, events...);
+      return clEnqueueFillBuffer(stream_.queue_.get(), grown.get(), &*kind.fill, sizeof(cl_uint), 0, size, events...);
     });
   }
-  if (kind == Scratch::exchange) stream_.stale_ = {};
-  if (kind == Scratch::table) stream_.table_contents_.clear();
-  held.buffer = std::move(grown);
-  held.bytes = size;
+  if (kind.name == Scratch::table.name) stream_.table_contents_.clear();
+  held = {std::move(grown), size, {}};
   return held.buffer.get();
 }
 
@@ -122,6 +117,7 @@ void Submission::write(cl_mem destination, std::span<const std::byte> source) {
 }
 
 void Submission::finish() {
+  if (action_ == Action::explain) return;
   if (!wait_.empty() || (done_ != nullptr && latest_.get() == nullptr)) {
     enqueue("clEnqueueMarkerWithWaitList", false,
             [&](auto... events) { return clEnqueueMarkerWithWaitList(stream_.queue_.get(), events...); });

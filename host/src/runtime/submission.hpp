@@ -34,6 +34,7 @@ class Submission {
 
   [[nodiscard]] StreamState& stream() const { return stream_; }
   [[nodiscard]] const DeviceInfo& device() const { return stream_.shared().info(); }
+  [[nodiscard]] Action action() const { return action_; }
   [[nodiscard]] bool runs() const { return action_ == Action::run; }
   /// Whether to get ready for smaller calls too.
   [[nodiscard]] bool prepares() const { return action_ == Action::prepare; }
@@ -42,8 +43,10 @@ class Submission {
   void follow(const cl::Event& event) { wait_.push_back(event.get()); }
 
   /// At least `bytes`, or null for none. Growing it loses its contents.
-  cl_mem scratch(Scratch kind, Index bytes);
-  [[nodiscard]] Index scratch_size(Scratch kind) const;
+  cl_mem scratch(const Scratch& kind, Index bytes);
+  [[nodiscard]] Index scratch_size(const Scratch& kind) const { return stream_.scratch_[kind.name].bytes; }
+  /// The part that the last launch left without its fill, for the next to wipe. It is empty after growing.
+  ByteRange& dirty(const Scratch& kind) { return stream_.scratch_[kind.name].dirty; }
 
   /// The table scratch, holding a copy of `contents`. Nothing is sent if it does already.
   cl_mem upload_table(std::span<const std::byte> contents);

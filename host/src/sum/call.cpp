@@ -1,7 +1,6 @@
 // The sum call: check, choose, launch.
 
 #include "dispatch/checker.hpp"
-#include "dispatch/choose.hpp"
 #include "sum/launch.hpp"
 
 namespace gatefold {
@@ -31,10 +30,8 @@ void sum(Stream& stream, const Sum& terms, const Call& call) {
   detail::translating_errors([&] {
     detail::Checker checker("sum", stream.state().shared());
     check_sum(checker, terms);
-    const Config config = detail::choose(stream.state(), call, detail::problem_of(terms));
-    if (call.action == Action::explain) return;
     detail::Submission submission(stream.state(), call);
-    detail::enqueue_sum(submission, terms, config, checker.buffers_aligned());
+    detail::dispatch_sum(submission, call, terms, checker.buffers_aligned());
     submission.finish();
   });
 }

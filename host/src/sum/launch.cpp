@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "dispatch/choose.hpp"
 #include "sum/arguments.h"
 
 namespace gatefold::detail {
@@ -107,11 +108,12 @@ void prepare_smaller(Submission& submission, const Sum& terms, const Config& con
 
 }  // namespace
 
-SumProblem problem_of(const Sum& terms) { return {terms.inputs[0].type, std::ssize(terms.inputs), terms.y.elements()}; }
-
-void enqueue_sum(Submission& submission, const Sum& terms, const Config& config, bool buffers_aligned) {
-  launch_chain(submission, terms, config, buffers_aligned);
-  if (submission.prepares()) prepare_smaller(submission, terms, config, buffers_aligned, 0);
+void dispatch_sum(Submission& submission, const Call& call, const Sum& terms, bool buffers_aligned) {
+  const SumProblem problem{terms.inputs[0].type, std::ssize(terms.inputs), terms.y.elements()};
+  dispatch(submission, call, problem, {&SumProblem::elements}, [&](const Config& config, const SumProblem&) {
+    launch_chain(submission, terms, config, buffers_aligned);
+    if (submission.prepares()) prepare_smaller(submission, terms, config, buffers_aligned, 0);
+  });
 }
 
 }  // namespace gatefold::detail

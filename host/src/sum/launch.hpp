@@ -7,9 +7,7 @@
 
 namespace gatefold::detail {
 
-SumProblem problem_of(const Sum& terms);
-
-/// `buffers_aligned` is `Checker`'s.
-void enqueue_sum(Submission& submission, const Sum& terms, const Config& config, bool buffers_aligned);
+/// Chooses and enqueues. `buffers_aligned` is `Checker`'s.
+void dispatch_sum(Submission& submission, const Call& call, const Sum& terms, bool buffers_aligned);
 
 }  // namespace gatefold::detail

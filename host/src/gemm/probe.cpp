@@ -1,10 +1,11 @@
-#include "dispatch/probe.hpp"
+// Vendors' back ends prove themselves on a known product before they are chosen.
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>
 
+#include "dispatch/settings.hpp"
 #include "gemm/launch.hpp"
 
 namespace gatefold {
@@ -51,11 +52,8 @@ void run_probe(const Context& context, Backend backend) {
   const Operands operands = operands_of(product, true);
 
   Stream stream(context);
-  translating_errors([&] {
-    Submission submission(stream.state(), {});
-    const DeviceInfo& device = backend == Backend::nvidia_wgmma ? context.device() : context.state()->documented_info();
-    enqueue_gemm(submission, product, operands, probe_config(backend, operands, device), true);
-  });
+  Submission submission(stream.state(), {});
+  enqueue_gemm(submission, product, operands, probe_config(backend, operands, device_to_prove(context, backend)), true);
   stream.read(d, std::as_writable_bytes(std::span(result)));
   for (Index i = 0; i < rows * columns; ++i) {
     float expected = 0;
@@ -65,26 +63,13 @@ void run_probe(const Context& context, Backend backend) {
 }
 
 }  // namespace
-
-const DeviceInfo& proven_device(const Context& context) {
-  const bool doubted = is_hopper(context.device()) && !context.why_unavailable(Backend::nvidia_wgmma).empty();
-  return doubted ? context.state()->documented_info() : context.device();
-}
-
 }  // namespace detail
 
 std::string Context::why_unavailable(Backend backend) const {
   const detail::BackendTraits& traits = detail::traits_of(backend);
   const std::string_view lack = traits.lacks(device());
   if (!lack.empty() || !traits.needs_probe) return std::string(lack);
-  return state_->probe_result(backend, [&]() -> std::string {
-    try {
-      detail::run_probe(*this, backend);
-      return {};
-    } catch (const Error& error) {
-      return fmt::format("it failed its known-answer test: {}", error.what());
-    }
-  });
+  return state_->known_answer(traits.name, [&] { detail::run_probe(*this, backend); });
 }
 
 }  // namespace gatefold
