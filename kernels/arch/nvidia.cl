@@ -39,7 +39,7 @@ INLINE Vector widen(VectorWords words, int type) {
     values.at[2 * i] = low;
     values.at[2 * i + 1] = high;
   }
-  return values.run;
+  return values.vector;
 }
 
 INLINE VectorWords narrow(Vector run, int type) {
@@ -90,14 +90,14 @@ INLINE Vector sigmoid_of(Vector run, bool rough) {
   UNROLL
   for (int i = 0; i < VECTOR_SIZE; ++i)
     x.at[i] = rough ? fma(rough_tanh(0.5f * x.at[i]), 0.5f, 0.5f) : exact_sigmoid(x.at[i]);
-  return x.run;
+  return x.vector;
 }
 
 INLINE Vector tanh_of(Vector run, bool rough) {
   VectorValues x = {run};
   UNROLL
   for (int i = 0; i < VECTOR_SIZE; ++i) x.at[i] = rough ? rough_tanh(x.at[i]) : exact_tanh(x.at[i]);
-  return x.run;
+  return x.vector;
 }
 
 // ---- Within a work-group

@@ -12,28 +12,28 @@ INLINE Exponential exponential(Vector x) {
   x = x < -87.0f ? -87.0f : x;
   // Adding 1.5 * 2^23 rounds to an integer, which the lowest bits then hold with the exponent's bias.
   const float shifter = 0x1.8p23f + 127;
-  const Vector shifted = fma(x, (Vector)M_LOG2E_F, (Vector)shifter), exponent = shifted - shifter;
+  const Vector shifted = multiply_add(x, (Vector)M_LOG2E_F, (Vector)shifter), exponent = shifted - shifter;
   const float ln2_high = 0x1.62e4p-1f, ln2_low = 0x1.7f7d1cp-20f;
-  const Vector r = fma(exponent, (Vector)-ln2_low, fma(exponent, (Vector)-ln2_high, x));
+  const Vector r = multiply_add(exponent, (Vector)-ln2_low, multiply_add(exponent, (Vector)-ln2_high, x));
   // Taylor's series. With |r| <= ln(2) / 2, the first term left out is below 2^-27.
-  Vector series = fma(r, (Vector)(1.0f / 5040), (Vector)(1.0f / 720));
-  series = fma(r, series, (Vector)(1.0f / 120));
-  series = fma(r, series, (Vector)(1.0f / 24));
-  series = fma(r, series, (Vector)(1.0f / 6));
-  series = fma(r, series, (Vector)0.5f);
+  Vector series = multiply_add(r, (Vector)(1.0f / 5040), (Vector)(1.0f / 720));
+  series = multiply_add(r, series, (Vector)(1.0f / 120));
+  series = multiply_add(r, series, (Vector)(1.0f / 24));
+  series = multiply_add(r, series, (Vector)(1.0f / 6));
+  series = multiply_add(r, series, (Vector)0.5f);
   const Exponential result = {PASTE(as_float, VECTOR_SIZE)(PASTE(as_uint, VECTOR_SIZE)(shifted) << 23),
-                              fma(r * r, series, r)};
+                              multiply_add(r * r, series, r)};
   return result;
 }
 
 INLINE Vector sigmoid_of(Vector x, bool rough) {
   const Exponential e = exponential(-x);
-  return 1.0f / fma(e.power, 1.0f + e.rest, (Vector)1.0f);
+  return 1.0f / multiply_add(e.power, 1.0f + e.rest, (Vector)1.0f);
 }
 
 // By way of e^2x - 1, which keeps its precision near zero. Past 10, tanh rounds to one.
 INLINE Vector tanh_of(Vector x, bool rough) {
   const Exponential e = exponential(2.0f * (x > 10.0f ? 10.0f : x));
-  const Vector less_one = fma(e.power, e.rest, e.power - 1.0f);
+  const Vector less_one = multiply_add(e.power, e.rest, e.power - 1.0f);
   return less_one / (less_one + 2.0f);
 }

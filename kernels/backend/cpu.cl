@@ -39,7 +39,7 @@ INLINE int item_column(void) { return 0; }
 typedef struct {
   Operand a, b;
   int first_k, depth;
-  ConstBytes panels[ITEM_VECTORS];  // With B_IN_PANELS, where each run's panel starts.
+  ConstBytes panels[ITEM_VECTORS];  // With B_IN_PANELS, where each vector's panel starts.
 } Block;
 
 #define CACHE_LINE 64
@@ -62,13 +62,13 @@ INLINE void prefetch_a(const Block* block, int first_row) {
 }
 
 // Up to `count` values that are neighbours in memory, starting at a line and a depth.
-INLINE Vector load_neighbours(Operand operand, OperandTraits side, Line line, int k, int count) {
+INLINE Vector load_neighbours(Operand operand, OperandTraits traits, Line line, int k, int count) {
   if (line.remaining <= 0) return 0.0f;
-  return load_vector(operand.tensor.data, element_index(operand, side, line, k), OPERAND_TYPE, count, false);
+  return load_vector(operand.tensor.data, element_index(operand, traits, line, k), OPERAND_TYPE, count, false);
 }
 
-INLINE Vector load_panel(const Block* block, int run, long k) {
-  return load_vector(block->panels[run], (block->first_k + k) * VECTOR_SIZE, OPERAND_TYPE, VECTOR_SIZE, true);
+INLINE Vector load_panel(const Block* block, int vector, long k) {
+  return load_vector(block->panels[vector], (block->first_k + k) * VECTOR_SIZE, OPERAND_TYPE, VECTOR_SIZE, true);
 }
 
 INLINE void pack_a(local TileMemory* memory, const Block* block, int first_row) {
@@ -105,18 +105,19 @@ INLINE void transpose(Vector* square) {
 INLINE void pack_b_rows(local TileMemory* memory, const Block* block) {
   for (int k = 0; k < block->depth; ++k) {
     UNROLL
-    for (int run = 0; run < ITEM_VECTORS; ++run) {
-      const Line line = find_line(block->b, TRAITS_B, run * VECTOR_SIZE);
-      memory->b[k][run] = B_IN_PANELS ? load_panel(block, run, k)
-                                      : load_neighbours(block->b, TRAITS_B, line, block->first_k + k, line.remaining);
+    for (int vector = 0; vector < ITEM_VECTORS; ++vector) {
+      const Line line = find_line(block->b, TRAITS_B, vector * VECTOR_SIZE);
+      memory->b[k][vector] = B_IN_PANELS
+                                 ? load_panel(block, vector, k)
+                                 : load_neighbours(block->b, TRAITS_B, line, block->first_k + k, line.remaining);
     }
   }
 }
 
 INLINE void pack_b_columns(local TileMemory* memory, const Block* block) {
   const Operand b = block->b;
-  for (int run = 0; run < ITEM_VECTORS; ++run) {
-    const Line first = find_line(b, TRAITS_B, run * VECTOR_SIZE);
+  for (int vector = 0; vector < ITEM_VECTORS; ++vector) {
+    const Line first = find_line(b, TRAITS_B, vector * VECTOR_SIZE);
     for (int k = 0; k < block->depth; k += VECTOR_SIZE) {
       const long start = element_index(b, TRAITS_B, first, block->first_k + k);
       Vector square[VECTOR_SIZE];
@@ -131,21 +132,21 @@ INLINE void pack_b_columns(local TileMemory* memory, const Block* block) {
         NO_UNROLL
         for (int i = 0; i < VECTOR_SIZE; ++i) {
           const Line line = {first.index + i, first.remaining - i};
-          memory->b[k + i][run] = load_neighbours(b, TRAITS_B, line, block->first_k + k, block->depth - k);
+          memory->b[k + i][vector] = load_neighbours(b, TRAITS_B, line, block->first_k + k, block->depth - k);
         }
         UNROLL
-        for (int i = 0; i < VECTOR_SIZE; ++i) square[i] = memory->b[k + i][run];
+        for (int i = 0; i < VECTOR_SIZE; ++i) square[i] = memory->b[k + i][vector];
       }
       transpose(square);
       UNROLL
-      for (int i = 0; i < VECTOR_SIZE; ++i) memory->b[k + i][run] = square[i];
+      for (int i = 0; i < VECTOR_SIZE; ++i) memory->b[k + i][vector] = square[i];
     }
   }
 }
 
-// `rows` and `runs` are constants, up to REGISTER_ROWS and REGISTER_VECTORS.
-INLINE void sweep(Accumulator* sums, local const TileMemory* memory, const Block* block, int first_row, int first_run,
-                  int rows, int runs) {
+// `rows` and `vectors` are constants, up to REGISTER_ROWS and REGISTER_VECTORS.
+INLINE void sweep(Accumulator* sums, local const TileMemory* memory, const Block* block, int first_row,
+                  int first_vector, int rows, int vectors) {
   const Operand a = block->a;
   global const float* a_rows[REGISTER_ROWS];
   Vector registers[REGISTER_ROWS][REGISTER_VECTORS];
@@ -154,55 +155,59 @@ INLINE void sweep(Accumulator* sums, local const TileMemory* memory, const Block
     const Line line = {min(a.first + first_row + row, a.end - 1), 1};
     a_rows[row] = (global const float*)a.tensor.data + element_index(a, TRAITS_A, line, block->first_k);
     UNROLL
-    for (int run = 0; run < REGISTER_VECTORS; ++run)
-      registers[row][run] = sums->runs[vector_index(first_row + row, first_run + run)];
+    for (int vector = 0; vector < REGISTER_VECTORS; ++vector)
+      registers[row][vector] = sums->vectors[vector_index(first_row + row, first_vector + vector)];
   }
   for (long k = 0; k < block->depth; ++k) {
     Vector columns[REGISTER_VECTORS];
     UNROLL
-    for (int run = 0; run < REGISTER_VECTORS; ++run) {
-      columns[run] = B_IN_PLACE ? load_panel(block, first_run + run, k) : memory->b[k][first_run + run];
+    for (int vector = 0; vector < REGISTER_VECTORS; ++vector) {
+      columns[vector] = B_IN_PLACE ? load_panel(block, first_vector + vector, k) : memory->b[k][first_vector + vector];
     }
     UNROLL
     for (int row = 0; row < REGISTER_ROWS; ++row) {
       const Vector factor = A_IN_PLACE ? a_rows[row][k] : ((local const float*)memory->a[row])[k];
       UNROLL
-      for (int run = 0; run < REGISTER_VECTORS; ++run) {
-        if (row < rows && run < runs) registers[row][run] = fma(factor, columns[run], registers[row][run]);
+      for (int vector = 0; vector < REGISTER_VECTORS; ++vector) {
+        if (row < rows && vector < vectors)
+          registers[row][vector] = multiply_add(factor, columns[vector], registers[row][vector]);
       }
     }
   }
   UNROLL
   for (int i = 0; i < REGISTER_ROWS * REGISTER_VECTORS; ++i) {
-    const int row = i / REGISTER_VECTORS, run = i % REGISTER_VECTORS;
-    if (row < rows && run < runs) sums->runs[vector_index(first_row + row, first_run + run)] = registers[row][run];
+    const int row = i / REGISTER_VECTORS, vector = i % REGISTER_VECTORS;
+    if (row < rows && vector < vectors)
+      sums->vectors[vector_index(first_row + row, first_vector + vector)] = registers[row][vector];
   }
 }
 
-// At an edge, half the width or a third or two thirds of the height may be enough for the rows and runs that are left.
-INLINE void sweep_within(Accumulator* sums, local const TileMemory* memory, const Block* block, int row, int run,
-                         int rows_left, int runs_left) {
-  if (!B_IN_PANELS && runs_left <= REGISTER_VECTORS / 2) {
-    sweep(sums, memory, block, row, run, REGISTER_ROWS, REGISTER_VECTORS / 2);
+// At an edge, half the width or a third or two thirds of the height may be enough for the rows and vectors that are
+// left.
+INLINE void sweep_within(Accumulator* sums, local const TileMemory* memory, const Block* block, int row, int vector,
+                         int rows_left, int vectors_left) {
+  if (!B_IN_PANELS && vectors_left <= REGISTER_VECTORS / 2) {
+    sweep(sums, memory, block, row, vector, REGISTER_ROWS, REGISTER_VECTORS / 2);
   } else if (rows_left > 2 * REGISTER_ROWS / 3) {
-    sweep(sums, memory, block, row, run, REGISTER_ROWS, REGISTER_VECTORS);
+    sweep(sums, memory, block, row, vector, REGISTER_ROWS, REGISTER_VECTORS);
   } else if (rows_left > REGISTER_ROWS / 3) {
-    sweep(sums, memory, block, row, run, 2 * REGISTER_ROWS / 3, REGISTER_VECTORS);
+    sweep(sums, memory, block, row, vector, 2 * REGISTER_ROWS / 3, REGISTER_VECTORS);
   } else {
-    sweep(sums, memory, block, row, run, REGISTER_ROWS / 3, REGISTER_VECTORS);
+    sweep(sums, memory, block, row, vector, REGISTER_ROWS / 3, REGISTER_VECTORS);
   }
 }
 
-INLINE void multiply(Multiplier* multiplier, Accumulator* sums, Operand a, Operand b, int depth) {
-  local TileMemory* memory = multiplier->memory;
+INLINE void multiply(Pipeline* pipeline, Accumulator* sums, Operand a, Operand b, int depth) {
+  local TileMemory* memory = pipeline->memory;
   const int rows = min(a.end - a.first, TILE_M);
-  const int runs = B_PAIRED ? ITEM_VECTORS : CEIL_DIV(min(b.end - b.first, TILE_N), VECTOR_SIZE);
+  const int vectors = B_PAIRED ? ITEM_VECTORS : CEIL_DIV(min(b.end - b.first, TILE_N), VECTOR_SIZE);
   Block block = {a, b};
   UNROLL
-  for (int run = 0; run < ITEM_VECTORS; ++run) {
+  for (int vector = 0; vector < ITEM_VECTORS; ++vector) {
     // Runs past the last panel repeat it.
-    const long column = min(b.first + run * VECTOR_SIZE, b.end - VECTOR_SIZE);
-    block.panels[run] = b.tensor.data + (element_index(b, TRAITS_B, (Line){0, 1}, 0) + column * depth) * OPERAND_SIZE;
+    const long column = min(b.first + vector * VECTOR_SIZE, b.end - VECTOR_SIZE);
+    block.panels[vector] =
+        b.tensor.data + (element_index(b, TRAITS_B, (Line){0, 1}, 0) + column * depth) * OPERAND_SIZE;
   }
   for (; block.first_k < depth; block.first_k += TILE_K) {
     block.depth = min(depth - block.first_k, TILE_K);
@@ -214,8 +219,8 @@ INLINE void multiply(Multiplier* multiplier, Accumulator* sums, Operand a, Opera
     for (int row = 0; row < rows; row += REGISTER_ROWS) {
       if (!A_IN_PLACE) pack_a(memory, &block, row);
       if (A_K_MAJOR && !A_GATHERED && row + REGISTER_ROWS < rows) prefetch_a(&block, row + REGISTER_ROWS);
-      for (int run = 0; run < ITEM_VECTORS && run < runs; run += REGISTER_VECTORS) {
-        sweep_within(sums, memory, &block, row, run, rows - row, runs - run);
+      for (int vector = 0; vector < ITEM_VECTORS && vector < vectors; vector += REGISTER_VECTORS) {
+        sweep_within(sums, memory, &block, row, vector, rows - row, vectors - vector);
       }
     }
   }

@@ -1,6 +1,6 @@
 // What Intel's two back ends share: the layout of a tile, and how its operands reach the registers.
 //
-// Each lane of a sub-group owns whole rows of the sub-group's tile, so a run is 8 columns at every sub-group size.
+// Each lane of a sub-group owns whole rows of the sub-group's tile, so a vector is 8 columns at every sub-group size.
 // A is shared by the sub-groups along the columns, and passes through local memory. B goes from global memory straight
 // to the registers, in fragments of 8 columns that the lanes divide along k:
 //
@@ -45,10 +45,10 @@ typedef struct {
 
 // Intel's compiler leaves a long epilogue rolled, whatever the pragma says. An index that is then no constant would
 // move all the sums to memory, for the main loop too.
-INLINE Vector vector_at(const Vector* runs, int count, int index) {
-  Vector found = runs[0];
+INLINE Vector vector_at(const Vector* vectors, int count, int index) {
+  Vector found = vectors[0];
   UNROLL
-  for (int i = 1; i < count; ++i) found = select(found, runs[i], (int8)(i == index ? -1 : 0));
+  for (int i = 1; i < count; ++i) found = select(found, vectors[i], (int8)(i == index ? -1 : 0));
   return found;
 }
 
@@ -63,23 +63,23 @@ INLINE int item_column(void) { return 0; }
 #define STAGED_A ((OperandTraits){TILE_M, true, !A_K_MAJOR, A_ALIGNED && A_K_MAJOR, A_GATHERED, false, false})
 #define ITEM_CHUNKS CEIL_DIV(BLOCK_CHUNKS(TILE_M), COMPUTING_ITEMS)
 
-INLINE bool has_chunk(int turn) {
-  return BLOCK_CHUNKS(TILE_M) % COMPUTING_ITEMS == 0 || turn * COMPUTING_ITEMS + item_id() < BLOCK_CHUNKS(TILE_M);
+INLINE bool has_chunk(int iteration) {
+  return BLOCK_CHUNKS(TILE_M) % COMPUTING_ITEMS == 0 || iteration * COMPUTING_ITEMS + item_id() < BLOCK_CHUNKS(TILE_M);
 }
 
 // Neighbouring work-items take chunks that are neighbours in memory.
-INLINE int item_chunk(int turn) {
-  const int number = (turn * COMPUTING_ITEMS + item_id()) % BLOCK_CHUNKS(TILE_M);
+INLINE int item_chunk(int iteration) {
+  const int number = (iteration * COMPUTING_ITEMS + item_id()) % BLOCK_CHUNKS(TILE_M);
   return A_K_MAJOR ? number : number % TILE_M * (TILE_K / CHUNK) + number / TILE_M;
 }
 
 INLINE void stage_a(local TileMemory* memory, int stage, const Cursor* cursors, Operand a, int k, int depth) {
   UNROLL
-  for (int turn = 0; turn < ITEM_CHUNKS; ++turn) {
-    if (!has_chunk(turn)) continue;
-    const int chunk = item_chunk(turn);
+  for (int iteration = 0; iteration < ITEM_CHUNKS; ++iteration) {
+    if (!has_chunk(iteration)) continue;
+    const int chunk = item_chunk(iteration);
     memory->a[stage][chunk_k(STAGED_A, chunk) / CHUNK][chunk_line(STAGED_A, chunk)] =
-        load_chunk(chunk_at(cursors[turn], a, STAGED_A, chunk, k, depth), STAGED_A.aligned);
+        load_chunk(chunk_at(cursors[iteration], a, STAGED_A, chunk, k, depth), STAGED_A.aligned);
   }
 }
 
@@ -106,7 +106,7 @@ INLINE uint4 staged_chunk(local const uint4* step, int row, int k) {
 
 typedef PASTE(WORD, 8) Fragment;
 
-// One run of columns, a step deep. With one fragment to a step, `deeper` is not used.
+// One vector of columns, a step deep. With one fragment to a step, `deeper` is not used.
 typedef struct {
   Fragment first, deeper;
 } Columns;
@@ -128,13 +128,13 @@ INLINE Columns read_columns(global const ELEMENT* from, long stride) {
   return columns;
 }
 
-// An aligned B promises 16 bytes, which is half of a run in f32.
+// An aligned B promises 16 bytes, which is half of a vector in f32.
 INLINE Fragment read_row(global const ELEMENT* from) {
   global const PASTE(ELEMENT, 4)* halves = (global const PASTE(ELEMENT, 4)*)from;
   return PASTE(PASTE(convert_, WORD), 8)(B_ALIGNED ? (PASTE(ELEMENT, 8))(halves[0], halves[1]) : vload8(0, from));
 }
 
-// For a B whose neighbours in memory are columns, each lane fetches the whole run at its own depths.
+// For a B whose neighbours in memory are columns, each lane fetches the whole vector at its own depths.
 INLINE Fragment read_rows(global const ELEMENT* from, long stride, int first_k) {
   from += (first_k + lane() * LANE_DEPTH) * stride;
   return LANE_DEPTH == 1 ? read_row(from) : read_row(from) | read_row(from + stride) << (WORD)16;
@@ -163,9 +163,9 @@ INLINE Columns read_values(global const ELEMENT* from, long stride, int count, i
   return columns;
 }
 
-// `run` counts from the start of the tile.
-INLINE Columns load_columns(Operand b, int run, int k, int depth) {
-  const Line line = find_line(b, TRAITS_B, run * VECTOR_SIZE);
+// `vector` counts from the start of the tile.
+INLINE Columns load_columns(Operand b, int vector, int k, int depth) {
+  const Line line = find_line(b, TRAITS_B, vector * VECTOR_SIZE);
   global const ELEMENT* from = (global const ELEMENT*)b.tensor.data + element_index(b, TRAITS_B, line, k);
   if (line.remaining >= VECTOR_SIZE && depth - k >= STEP_DEPTH) {
     if (!B_K_MAJOR) {
@@ -181,16 +181,17 @@ INLINE Columns load_columns(Operand b, int run, int k, int depth) {
 
 // ---- The loop
 
-// Adds the product of a step of A and ITEM_VECTORS runs of columns. The back end defines it.
+// Adds the product of a step of A and ITEM_VECTORS vectors of columns. The back end defines it.
 INLINE void multiply_step(Accumulator* sums, local const uint4* step, const Columns* columns);
 
-INLINE void multiply(Multiplier* multiplier, Accumulator* sums, Operand a, Operand b, int depth) {
-  local TileMemory* memory = multiplier->memory;
-  const int first_run = sub_group_n() * ITEM_VECTORS, slice_k = k_slice() * SLICE_DEPTH;
+INLINE void multiply(Pipeline* pipeline, Accumulator* sums, Operand a, Operand b, int depth) {
+  local TileMemory* memory = pipeline->memory;
+  const int first_vector = sub_group_n() * ITEM_VECTORS, slice_k = k_slice() * SLICE_DEPTH;
   const bool has_rows = a.first + sub_group_m() * SG_TILE_M < a.end;
   Cursor cursors[ITEM_CHUNKS];
   UNROLL
-  for (int turn = 0; turn < ITEM_CHUNKS; ++turn) cursors[turn] = start_cursor(a, STAGED_A, item_chunk(turn));
+  for (int iteration = 0; iteration < ITEM_CHUNKS; ++iteration)
+    cursors[iteration] = start_cursor(a, STAGED_A, item_chunk(iteration));
 
   for (int k = 0; k < depth; k += TILE_K) {
     const int stage = k / TILE_K % STAGES;
@@ -201,7 +202,8 @@ INLINE void multiply(Multiplier* multiplier, Accumulator* sums, Operand a, Opera
     for (int step_k = slice_k; step_k < end_k; step_k += STEP_DEPTH) {
       Columns columns[ITEM_VECTORS];
       UNROLL
-      for (int run = 0; run < ITEM_VECTORS; ++run) columns[run] = load_columns(b, first_run + run, k + step_k, depth);
+      for (int vector = 0; vector < ITEM_VECTORS; ++vector)
+        columns[vector] = load_columns(b, first_vector + vector, k + step_k, depth);
       multiply_step(sums, &memory->a[stage][step_k / CHUNK][item_row(0)], columns);
     }
   }

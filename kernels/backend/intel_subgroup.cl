@@ -20,16 +20,17 @@ INLINE VectorValues widen_chunk(uint4 chunk) {
   return values;
 }
 
-// The product of one chunk of A's depth. `own` is this lane's depth of each run of columns.
+// The product of one chunk of A's depth. `own` is this lane's depth of each vector of columns.
 INLINE void multiply_chunk(Accumulator* sums, local const uint4* step, const Vector* own, int first_k) {
   UNROLL
   for (int row = 0; row < ITEM_ROWS; ++row) {
     const VectorValues factors = widen_chunk(staged_chunk(step, row, first_k));
     UNROLL
     for (int i = 0; i < CHUNK * ITEM_VECTORS; ++i) {
-      const int k = i / ITEM_VECTORS, run = i % ITEM_VECTORS;
-      const Vector shared = intel_sub_group_shuffle(own[run], first_k + k);
-      sums->runs[vector_index(row, run)] = fma((Vector)factors.at[k], shared, sums->runs[vector_index(row, run)]);
+      const int k = i / ITEM_VECTORS, vector = i % ITEM_VECTORS;
+      const Vector shared = intel_sub_group_shuffle(own[vector], first_k + k);
+      sums->vectors[vector_index(row, vector)] =
+          multiply_add((Vector)factors.at[k], shared, sums->vectors[vector_index(row, vector)]);
     }
   }
 }
@@ -37,7 +38,7 @@ INLINE void multiply_chunk(Accumulator* sums, local const uint4* step, const Vec
 INLINE void multiply_step(Accumulator* sums, local const uint4* step, const Columns* columns) {
   Vector own[ITEM_VECTORS];
   UNROLL
-  for (int run = 0; run < ITEM_VECTORS; ++run) own[run] = widen_fragment(columns[run].first);
+  for (int vector = 0; vector < ITEM_VECTORS; ++vector) own[vector] = widen_fragment(columns[vector].first);
 #if SUB_GROUP_SIZE > 16
   NO_UNROLL  // A step this deep is too much code: Intel's CPU runtime takes many times as long to compile it.
 #else

@@ -1,7 +1,7 @@
 // The tile product on Intel's XMX units, for f16 and bf16, at sub-group size 8 or 16.
 //
 // The instruction (cl_intel_subgroup_matrix_multiply_accumulate) gives each lane one column of an 8 x SUB_GROUP_SIZE
-// product, 16 deep. Here it computes the transposed product, so that the lane gets a run of one row:
+// product, 16 deep. Here it computes the transposed product, so that the lane gets a vector of one row:
 //
 //   first operand    a fragment of B, as in intel.cl
 //   second operand   word j of lane l holds row l of A at depth 2j in its low half, and 2j + 1 in its high half
@@ -29,9 +29,10 @@ INLINE void multiply_step(Accumulator* sums, local const uint4* step, const Colu
     const int fragment = i / ITEM_ROWS, row = i % ITEM_ROWS, k = fragment * MMA_K;
     const int8 factors = as_int8((uint8)(staged_chunk(step, row, k), staged_chunk(step, row, k + CHUNK)));
     UNROLL
-    for (int run = 0; run < ITEM_VECTORS; ++run) {
-      sums->runs[vector_index(row, run)] = multiply_fragment(fragment == 0 ? columns[run].first : columns[run].deeper,
-                                                             factors, sums->runs[vector_index(row, run)]);
+    for (int vector = 0; vector < ITEM_VECTORS; ++vector) {
+      sums->vectors[vector_index(row, vector)] =
+          multiply_fragment(fragment == 0 ? columns[vector].first : columns[vector].deeper, factors,
+                            sums->vectors[vector_index(row, vector)]);
     }
   }
 }

@@ -4,16 +4,16 @@
 
 #define ITEM_CHUNKS(lines) CEIL_DIV(BLOCK_CHUNKS(lines), COMPUTING_ITEMS)
 
-INLINE int item_chunk(int turn) { return turn * COMPUTING_ITEMS + item_id(); }
+INLINE int item_chunk(int iteration) { return iteration * COMPUTING_ITEMS + item_id(); }
 
-INLINE bool has_chunk(OperandTraits side, int turn) {
-  return BLOCK_CHUNKS(side.lines) % COMPUTING_ITEMS == 0 || item_chunk(turn) < BLOCK_CHUNKS(side.lines);
+INLINE bool has_chunk(OperandTraits traits, int iteration) {
+  return BLOCK_CHUNKS(traits.lines) % COMPUTING_ITEMS == 0 || item_chunk(iteration) < BLOCK_CHUNKS(traits.lines);
 }
 
-INLINE void start_cursors(Cursor* cursors, Operand operand, OperandTraits side) {
+INLINE void start_cursors(Cursor* cursors, Operand operand, OperandTraits traits) {
   UNROLL
-  for (int turn = 0; turn < ITEM_CHUNKS(side.lines); ++turn) {
-    cursors[turn] = start_cursor(operand, side, item_chunk(turn) % BLOCK_CHUNKS(side.lines));
+  for (int iteration = 0; iteration < ITEM_CHUNKS(traits.lines); ++iteration) {
+    cursors[iteration] = start_cursor(operand, traits, item_chunk(iteration) % BLOCK_CHUNKS(traits.lines));
   }
 }
 
@@ -37,32 +37,32 @@ INLINE uint4 load_straddling(Chunk chunk) {
   return (uint4)(words[0], words[1], words[2], words[3]);
 }
 
-INLINE void copy_chunks(local uchar* block, const Cursor* cursors, Operand operand, OperandTraits side, int k,
+INLINE void copy_chunks(local uchar* block, const Cursor* cursors, Operand operand, OperandTraits traits, int k,
                         int depth, bool whole) {
   UNROLL
-  for (int turn = 0; turn < ITEM_CHUNKS(side.lines); ++turn) {
-    if (!has_chunk(side, turn)) continue;
-    const int index = item_chunk(turn);
-    const Chunk chunk = chunk_at(cursors[turn], operand, side, index, k, depth);
-    local uchar* to = block + chunk_place(side, chunk_line(side, index), chunk_k(side, index));
+  for (int iteration = 0; iteration < ITEM_CHUNKS(traits.lines); ++iteration) {
+    if (!has_chunk(traits, iteration)) continue;
+    const int index = item_chunk(iteration);
+    const Chunk chunk = chunk_at(cursors[iteration], operand, traits, index, k, depth);
+    local uchar* to = block + chunk_place(traits, chunk_line(traits, index), chunk_k(traits, index));
     if (whole) {
-      copy_whole_async(to, chunk.data, cursors[turn].lines > 0);
-    } else if (side.aligned) {
+      copy_whole_async(to, chunk.data, cursors[iteration].lines > 0);
+    } else if (traits.aligned) {
       copy_async(to, chunk.data, chunk.count * OPERAND_SIZE);
     } else if (OPERAND_SIZE == 4) {
       UNROLL
       for (int i = 0; i < CHUNK; ++i) copy_word_async(to + 4 * i, chunk.data + 4 * i * chunk.step, i < chunk.count);
     } else {
-      *(local uint4*)to = side.spread ? load_chunk(chunk, false) : load_straddling(chunk);
+      *(local uint4*)to = traits.spread ? load_chunk(chunk, false) : load_straddling(chunk);
     }
   }
 }
 
-INLINE void copy_block(local uchar* block, const Cursor* cursors, Operand operand, OperandTraits side, int k,
+INLINE void copy_block(local uchar* block, const Cursor* cursors, Operand operand, OperandTraits traits, int k,
                        int depth) {
-  if (has_whole_chunks(operand, side, k, depth)) {
-    copy_chunks(block, cursors, operand, side, k, depth, true);
+  if (has_whole_chunks(operand, traits, k, depth)) {
+    copy_chunks(block, cursors, operand, traits, k, depth, true);
   } else {
-    copy_chunks(block, cursors, operand, side, k, depth, false);
+    copy_chunks(block, cursors, operand, traits, k, depth, false);
   }
 }

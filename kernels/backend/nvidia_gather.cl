@@ -12,7 +12,9 @@ typedef struct {
   ConstBytes next;              // This lane's chunk of the next block, in a row that starts at zero.
 } GatheredRows;
 
-INLINE int gathered_row(int band, int turn) { return band * WGMMA_M + turn * 8 + item_id() % GATHERING_ITEMS / 8; }
+INLINE int gathered_row(int band, int iteration) {
+  return band * WGMMA_M + iteration * 8 + item_id() % GATHERING_ITEMS / 8;
+}
 INLINE int gathered_chunk(void) { return warp_lane() % 8; }
 
 INLINE void find_gathered_rows(GatheredRows* rows, Operand a) {
@@ -32,15 +34,16 @@ INLINE void gather_chunks(local uchar* block, const GatheredRows* rows, bool who
     if (band >= rows->bands) break;
     uint starts[8];
     UNROLL
-    for (int turn = 0; turn < 8; ++turn) starts[turn] = from_lane_of_eight(rows->starts[band], turn);
+    for (int iteration = 0; iteration < 8; ++iteration)
+      starts[iteration] = from_lane_of_eight(rows->starts[band], iteration);
     UNROLL
-    for (int turn = 0; turn < 8; ++turn) {
-      local uchar* place = to + (band * WGMMA_M + turn * 8) * LINE_BYTES;
-      ConstBytes from = rows->next + 16ul * starts[turn];
+    for (int iteration = 0; iteration < 8; ++iteration) {
+      local uchar* place = to + (band * WGMMA_M + iteration * 8) * LINE_BYTES;
+      ConstBytes from = rows->next + 16ul * starts[iteration];
       if (whole) {
-        copy_whole_async(place, from, starts[turn] != ROW_OF_ZEROS);
+        copy_whole_async(place, from, starts[iteration] != ROW_OF_ZEROS);
       } else {
-        copy_async(place, from, starts[turn] != ROW_OF_ZEROS ? bytes : 0);
+        copy_async(place, from, starts[iteration] != ROW_OF_ZEROS ? bytes : 0);
       }
     }
   }

@@ -98,10 +98,10 @@ INLINE void acquire_map(ConstBytes map) {
 
 #define COPY_BOX "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
 
-// A `passing` box is the first to leave the cache. Others get no policy: even evict_normal slows boxes that several
+// A `evict_first` box is the first to leave the cache. Others get no policy: even evict_normal slows boxes that several
 // units read by a third.
-INLINE void copy_box(local void* to, ConstBytes map, int3 corner, bool passing, local Barrier* arrival) {
-  if (passing) {
+INLINE void copy_box(local void* to, ConstBytes map, int3 corner, bool evict_first, local Barrier* arrival) {
+  if (evict_first) {
     PTX("{.reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy;" COPY_BOX
         ".L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], policy;}" ::"r"(local_address(to)),
         "l"(map), "r"(corner.x), "r"(corner.y), "r"(corner.z), "r"(local_address(arrival))

@@ -27,9 +27,9 @@ typedef struct __attribute__((aligned(128))) {
 
 INLINE int item_row(int row) { return sub_group_m() * SG_TILE_M + 8 * row + lane() / 4; }
 
-INLINE int chunk_place(OperandTraits side, int line, int k) {
-  const int pitch = PITCH(side.lines, side.k_major);
-  return side.k_major ? line * pitch + k * OPERAND_SIZE : k * pitch + line * OPERAND_SIZE;
+INLINE int chunk_place(OperandTraits traits, int line, int k) {
+  const int pitch = PITCH(traits.lines, traits.k_major);
+  return traits.k_major ? line * pitch + k * OPERAND_SIZE : k * pitch + line * OPERAND_SIZE;
 }
 
 #include "backend/nvidia_copies.cl"
@@ -53,13 +53,13 @@ INLINE uint4 load_matrices(local const uchar* row, bool transposed) {
 }
 
 // 16 lines from `line` on, MMA_K deep from `k` on: as one wide fragment, or as two slim ones.
-INLINE uint4 load_fragment(local const uchar* block, OperandTraits side, int line, int k, bool wide) {
+INLINE uint4 load_fragment(local const uchar* block, OperandTraits traits, int line, int k, bool wide) {
   const int odd = lane() / 8 % 2, late = lane() / 16, row = lane() % 8;
   const int matrix_line = line + (wide ? odd : late) * 8, matrix_k = k + (wide ? late : odd) * CHUNK;
-  if (side.k_major) return load_matrices(block + chunk_place(side, matrix_line + row, matrix_k), false);
-  if (OPERAND_SIZE == 2) return load_matrices(block + chunk_place(side, matrix_line, matrix_k + row), true);
-  local const uint* near = (local const uint*)(block + chunk_place(side, line + lane() / 4, k + lane() % 4));
-  local const uint* far = near + CHUNK * PITCH(side.lines, false) / 4;
+  if (traits.k_major) return load_matrices(block + chunk_place(traits, matrix_line + row, matrix_k), false);
+  if (OPERAND_SIZE == 2) return load_matrices(block + chunk_place(traits, matrix_line, matrix_k + row), true);
+  local const uint* near = (local const uint*)(block + chunk_place(traits, line + lane() / 4, k + lane() % 4));
+  local const uint* far = near + CHUNK * PITCH(traits.lines, false) / 4;
   return (uint4)(near[0], wide ? near[8] : far[0], wide ? far[0] : near[8], far[8]);
 }
 
@@ -92,19 +92,19 @@ INLINE void multiply_block(Accumulator* sums, local const uchar* a_block, local 
   multiply_steps(SUMS_BY_BLOCK ? &block : sums, a_block, b_block);
   UNROLL
   for (int i = 0; i < (SUMS_BY_BLOCK ? ITEM_ROWS * ITEM_VECTORS : 0); ++i) {
-    const int row = i / ITEM_VECTORS, run = i % ITEM_VECTORS;
-    write_vector(sums, row, run, read_vector(sums, row, run) + read_vector(&block, row, run));
+    const int row = i / ITEM_VECTORS, vector = i % ITEM_VECTORS;
+    write_vector(sums, row, vector, read_vector(sums, row, vector) + read_vector(&block, row, vector));
   }
 }
 
-INLINE void multiply(Multiplier* multiplier, Accumulator* sums, Operand a, Operand b, int depth) {
-  local TileMemory* memory = multiplier->memory;
+INLINE void multiply(Pipeline* pipeline, Accumulator* sums, Operand a, Operand b, int depth) {
+  local TileMemory* memory = pipeline->memory;
   Cursor a_cursors[ITEM_CHUNKS(TILE_M)], b_cursors[ITEM_CHUNKS(TILE_N)];
   start_cursors(a_cursors, a, TRAITS_A);
   start_cursors(b_cursors, b, TRAITS_B);
   const bool has_rows = a.first + sub_group_m() * SG_TILE_M < a.end;
 
-  // Copies run STAGES - 1 blocks ahead, so the first turns only copy.
+  // Copies run STAGES - 1 blocks ahead, so the first iterations only copy.
   int filling = 0;
   NO_UNROLL
   for (int k = (1 - STAGES) * TILE_K; k < depth; k += TILE_K) {

@@ -1,7 +1,7 @@
 // What mma.sync and wgmma tiles share: the layout of their sums.
 //
 // With g = lane / 4 and c = lane % 4, a work-item holds rows g and g + 8 of each band of 16 rows, and columns 2c and
-// 2c + 1 of each fragment of 8. A run is its share of four fragments, a strip of 32 columns.
+// 2c + 1 of each fragment of 8. A vector is its share of four fragments, a strip of 32 columns.
 //
 // Needs ITEM_ROWS.
 
@@ -12,17 +12,17 @@ typedef struct {
   float at[ITEM_ROWS / 2][SG_TILE_N / 8][4];  // Band, fragment, value.
 } Accumulator;
 
-INLINE Vector read_vector(const Accumulator* sums, int row, int run) {
+INLINE Vector read_vector(const Accumulator* sums, int row, int vector) {
   VectorValues values;
   UNROLL
-  for (int i = 0; i < VECTOR_SIZE; ++i) values.at[i] = sums->at[row / 2][4 * run + i / 2][row % 2 * 2 + i % 2];
-  return values.run;
+  for (int i = 0; i < VECTOR_SIZE; ++i) values.at[i] = sums->at[row / 2][4 * vector + i / 2][row % 2 * 2 + i % 2];
+  return values.vector;
 }
 
-INLINE void write_vector(Accumulator* sums, int row, int run, Vector value) {
+INLINE void write_vector(Accumulator* sums, int row, int vector, Vector value) {
   const VectorValues values = {value};
   UNROLL
-  for (int i = 0; i < VECTOR_SIZE; ++i) sums->at[row / 2][4 * run + i / 2][row % 2 * 2 + i % 2] = values.at[i];
+  for (int i = 0; i < VECTOR_SIZE; ++i) sums->at[row / 2][4 * vector + i / 2][row % 2 * 2 + i % 2] = values.at[i];
 }
 
 INLINE int item_column(void) { return warp_lane() % 4 * VECTOR_SIZE; }
@@ -47,8 +47,8 @@ INLINE uint4 words_in_column_order(uint4 words) {
   return values.words;
 }
 
-INLINE Vector in_column_order(Vector run) {
-  run.even = as_float4(words_in_column_order(as_uint4(run.even)));
-  run.odd = as_float4(words_in_column_order(as_uint4(run.odd)));
-  return run;
+INLINE Vector in_column_order(Vector vector) {
+  vector.even = as_float4(words_in_column_order(as_uint4(vector.even)));
+  vector.odd = as_float4(words_in_column_order(as_uint4(vector.odd)));
+  return vector;
 }

@@ -22,99 +22,99 @@
 INLINE int band_row(int band) { return (band * SUB_GROUPS_M + sub_group_m()) * WGMMA_M; }
 INLINE int item_row(int row) { return band_row(row / 2) + lane() / WARP * 16 + row % 2 * 8 + warp_lane() / 4; }
 
-INLINE int box_lines(OperandTraits side) { return side.is_b ? B_BOX_LINES : BOX_WIDTH; }
+INLINE int box_lines(OperandTraits traits) { return traits.is_b ? B_BOX_LINES : BOX_WIDTH; }
 
 // Writing a map takes a microsecond, so the three spare warps take turns.
-INLINE void describe(Multiplier* multiplier, Tensor tensor, OperandTraits side) {
-  const int which = multiplier->described++;
-  multiplier->maps[which] = tensor.map;
-  if (!multiplier->computes && item_id() / WARP == COMPUTING_ITEMS / WARP + 1 + which % 3) {
-    const int3 sizes = side.k_major ? (int3)(tensor.depth, tensor.lines, tensor.matrices)
-                                    : (int3)(tensor.lines, tensor.depth, tensor.matrices);
-    write_map(tensor.map, multiplier->memory->map_drafts[which], tensor.data, sizes,
-              (long2)(tensor.stride, tensor.matrix_stride) * OPERAND_SIZE, box_lines(side));
-    leave(&multiplier->memory->map_written[which]);
+INLINE void make_tensor_map(Pipeline* pipeline, Tensor tensor, OperandTraits traits) {
+  const int which = pipeline->maps_made++;
+  pipeline->maps[which] = tensor.map;
+  if (!pipeline->is_consumer && item_id() / WARP == COMPUTING_ITEMS / WARP + 1 + which % 3) {
+    const int3 sizes = traits.k_major ? (int3)(tensor.depth, tensor.lines, tensor.matrices)
+                                      : (int3)(tensor.lines, tensor.depth, tensor.matrices);
+    write_map(tensor.map, pipeline->memory->map_drafts[which], tensor.data, sizes,
+              (long2)(tensor.stride, tensor.matrix_stride) * OPERAND_SIZE, box_lines(traits));
+    leave(&pipeline->memory->map_written[which]);
   }
 }
 
 // Makes way for as many other tensors, once a product has used the maps. Theirs must lie elsewhere until that product
 // is over, which is certain MESSAGES + 1 broadcasts later.
-INLINE void forget_maps(Multiplier* multiplier) { multiplier->described = multiplier->maps_acquired = 0; }
+INLINE void forget_maps(Pipeline* pipeline) { pipeline->maps_made = pipeline->maps_acquired = 0; }
 
-INLINE void acquire_maps(Multiplier* multiplier) {
-  if (multiplier->maps_acquired) return;
+INLINE void acquire_maps(Pipeline* pipeline) {
+  if (pipeline->maps_acquired) return;
   UNROLL
   for (int which = 0; which < MOST_MAPS; ++which) {
-    if (which >= multiplier->described) continue;
-    await_phase(&multiplier->memory->map_written[which], multiplier->maps_phase);
-    acquire_map(multiplier->maps[which]);
+    if (which >= pipeline->maps_made) continue;
+    await_phase(&pipeline->memory->map_written[which], pipeline->maps_phase);
+    acquire_map(pipeline->maps[which]);
   }
-  multiplier->maps_acquired = true;
-  multiplier->maps_phase ^= 1;
+  pipeline->maps_acquired = true;
+  pipeline->maps_phase ^= 1;
 }
 
 // A bit for each box that holds a line of the operand. The others stay away, since filling a box with zeros takes
 // longer than loading it.
-INLINE uint wanted_boxes(Operand operand, OperandTraits side) {
+INLINE uint wanted_boxes(Operand operand, OperandTraits traits) {
   uint boxes = 0;
   UNROLL
-  for (int box = 0; box < CEIL_DIV(side.lines, box_lines(side)); ++box) {
-    if (!side.gathered && find_line(operand, side, box * box_lines(side)).remaining > 0) boxes |= 1 << box;
+  for (int box = 0; box < CEIL_DIV(traits.lines, box_lines(traits)); ++box) {
+    if (!traits.gathered && find_line(operand, traits, box * box_lines(traits)).remaining > 0) boxes |= 1 << box;
   }
   return boxes;
 }
 
-INLINE void copy_boxes(local uchar* block, Operand operand, OperandTraits side, uint boxes, int k,
+INLINE void copy_boxes(local uchar* block, Operand operand, OperandTraits traits, uint boxes, int k,
                        local Barrier* full) {
   UNROLL
-  for (int line = 0; line < side.lines; line += box_lines(side)) {
-    if (line > 0 && (boxes >> line / box_lines(side) & 1) == 0) continue;
-    const int index = find_line(operand, side, line).index, depth = operand.first_k + k;
-    const int3 corner = side.k_major ? (int3)(depth, index, operand.matrix) : (int3)(index, depth, operand.matrix);
-    copy_box(block + line * LINE_BYTES, operand.tensor.map, corner, operand.passing, full);
+  for (int line = 0; line < traits.lines; line += box_lines(traits)) {
+    if (line > 0 && (boxes >> line / box_lines(traits) & 1) == 0) continue;
+    const int index = find_line(operand, traits, line).index, depth = operand.first_k + k;
+    const int3 corner = traits.k_major ? (int3)(depth, index, operand.matrix) : (int3)(index, depth, operand.matrix);
+    copy_box(block + line * LINE_BYTES, operand.tensor.map, corner, operand.evict_first, full);
   }
 }
 
 // Waits until the leader has only a few blocks of a product left to load: time enough to find the next tile, and not so
 // early that another work-group would be free for it sooner. Products count from zero.
 #define LAST_BLOCKS 6
-INLINE void await_nearly_loaded(const Multiplier* multiplier, int product) {
-  await_phase(&multiplier->memory->nearly_loaded, product % 2);
+INLINE void await_nearly_loaded(const Pipeline* pipeline, int product) {
+  await_phase(&pipeline->memory->nearly_loaded, product % 2);
 }
 
-INLINE void load_blocks(Multiplier* multiplier, Operand a, Operand b, int depth) {
-  local TileMemory* memory = multiplier->memory;
+INLINE void load_blocks(Pipeline* pipeline, Operand a, Operand b, int depth) {
+  local TileMemory* memory = pipeline->memory;
   const uint a_boxes = wanted_boxes(a, TRAITS_A), b_boxes = wanted_boxes(b, TRAITS_B);
   const int block_bytes =
       (popcount(a_boxes) * box_lines(TRAITS_A) + popcount(b_boxes) * box_lines(TRAITS_B)) * LINE_BYTES;
   const int last_blocks_k = max(CEIL_DIV(depth, TILE_K) - LAST_BLOCKS, 0) * TILE_K;
-  acquire_maps(multiplier);
-  if (multiplier->is_followed && depth == 0 && leads(multiplier)) arrive(&memory->nearly_loaded);
+  acquire_maps(pipeline);
+  if (pipeline->is_followed && depth == 0 && leads(pipeline)) arrive(&memory->nearly_loaded);
   NO_UNROLL
   for (int k = 0; k < depth; k += TILE_K) {
-    const int stage = multiplier->stage.place;
+    const int stage = pipeline->stage.place;
     local Barrier* full = &memory->stage_full[stage];
-    await_phase(&memory->stage_empty[stage], multiplier->stage.phase ^ 1);
-    if (leads(multiplier)) {
-      if (multiplier->is_followed && k == last_blocks_k) arrive(&memory->nearly_loaded);
+    await_phase(&memory->stage_empty[stage], pipeline->stage.phase ^ 1);
+    if (leads(pipeline)) {
+      if (pipeline->is_followed && k == last_blocks_k) arrive(&memory->nearly_loaded);
       arrive_expecting(full, block_bytes);
       copy_boxes(memory->b[stage], b, TRAITS_B, b_boxes, k, full);
       if (!A_GATHERED) copy_boxes(memory->a[stage], a, TRAITS_A, a_boxes, k, full);
     }
-    advance(&multiplier->stage, STAGES);
+    advance(&pipeline->stage, STAGES);
   }
 }
 
-INLINE void gather_blocks(Multiplier* multiplier, Operand a, int depth) {
+INLINE void gather_blocks(Pipeline* pipeline, Operand a, int depth) {
   GatheredRows rows;
   find_gathered_rows(&rows, a);
   NO_UNROLL
   for (int depth_left = depth; depth_left > 0; depth_left -= TILE_K) {
-    const int stage = multiplier->stage.place;
-    await_phase(&multiplier->memory->stage_empty[stage], multiplier->stage.phase ^ 1);
-    gather_block(multiplier->memory->a[stage], &rows, depth_left);
-    arrive_after_copies(&multiplier->memory->stage_full[stage]);
-    advance(&multiplier->stage, STAGES);
+    const int stage = pipeline->stage.place;
+    await_phase(&pipeline->memory->stage_empty[stage], pipeline->stage.phase ^ 1);
+    gather_block(pipeline->memory->a[stage], &rows, depth_left);
+    arrive_after_copies(&pipeline->memory->stage_full[stage]);
+    advance(&pipeline->stage, STAGES);
   }
 }
 
@@ -123,14 +123,14 @@ INLINE void hold_sums(Accumulator* sums, int bands) {
   for (int band = 0; band < bands; ++band) hold(sums->at[band]);
 }
 
-INLINE void multiply_blocks(Multiplier* multiplier, Accumulator* sums, int bands, int depth) {
-  local TileMemory* memory = multiplier->memory;
+INLINE void multiply_blocks(Pipeline* pipeline, Accumulator* sums, int bands, int depth) {
+  local TileMemory* memory = pipeline->memory;
   int previous = -1;
   hold_sums(sums, bands);
   NO_UNROLL
   for (int k = 0; k < depth; k += TILE_K) {
-    const int stage = multiplier->stage.place;
-    await_phase(&memory->stage_full[stage], multiplier->stage.phase);
+    const int stage = pipeline->stage.place;
+    await_phase(&memory->stage_full[stage], pipeline->stage.phase);
     if (A_GATHERED) fence_async_local();
     open_product_group();
     UNROLL
@@ -142,7 +142,7 @@ INLINE void multiply_blocks(Multiplier* multiplier, Accumulator* sums, int bands
     await_all_but_last_product_group();
     if (previous >= 0) leave(&memory->stage_empty[previous]);
     previous = stage;
-    advance(&multiplier->stage, STAGES);
+    advance(&pipeline->stage, STAGES);
   }
   await_product_groups();
   hold_sums(sums, bands);
@@ -150,25 +150,25 @@ INLINE void multiply_blocks(Multiplier* multiplier, Accumulator* sums, int bands
 }
 
 // A sub-group without rows leaves the tensor cores to the others.
-INLINE void skip_blocks(Multiplier* multiplier, int depth) {
+INLINE void skip_blocks(Pipeline* pipeline, int depth) {
   NO_UNROLL
   for (int k = 0; k < depth; k += TILE_K) {
-    await_phase(&multiplier->memory->stage_full[multiplier->stage.place], multiplier->stage.phase);
-    leave(&multiplier->memory->stage_empty[multiplier->stage.place]);
-    advance(&multiplier->stage, STAGES);
+    await_phase(&pipeline->memory->stage_full[pipeline->stage.place], pipeline->stage.phase);
+    leave(&pipeline->memory->stage_empty[pipeline->stage.place]);
+    advance(&pipeline->stage, STAGES);
   }
 }
 
-INLINE void multiply(Multiplier* multiplier, Accumulator* sums, Operand a, Operand b, int depth) {
-  if (in_leading_warp(multiplier)) {
-    load_blocks(multiplier, a, b, depth);
-  } else if (!multiplier->computes) {
-    if (A_GATHERED && !in_last_warp(multiplier)) gather_blocks(multiplier, a, depth);
+INLINE void multiply(Pipeline* pipeline, Accumulator* sums, Operand a, Operand b, int depth) {
+  if (in_leading_warp(pipeline)) {
+    load_blocks(pipeline, a, b, depth);
+  } else if (!pipeline->is_consumer) {
+    if (A_GATHERED && !in_last_warp(pipeline)) gather_blocks(pipeline, a, depth);
   } else if (band_row(SG_BANDS - 1) < a.end - a.first) {
-    multiply_blocks(multiplier, sums, SG_BANDS, depth);
+    multiply_blocks(pipeline, sums, SG_BANDS, depth);
   } else if (SG_BANDS > 1 && band_row(0) < a.end - a.first) {
-    multiply_blocks(multiplier, sums, 1, depth);
+    multiply_blocks(pipeline, sums, 1, depth);
   } else {
-    skip_blocks(multiplier, depth);
+    skip_blocks(pipeline, depth);
   }
 }

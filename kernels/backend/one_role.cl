@@ -5,18 +5,18 @@
 
 #define WORK_GROUP_SIZE COMPUTING_ITEMS
 #define TILE_KERNEL kernel __attribute__((reqd_work_group_size(WORK_GROUP_SIZE, 1, 1)))
-#define IN_EACH_ROLE(memory, call)        \
-  {                                       \
-    Multiplier role = {memory, true};     \
-    Multiplier* const multiplier = &role; \
-    call;                                 \
+#define IN_EACH_ROLE(memory, call)    \
+  {                                   \
+    Pipeline role = {memory, true};   \
+    Pipeline* const pipeline = &role; \
+    call;                             \
   }
 
 typedef struct {
   local TileMemory* memory;
-  bool computes;
-} Multiplier;
+  bool is_consumer;
+} Pipeline;
 
 #define MAP_BYTES 0
 
-INLINE void describe(Multiplier* multiplier, Tensor tensor, OperandTraits side) {}
+INLINE void make_tensor_map(Pipeline* pipeline, Tensor tensor, OperandTraits traits) {}

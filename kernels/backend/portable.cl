@@ -32,52 +32,52 @@ typedef struct {
 INLINE int item_row(int row) { return sub_group_m() * SG_TILE_M + lane() / LANES_N * ITEM_ROWS + row; }
 INLINE int item_column(void) { return lane() % LANES_N * VECTOR_SIZE; }
 
-INLINE void start_cursors(Cursor* cursors, Operand operand, OperandTraits side) {
+INLINE void start_cursors(Cursor* cursors, Operand operand, OperandTraits traits) {
   UNROLL
-  for (int i = 0; i < ITEM_CHUNKS(side.lines); ++i) {
+  for (int i = 0; i < ITEM_CHUNKS(traits.lines); ++i) {
     const int chunk = i * COMPUTING_ITEMS + item_id();
-    cursors[i] = start_cursor(operand, side, chunk % BLOCK_CHUNKS(side.lines));
-    if (chunk >= BLOCK_CHUNKS(side.lines)) cursors[i].lines = 0;
+    cursors[i] = start_cursor(operand, traits, chunk % BLOCK_CHUNKS(traits.lines));
+    if (chunk >= BLOCK_CHUNKS(traits.lines)) cursors[i].lines = 0;
   }
 }
 
-INLINE void fetch_block(uint4* chunks, const Cursor* cursors, Operand operand, OperandTraits side, int k, int depth) {
-  const bool whole = has_whole_chunks(operand, side, k, depth);
-  // With the side's own count as its bound, NVIDIA's compiler leaves this loop rolled and the chunks in memory.
+INLINE void fetch_block(uint4* chunks, const Cursor* cursors, Operand operand, OperandTraits traits, int k, int depth) {
+  const bool whole = has_whole_chunks(operand, traits, k, depth);
+  // With the operand's own count as its bound, NVIDIA's compiler leaves this loop rolled and the chunks in memory.
   UNROLL
   for (int i = 0; i < ITEM_CHUNKS(LARGER(TILE_M, TILE_N)); ++i) {
-    if (i < ITEM_CHUNKS(side.lines)) {
-      const Chunk chunk = chunk_at(cursors[i], operand, side, i * COMPUTING_ITEMS + item_id(), k, depth);
-      chunks[i] = !whole                 ? load_chunk(chunk, side.aligned)
+    if (i < ITEM_CHUNKS(traits.lines)) {
+      const Chunk chunk = chunk_at(cursors[i], operand, traits, i * COMPUTING_ITEMS + item_id(), k, depth);
+      chunks[i] = !whole                 ? load_chunk(chunk, traits.aligned)
                   : cursors[i].lines > 0 ? *(global const uint4*)chunk.data
                                          : (uint4)0;
     }
   }
 }
 
-INLINE void stage_run(local Vector* block, OperandTraits side, int line, int k, Vector run) {
-  const int pitch = PITCH(side.lines);
-  if (!side.k_major) {
-    block[(k * pitch + line) / VECTOR_SIZE] = run;
+INLINE void stage_vector(local Vector* block, OperandTraits traits, int line, int k, Vector vector) {
+  const int pitch = PITCH(traits.lines);
+  if (!traits.k_major) {
+    block[(k * pitch + line) / VECTOR_SIZE] = vector;
     return;
   }
-  const VectorValues values = {run};
+  const VectorValues values = {vector};
   UNROLL
   for (int i = 0; i < VECTOR_SIZE; ++i) ((local float*)block)[(k + i) * pitch + line] = values.at[i];
 }
 
-INLINE void stage_block(local Vector* block, const uint4* chunks, OperandTraits side) {
+INLINE void stage_block(local Vector* block, const uint4* chunks, OperandTraits traits) {
   UNROLL
-  for (int i = 0; i < ITEM_CHUNKS(side.lines); ++i) {
+  for (int i = 0; i < ITEM_CHUNKS(traits.lines); ++i) {
     const int chunk = i * COMPUTING_ITEMS + item_id();
-    if (BLOCK_CHUNKS(side.lines) % COMPUTING_ITEMS != 0 && chunk >= BLOCK_CHUNKS(side.lines)) continue;
-    const int line = chunk_line(side, chunk), k = chunk_k(side, chunk);
+    if (BLOCK_CHUNKS(traits.lines) % COMPUTING_ITEMS != 0 && chunk >= BLOCK_CHUNKS(traits.lines)) continue;
+    const int line = chunk_line(traits, chunk), k = chunk_k(traits, chunk);
     if (OPERAND_TYPE == F32) {
-      stage_run(block, side, line, k, as_float4(chunks[i]));
+      stage_vector(block, traits, line, k, as_float4(chunks[i]));
     } else {
-      stage_run(block, side, line, k, widen(chunks[i].lo, OPERAND_TYPE));
-      stage_run(block, side, side.k_major ? line : line + VECTOR_SIZE, side.k_major ? k + VECTOR_SIZE : k,
-                widen(chunks[i].hi, OPERAND_TYPE));
+      stage_vector(block, traits, line, k, widen(chunks[i].lo, OPERAND_TYPE));
+      stage_vector(block, traits, traits.k_major ? line : line + VECTOR_SIZE, traits.k_major ? k + VECTOR_SIZE : k,
+                   widen(chunks[i].hi, OPERAND_TYPE));
     }
   }
 }
@@ -95,23 +95,23 @@ INLINE void multiply_block(Accumulator* sums, local const Vector* a_block, local
       if (ITEM_ROWS % VECTOR_SIZE != 0) {
         rows[row / VECTOR_SIZE].at[row % VECTOR_SIZE] = *value;
       } else if (row % VECTOR_SIZE == 0) {
-        rows[row / VECTOR_SIZE].run = *(local const Vector*)value;
+        rows[row / VECTOR_SIZE].vector = *(local const Vector*)value;
       }
     }
     UNROLL
-    for (int run = 0; run < ITEM_VECTORS; ++run) {
-      const Vector columns = b[k * PITCH(TILE_N) / VECTOR_SIZE + run * LANES_N];
+    for (int vector = 0; vector < ITEM_VECTORS; ++vector) {
+      const Vector columns = b[k * PITCH(TILE_N) / VECTOR_SIZE + vector * LANES_N];
       UNROLL
       for (int row = 0; row < ITEM_ROWS; ++row) {
-        sums->runs[vector_index(row, run)] =
-            fma((Vector)rows[row / VECTOR_SIZE].at[row % VECTOR_SIZE], columns, sums->runs[vector_index(row, run)]);
+        sums->vectors[vector_index(row, vector)] = multiply_add((Vector)rows[row / VECTOR_SIZE].at[row % VECTOR_SIZE],
+                                                                columns, sums->vectors[vector_index(row, vector)]);
       }
     }
   }
 }
 
-INLINE void multiply(Multiplier* multiplier, Accumulator* sums, Operand a, Operand b, int depth) {
-  local TileMemory* memory = multiplier->memory;
+INLINE void multiply(Pipeline* pipeline, Accumulator* sums, Operand a, Operand b, int depth) {
+  local TileMemory* memory = pipeline->memory;
   Cursor a_cursors[ITEM_CHUNKS(TILE_M)], b_cursors[ITEM_CHUNKS(TILE_N)];
   uint4 a_chunks[ITEM_CHUNKS(TILE_M)], b_chunks[ITEM_CHUNKS(TILE_N)];
   start_cursors(a_cursors, a, TRAITS_A);

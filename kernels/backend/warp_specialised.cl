@@ -6,21 +6,21 @@
 // The first loading warp leads: it starts the tensor copies, for which the other three write the maps. A gathered A
 // comes by cp.async, from the next two. The last is otherwise the operation's to use.
 //
-// Needs COMPUTING_REGISTERS and LOADING_REGISTERS: what a work-item of each role keeps, or 0 if all keep
+// Needs CONSUMER_REGISTERS and PRODUCER_REGISTERS: what a work-item of each role keeps, or 0 if all keep
 // what they start with.
 
 #define WORK_GROUP_SIZE (COMPUTING_ITEMS + 4 * WARP)
 #define PERSISTENT_TILES
 
 // ptxas lets registers change hands only if the build options limit them, and a required size overrides that limit.
-#if COMPUTING_REGISTERS
+#if CONSUMER_REGISTERS
 #define TILE_KERNEL kernel
-#define TAKE_COMPUTING_REGISTERS() TAKE_REGISTERS(COMPUTING_REGISTERS)
-#define KEEP_LOADING_REGISTERS() GIVE_UP_REGISTERS(LOADING_REGISTERS)
+#define TAKE_CONSUMER_REGISTERS() TAKE_REGISTERS(CONSUMER_REGISTERS)
+#define KEEP_PRODUCER_REGISTERS() GIVE_UP_REGISTERS(PRODUCER_REGISTERS)
 #else
 #define TILE_KERNEL kernel __attribute__((reqd_work_group_size(WORK_GROUP_SIZE, 1, 1)))
-#define TAKE_COMPUTING_REGISTERS()
-#define KEEP_LOADING_REGISTERS()
+#define TAKE_CONSUMER_REGISTERS()
+#define KEEP_PRODUCER_REGISTERS()
 #endif
 
 #define MESSAGES 2
@@ -47,13 +47,13 @@ INLINE void advance(RingPosition* position, int places) {
 
 typedef struct {
   local TileMemory* memory;
-  int computes;
+  int is_consumer;
   RingPosition stage, message, stored;
   Bytes maps[MOST_MAPS];
-  int described;
+  int maps_made;
   int maps_acquired, maps_phase;
   int is_followed;  // Some warp calls `await_nearly_loaded` for every product.
-} Multiplier;
+} Pipeline;
 
 INLINE void init_rings(local TileMemory* memory) {
   if (item_id() == 0) {
@@ -73,32 +73,32 @@ INLINE void init_rings(local TileMemory* memory) {
   barrier(CLK_LOCAL_MEM_FENCE);  // The barriers exist.
 }
 
-// Each role gets its own copy of the code, in which `computes` is a constant.
+// Each role gets its own copy of the code, in which `is_consumer` is a constant.
 #define IN_EACH_ROLE(memory, call)                 \
   init_rings(memory);                              \
   if (from_lane(item_id(), 0) < COMPUTING_ITEMS) { \
-    TAKE_COMPUTING_REGISTERS();                    \
-    Multiplier role = {memory, true};              \
-    Multiplier* const multiplier = &role;          \
+    TAKE_CONSUMER_REGISTERS();                     \
+    Pipeline role = {memory, true};                \
+    Pipeline* const pipeline = &role;              \
     call;                                          \
   } else {                                         \
-    KEEP_LOADING_REGISTERS();                      \
-    Multiplier role = {memory, false};             \
-    Multiplier* const multiplier = &role;          \
+    KEEP_PRODUCER_REGISTERS();                     \
+    Pipeline role = {memory, false};               \
+    Pipeline* const pipeline = &role;              \
     call;                                          \
     if (A_GATHERED) await_all_copies();            \
   }
 
-INLINE bool in_leading_warp(const Multiplier* multiplier) {
-  return !multiplier->computes && item_id() < COMPUTING_ITEMS + WARP;
+INLINE bool in_leading_warp(const Pipeline* pipeline) {
+  return !pipeline->is_consumer && item_id() < COMPUTING_ITEMS + WARP;
 }
 
-INLINE bool in_last_warp(const Multiplier* multiplier) {
-  return !multiplier->computes && item_id() >= WORK_GROUP_SIZE - WARP;
+INLINE bool in_last_warp(const Pipeline* pipeline) {
+  return !pipeline->is_consumer && item_id() >= WORK_GROUP_SIZE - WARP;
 }
 
 // One loading work-item speaks for the work-group. Whole warps ask.
-INLINE bool leads(const Multiplier* multiplier) { return in_leading_warp(multiplier) && elect_lane(); }
+INLINE bool leads(const Pipeline* pipeline) { return in_leading_warp(pipeline) && elect_lane(); }
 
 INLINE void leave(local Barrier* empty) {
   warp_barrier();
@@ -106,9 +106,9 @@ INLINE void leave(local Barrier* empty) {
 }
 
 // Every work-item gets the message of the one that `sends`, each when it is ready for it.
-INLINE int8 broadcast(Multiplier* multiplier, int8 message, bool sends) {
-  local TileMemory* memory = multiplier->memory;
-  const RingPosition at = multiplier->message;
+INLINE int8 broadcast(Pipeline* pipeline, int8 message, bool sends) {
+  local TileMemory* memory = pipeline->memory;
+  const RingPosition at = pipeline->message;
   if (sends) {
     await_phase(&memory->message_empty[at.place], at.phase ^ 1);
     memory->messages[at.place] = message;
@@ -118,18 +118,18 @@ INLINE int8 broadcast(Multiplier* multiplier, int8 message, bool sends) {
   await_phase(&memory->message_full[at.place], at.phase);
   message = memory->messages[at.place];
   leave(&memory->message_empty[at.place]);
-  advance(&multiplier->message, MESSAGES);
+  advance(&pipeline->message, MESSAGES);
   return message;
 }
 
 // The computing warps pass on without waiting, and another warp waits here until they have. Between two calls there is
 // a broadcast, which keeps that warp from falling a whole ring behind.
-INLINE void meet_after_tile(Multiplier* multiplier) {
-  local Barrier* stored = &multiplier->memory->tile_stored[multiplier->stored.place];
-  if (multiplier->computes) {
+INLINE void meet_after_tile(Pipeline* pipeline) {
+  local Barrier* stored = &pipeline->memory->tile_stored[pipeline->stored.place];
+  if (pipeline->is_consumer) {
     leave(stored);
   } else {
-    await_phase(stored, multiplier->stored.phase);
+    await_phase(stored, pipeline->stored.phase);
   }
-  advance(&multiplier->stored, MEETINGS);
+  advance(&pipeline->stored, MEETINGS);
 }

@@ -13,6 +13,13 @@
 #define LARGER(a, b) ((a) > (b) ? (a) : (b))
 #define SMALLER(a, b) ((a) < (b) ? (a) : (b))
 
+// a * b + c. Where the hardware does not fuse the two, `fma` is emulated, and `mad` may be as rough as it likes.
+#if HAS_FMA
+#define multiply_add(a, b, c) fma(a, b, c)
+#else
+#define multiply_add(a, b, c) ((a) * (b) + (c))
+#endif
+
 // Storage types, numbered as the host's DataType.
 #define F32 0
 #define F16 1
@@ -25,7 +32,7 @@
 
 typedef PASTE(float, VECTOR_SIZE) Vector;
 
-// A run in a 16-bit type, two values to a word.
+// A vector in a 16-bit type, two values to a word.
 #if VECTOR_SIZE == 2
 #define VECTOR_WORDS uint
 #elif VECTOR_SIZE == 4
@@ -37,15 +44,15 @@ typedef PASTE(float, VECTOR_SIZE) Vector;
 #endif
 typedef VECTOR_WORDS VectorWords;
 
-// Indexed access to a run. With constant indices it costs nothing.
+// Indexed access to a vector. With constant indices it costs nothing.
 typedef union {
-  Vector run;
+  Vector vector;
   float at[VECTOR_SIZE];
 } VectorValues;
 
-// One of `count` runs in registers, for a loop that a back end's compiler may leave rolled.
+// One of `count` vectors in registers, for a loop that a back end's compiler may leave rolled.
 #ifndef VECTOR_AT
-#define VECTOR_AT(runs, count, index) (runs)[index]
+#define VECTOR_AT(vectors, count, index) (vectors)[index]
 #endif
 
 // Which of a launch's tiles a work-group takes.

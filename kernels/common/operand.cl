@@ -26,7 +26,7 @@ typedef struct {
   long matrix_stride;  // Elements between matrices.
   int lines, depth, matrices;
   global const int* gather;
-  Bytes map;  // MAP_BYTES for this work-group alone, where the back end's `describe` may keep all this.
+  Bytes map;  // MAP_BYTES for this work-group alone, where the back end's `make_tensor_map` may keep all this.
 } Tensor;
 
 // The lines of a tensor that one tile multiplies.
@@ -35,7 +35,7 @@ typedef struct {
   int matrix;
   int first, end;  // Lines. Those from `end` on may be read if they lie in the tensor, but no result may use them.
   int first_k;
-  bool passing;  // Nothing reads it again soon, so it need not stay in the cache.
+  bool evict_first;  // Nothing reads it again soon, so it need not stay in the cache.
 } Operand;
 
 // Where a tile's line lies in the tensor, and how many lines from there on belong to the operand.
@@ -43,37 +43,37 @@ typedef struct {
   int index, remaining;
 } Line;
 
-INLINE Line find_line(Operand operand, OperandTraits side, int tile_line) {
+INLINE Line find_line(Operand operand, OperandTraits traits, int tile_line) {
   const int half_width = LARGER(SG_TILE_N / 2, 1);
-  const int step = side.paired ? tile_line / SG_TILE_N * half_width + tile_line % half_width : tile_line;
+  const int step = traits.paired ? tile_line / SG_TILE_N * half_width + tile_line % half_width : tile_line;
   Line line = {operand.first + step, operand.end - operand.first - step};
-  if (side.paired && tile_line % SG_TILE_N >= half_width) line.index += operand.end;
-  if (side.gathered && line.remaining > 0) {
+  if (traits.paired && tile_line % SG_TILE_N >= half_width) line.index += operand.end;
+  if (traits.gathered && line.remaining > 0) {
     line.index = operand.tensor.gather[line.index];
     if ((uint)line.index >= (uint)operand.tensor.lines) line.remaining = 0;
   }
   return line;
 }
 
-INLINE long k_stride(Operand operand, OperandTraits side) {
-  return side.k_major && !side.spread ? 1 : operand.tensor.stride;
+INLINE long k_stride(Operand operand, OperandTraits traits) {
+  return traits.k_major && !traits.spread ? 1 : operand.tensor.stride;
 }
 
-INLINE long element_index(Operand operand, OperandTraits side, Line line, int k) {
-  const long line_stride = side.k_major && !side.spread ? operand.tensor.stride : 1;
+INLINE long element_index(Operand operand, OperandTraits traits, Line line, int k) {
+  const long line_stride = traits.k_major && !traits.spread ? operand.tensor.stride : 1;
   return operand.matrix * operand.tensor.matrix_stride + line.index * line_stride +
-         (operand.first_k + k) * k_stride(operand, side);
+         (operand.first_k + k) * k_stride(operand, traits);
 }
 
 // A block is TILE_K deep. Its chunks are numbered in memory order.
 #define BLOCK_CHUNKS(lines) ((lines)*TILE_K / CHUNK)
 
-INLINE int chunk_line(OperandTraits side, int chunk) {
-  return side.k_major ? chunk / (TILE_K / CHUNK) : chunk % LARGER(side.lines / CHUNK, 1) * CHUNK;
+INLINE int chunk_line(OperandTraits traits, int chunk) {
+  return traits.k_major ? chunk / (TILE_K / CHUNK) : chunk % LARGER(traits.lines / CHUNK, 1) * CHUNK;
 }
 
-INLINE int chunk_k(OperandTraits side, int chunk) {
-  return side.k_major ? chunk % (TILE_K / CHUNK) * CHUNK : chunk / LARGER(side.lines / CHUNK, 1);
+INLINE int chunk_k(OperandTraits traits, int chunk) {
+  return traits.k_major ? chunk % (TILE_K / CHUNK) * CHUNK : chunk / LARGER(traits.lines / CHUNK, 1);
 }
 
 // Follows one chunk from block to block, so that the main loop does no more than add to an address.
@@ -82,10 +82,11 @@ typedef struct {
   int lines;
 } Cursor;
 
-INLINE Cursor start_cursor(Operand operand, OperandTraits side, int chunk) {
-  const Line line = find_line(operand, side, chunk_line(side, chunk));
-  const Cursor cursor = {operand.tensor.data + element_index(operand, side, line, chunk_k(side, chunk)) * OPERAND_SIZE,
-                         clamp(line.remaining, 0, CHUNK)};
+INLINE Cursor start_cursor(Operand operand, OperandTraits traits, int chunk) {
+  const Line line = find_line(operand, traits, chunk_line(traits, chunk));
+  const Cursor cursor = {
+      operand.tensor.data + element_index(operand, traits, line, chunk_k(traits, chunk)) * OPERAND_SIZE,
+      clamp(line.remaining, 0, CHUNK)};
   return cursor;
 }
 
@@ -96,20 +97,20 @@ typedef struct {
 } Chunk;
 
 // The chunk in the block that starts at `k`, of a product `depth` deep.
-INLINE Chunk chunk_at(Cursor cursor, Operand operand, OperandTraits side, int chunk, int k, int depth) {
-  const int depth_left = depth - k - chunk_k(side, chunk);
+INLINE Chunk chunk_at(Cursor cursor, Operand operand, OperandTraits traits, int chunk, int k, int depth) {
+  const int depth_left = depth - k - chunk_k(traits, chunk);
   const int count =
-      side.k_major ? (cursor.lines > 0 ? clamp(depth_left, 0, CHUNK) : 0) : (depth_left > 0 ? cursor.lines : 0);
-  const Chunk found = {cursor.start + k * k_stride(operand, side) * OPERAND_SIZE, count,
-                       side.spread ? operand.tensor.stride : 1};
+      traits.k_major ? (cursor.lines > 0 ? clamp(depth_left, 0, CHUNK) : 0) : (depth_left > 0 ? cursor.lines : 0);
+  const Chunk found = {cursor.start + k * k_stride(operand, traits) * OPERAND_SIZE, count,
+                       traits.spread ? operand.tensor.stride : 1};
   return found;
 }
 
 // Whether each chunk of that block is aligned, and either whole or wholly outside.
-INLINE bool has_whole_chunks(Operand operand, OperandTraits side, int k, int depth) {
+INLINE bool has_whole_chunks(Operand operand, OperandTraits traits, int k, int depth) {
   const int lines = operand.end - operand.first;
-  const bool cuts_lines = !side.k_major && lines < side.lines && lines % CHUNK != 0;
-  return side.aligned && k + TILE_K <= depth && !cuts_lines;
+  const bool cuts_lines = !traits.k_major && lines < traits.lines && lines % CHUNK != 0;
+  return traits.aligned && k + TILE_K <= depth && !cuts_lines;
 }
 
 INLINE uint4 load_chunk(Chunk chunk, bool aligned) {

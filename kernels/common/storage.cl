@@ -32,8 +32,8 @@ INLINE void store_value(Bytes data, long index, int type, float value) {
   }
 }
 
-// The first `count` (at least one) values of a run, then zeros.
-// `aligned` promises a whole run, at an address that is a multiple of its size.
+// The first `count` (at least one) values of a vector, then zeros.
+// `aligned` promises a whole vector, at an address that is a multiple of its size.
 INLINE Vector load_vector(ConstBytes data, long index, int type, int count, bool aligned) {
   if (type == F32) {
     global const float* from = (global const float*)data + index;
@@ -42,7 +42,7 @@ INLINE Vector load_vector(ConstBytes data, long index, int type, int count, bool
     VectorValues values;
     UNROLL
     for (int i = 0; i < VECTOR_SIZE; ++i) values.at[i] = i < count ? from[i] : 0.0f;
-    return values.run;
+    return values.vector;
   }
   global const ushort* from = (global const ushort*)data + index;
   if (aligned) return widen(*(global const VectorWords*)from, type);
@@ -68,15 +68,15 @@ INLINE void store_words(Bytes data, long index, int count, bool aligned, VectorW
   }
 }
 
-INLINE void store_vector(Bytes data, long index, int type, int count, bool aligned, Vector run) {
+INLINE void store_vector(Bytes data, long index, int type, int count, bool aligned, Vector vector) {
   global float* to = (global float*)data + index;
-  const VectorValues values = {run};
+  const VectorValues values = {vector};
   if (type != F32) {
-    store_words(data, index, count, aligned, narrow(run, type));
+    store_words(data, index, count, aligned, narrow(vector, type));
   } else if (aligned) {
-    *(global Vector*)to = run;
+    *(global Vector*)to = vector;
   } else if (count >= VECTOR_SIZE) {
-    PASTE(vstore, VECTOR_SIZE)(run, 0, to);
+    PASTE(vstore, VECTOR_SIZE)(vector, 0, to);
   } else {
     UNROLL
     for (int i = 0; i < VECTOR_SIZE; ++i) {

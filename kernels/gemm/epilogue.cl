@@ -1,7 +1,7 @@
-// From a run of A B to a run of D = row_scale * activation(alpha * A B + beta * C + bias).
+// From a vector of A B to a vector of D = row_scale * activation(alpha * A B + beta * C + bias).
 //
 // Needs OUTPUT_TYPE, BIAS_TYPE, ACTIVATION, HAS_C, HAS_BIAS, HAS_ROW_SCALE, HAS_SCATTER, and OUTPUT_ALIGNED: 1 if every
-// run of C, D and the bias is whole and aligned.
+// vector of C, D and the bias is whole and aligned.
 
 typedef struct {
   ConstBytes c;
@@ -11,7 +11,7 @@ typedef struct {
   global const int* scatter;
 } Outputs;
 
-// What a row needs from memory, fetched once for all of its runs.
+// What a row needs from memory, fetched once for all of its vectors.
 typedef struct {
   int destination;  // Negative if the row is not written.
   float scale;
@@ -32,7 +32,7 @@ INLINE OutputRow find_output_row(GemmLaunch launch, Outputs outputs, Tile tile, 
   return row;
 }
 
-// A run of C or of the bias.
+// A vector of C or of the bias.
 INLINE Vector load_addend(ConstBytes data, Layout layout, int type, GemmGroup group, int row, int column, int member) {
   if (column >= group.n) column = 0;
   const long index = layout.offset + row * layout.row_stride + member * group.n + column;
@@ -63,7 +63,7 @@ INLINE void prefetch_c(GemmGroup group, Outputs outputs, Tile tile) {}
 INLINE VectorWords words_in_column_order(VectorWords words) { return words; }
 #endif
 
-// What becomes one run of D: one run, or with swiglu also its partner in the columns' second half.
+// What becomes one vector of D: one vector, or with swiglu also its partner in the columns' second half.
 #define PART_VECTORS (B_PAIRED ? 2 : 1)
 typedef struct {
   Vector of[PART_VECTORS];

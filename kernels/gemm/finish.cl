@@ -3,31 +3,32 @@
 //
 // Needs K_SPLIT: 1 if several work-groups share a tile's depth.
 
-// Vector `member` of the part that this work-item finishes in a turn, summed over the K slices.
-INLINE Vector owned_run(const Job* job, const Accumulator* sums, int turn, int member) {
-  const int part = owned_part(turn);
+// Vector `member` of the part that this work-item finishes in an iteration, summed over the K slices.
+INLINE Vector owned_vector(const Job* job, const Accumulator* sums, int iteration, int member) {
+  const int part = owned_part(iteration);
   return total_of(job->partials, part / ROW_PARTS * ITEM_VECTORS + member * ROW_PARTS + part % ROW_PARTS,
-                  read_vector(sums, turn / ROW_PARTS, member * ROW_PARTS + turn % ROW_PARTS));
+                  read_vector(sums, iteration / ROW_PARTS, member * ROW_PARTS + iteration % ROW_PARTS));
 }
 
 INLINE bool is_split(const Job* job) { return K_SPLIT && job->groups.launch.k_splits > 1; }
 
-// Where a work-group leaves that run for whichever of the tile's work-groups finishes last.
-INLINE global Vector* split_run(const Job* job, int work_group, int turn, int member) {
-  const long run = ((long)work_group * OWNED_PARTS(PARTS) + turn) * PART_VECTORS + member;
-  return (global Vector*)job->scratch + run * COMPUTING_ITEMS + item_id();
+// Where a work-group leaves that vector for whichever of the tile's work-groups finishes last.
+INLINE global Vector* split_vector(const Job* job, int work_group, int iteration, int member) {
+  const long vector = ((long)work_group * OWNED_PARTS(PARTS) + iteration) * PART_VECTORS + member;
+  return (global Vector*)job->scratch + vector * COMPUTING_ITEMS + item_id();
 }
 
 // Hands in this work-group's share of the depth. True for the last to do so; nobody waits.
 INLINE bool hand_in_split(const Job* job, const Accumulator* sums, int tile_number) {
   UNROLL_TILE
   for (int i = 0; i < OWNED_PARTS(PARTS) * PART_VECTORS; ++i) {
-    const int turn = i / PART_VECTORS, member = i % PART_VECTORS;
-    if (owned_part(turn) < PARTS) *split_run(job, WORK_GROUP_NUMBER, turn, member) = owned_run(job, sums, turn, member);
+    const int iteration = i / PART_VECTORS, member = i % PART_VECTORS;
+    if (owned_part(iteration) < PARTS)
+      *split_vector(job, WORK_GROUP_NUMBER, iteration, member) = owned_vector(job, sums, iteration, member);
   }
   bool last = false;
 #ifdef ORDERS_WORK_GROUPS
-  barrier(CLK_GLOBAL_MEM_FENCE);  // The count below speaks for every work-item's runs.
+  barrier(CLK_GLOBAL_MEM_FENCE);  // The count below speaks for every work-item's vectors.
   last = item_id() == 0 && add_ordered(job->counters + tile_number, 1) == job->groups.launch.k_splits - 1;
   if (last) job->counters[tile_number] = 0;
   last = barrier_any(last);
@@ -35,11 +36,11 @@ INLINE bool hand_in_split(const Job* job, const Accumulator* sums, int tile_numb
   return last;
 }
 
-INLINE Vector finished_run(const Job* job, const Accumulator* sums, int tile_number, int turn, int member) {
-  if (!is_split(job)) return owned_run(job, sums, turn, member);
+INLINE Vector finished_vector(const Job* job, const Accumulator* sums, int tile_number, int iteration, int member) {
+  if (!is_split(job)) return owned_vector(job, sums, iteration, member);
   Vector total = 0.0f;
   _Pragma("unroll 8") for (int split = 0; split < job->groups.launch.k_splits; ++split) {
-    total += *split_run(job, tile_number * job->groups.launch.k_splits + split, turn, member);
+    total += *split_vector(job, tile_number * job->groups.launch.k_splits + split, iteration, member);
   }
   return total;
 }
@@ -48,36 +49,36 @@ INLINE int column_of(Tile tile, int part) {
   return tile.first_column + (sub_group_n() * ROW_PARTS + part % ROW_PARTS) * STRIP + item_column();
 }
 
-// Turns that follow each other in one row.
-#define ROW_TURNS (K_SLICES > 1 ? 1 : ROW_PARTS)
+// Iterations that follow each other in one row.
+#define ROW_ITERATIONS (K_SLICES > 1 ? 1 : ROW_PARTS)
 
-// A warp's lanes all take every turn, since they exchange columns. No load can pass a store to D, so those of several
-// rows and turns come first.
+// A warp's lanes all take every iteration, since they exchange columns. No load can pass a store to D, so those of
+// several rows and iterations come first.
 #ifdef HAS_WARPS
 #define IN_LOCK_STEP 1
-#define FETCHED_ROWS SMALLER(4, OWNED_PARTS(PARTS) / ROW_TURNS)
-#define FETCHED_TURNS SMALLER((ITEM_ROWS * ITEM_VECTORS > 16 ? 2 : 4) / PART_VECTORS, OWNED_PARTS(PARTS))
+#define FETCHED_ROWS SMALLER(4, OWNED_PARTS(PARTS) / ROW_ITERATIONS)
+#define FETCHED_ITERATIONS SMALLER((ITEM_ROWS * ITEM_VECTORS > 16 ? 2 : 4) / PART_VECTORS, OWNED_PARTS(PARTS))
 #else
 #define IN_LOCK_STEP 0
 #define FETCHED_ROWS 1
-#define FETCHED_TURNS 1
+#define FETCHED_ITERATIONS 1
 #endif
 
-INLINE void fetch_rows(OutputRow* rows, const Job* job, Tile tile, int first_turn) {
+INLINE void fetch_rows(OutputRow* rows, const Job* job, Tile tile, int first_iteration) {
   UNROLL
   for (int i = 0; i < FETCHED_ROWS; ++i) {
-    const int part = owned_part(first_turn + i * ROW_TURNS);
+    const int part = owned_part(first_iteration + i * ROW_ITERATIONS);
     rows[i] = find_output_row(job->groups.launch, job->outputs, tile, item_row(part / ROW_PARTS));
   }
 }
 
-INLINE void fetch_addends(Part* addends, const Job* job, GemmGroup group, Tile tile, int first_turn) {
+INLINE void fetch_addends(Part* addends, const Job* job, GemmGroup group, Tile tile, int first_iteration) {
   UNROLL
-  for (int i = 0; i < FETCHED_TURNS * PART_VECTORS; ++i) addends[i / PART_VECTORS].of[i % PART_VECTORS] = 0.0f;
+  for (int i = 0; i < FETCHED_ITERATIONS * PART_VECTORS; ++i) addends[i / PART_VECTORS].of[i % PART_VECTORS] = 0.0f;
   if (HAS_C && group.beta != 0) {
     UNROLL
-    for (int i = 0; i < FETCHED_TURNS * PART_VECTORS; ++i) {
-      const int part = owned_part(first_turn + i / PART_VECTORS), member = i % PART_VECTORS;
+    for (int i = 0; i < FETCHED_ITERATIONS * PART_VECTORS; ++i) {
+      const int part = owned_part(first_iteration + i / PART_VECTORS), member = i % PART_VECTORS;
       const int row = nearest_row(tile, item_row(part / ROW_PARTS));
       addends[i / PART_VECTORS].of[member] =
           group.beta * load_addend(job->outputs.c, group.c, OUTPUT_TYPE, group, row, column_of(tile, part), member);
@@ -85,8 +86,8 @@ INLINE void fetch_addends(Part* addends, const Job* job, GemmGroup group, Tile t
   }
   if (HAS_BIAS && !is_tail(job->groups.launch, tile)) {
     UNROLL
-    for (int i = 0; i < FETCHED_TURNS * PART_VECTORS; ++i) {
-      const int column = column_of(tile, owned_part(first_turn + i / PART_VECTORS)), member = i % PART_VECTORS;
+    for (int i = 0; i < FETCHED_ITERATIONS * PART_VECTORS; ++i) {
+      const int column = column_of(tile, owned_part(first_iteration + i / PART_VECTORS)), member = i % PART_VECTORS;
       addends[i / PART_VECTORS].of[member] +=
           load_addend(job->outputs.bias, job->groups.launch.bias, BIAS_TYPE, group, tile.group, column, member);
     }
@@ -104,20 +105,20 @@ INLINE void finish_tile(const Job* job, const Accumulator* sums, GemmGroup group
   if (is_split(job) && !hand_in_split(job, sums, tile_number)) return;
 
   OutputRow rows[FETCHED_ROWS];
-  Part addends[FETCHED_TURNS];
+  Part addends[FETCHED_ITERATIONS];
   UNROLL_TILE
-  for (int turn = 0; turn < OWNED_PARTS(PARTS); ++turn) {
-    const int part = owned_part(turn);
+  for (int iteration = 0; iteration < OWNED_PARTS(PARTS); ++iteration) {
+    const int part = owned_part(iteration);
     if (PARTS % K_SLICES != 0 && part >= PARTS) continue;
-    if (turn % (FETCHED_ROWS * ROW_TURNS) == 0) fetch_rows(rows, job, tile, turn);
-    const OutputRow row = rows[turn / ROW_TURNS % FETCHED_ROWS];
+    if (iteration % (FETCHED_ROWS * ROW_ITERATIONS) == 0) fetch_rows(rows, job, tile, iteration);
+    const OutputRow row = rows[iteration / ROW_ITERATIONS % FETCHED_ROWS];
     if (!IN_LOCK_STEP && (row.destination < 0 || column_of(tile, part) >= group.n)) continue;
-    if (turn % FETCHED_TURNS == 0) fetch_addends(addends, job, group, tile, turn);
+    if (iteration % FETCHED_ITERATIONS == 0) fetch_addends(addends, job, group, tile, iteration);
     Part products;
     UNROLL
     for (int member = 0; member < PART_VECTORS; ++member) {
-      products.of[member] = finished_run(job, sums, tile_number, turn, member);
+      products.of[member] = finished_vector(job, sums, tile_number, iteration, member);
     }
-    finish_part(group, job->outputs.d, row, column_of(tile, part), products, addends[turn % FETCHED_TURNS]);
+    finish_part(group, job->outputs.d, row, column_of(tile, part), products, addends[iteration % FETCHED_ITERATIONS]);
   }
 }

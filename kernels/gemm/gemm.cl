@@ -2,7 +2,7 @@
 //
 // Needs a back end and the macros of the files below.
 
-#include TILE_PRODUCT
+#include MAINLOOP
 #include "common/activation.cl"
 #include "common/k_slices.cl"
 #include "gemm/arguments.h"
@@ -13,8 +13,8 @@
 
 #include "gemm/finish.cl"
 
-INLINE Bytes map_of(const Job* job, int generation, int side) {
-  return job->scratch + (GEMM_MAPS * get_group_id(0) + 2 * generation + side) * MAP_BYTES;
+INLINE Bytes map_of(const Job* job, int generation, int traits) {
+  return job->scratch + (GEMM_MAPS * get_group_id(0) + 2 * generation + traits) * MAP_BYTES;
 }
 
 INLINE Tensor tensor_a(const Job* job, GemmGroup group, int generation) {
@@ -45,8 +45,7 @@ INLINE GemmGroup group_of(const Job* job, int group) {
   return LISTED ? job->groups.listed[group] : job->groups.launch.ragged;
 }
 
-INLINE void compute_tile(Multiplier* multiplier, const Job* job, Tile tile, int generation, int tile_number,
-                         int split) {
+INLINE void compute_tile(Pipeline* pipeline, const Job* job, Tile tile, int generation, int tile_number, int split) {
   GemmGroup group = group_of(job, tile.group);
   // Every activation keeps a zero, so the rows past the last group are a product of nothing.
   if (is_tail(job->groups.launch, tile)) group.k = 0, group.alpha = group.beta = 0;
@@ -54,16 +53,16 @@ INLINE void compute_tile(Multiplier* multiplier, const Job* job, Tile tile, int 
   const int first_k = split * split_depth;
   const int depth = clamp(group.k - first_k, 0, split_depth);
   const Operand a = {tensor_a(job, group, generation), 0, tile.first_row, tile.end_row, first_k};
-  const bool passing = tile.has_all_rows && job->groups.launch.b_exceeds_cache;
+  const bool evict_first = tile.has_all_rows && job->groups.launch.b_exceeds_cache;
   const Operand b = {
-      tensor_b(job, group, generation), LISTED ? 0 : tile.group, tile.first_column, group.n, first_k, passing};
+      tensor_b(job, group, generation), LISTED ? 0 : tile.group, tile.first_column, group.n, first_k, evict_first};
 
-  if (multiplier->computes) prefetch_c(group, job->outputs, tile);
+  if (pipeline->is_consumer) prefetch_c(group, job->outputs, tile);
   Accumulator sums;
   UNROLL_TILE
   for (int i = 0; i < ITEM_ROWS * ITEM_VECTORS; ++i) write_vector(&sums, i / ITEM_VECTORS, i % ITEM_VECTORS, 0.0f);
-  multiply(multiplier, &sums, a, b, depth);
-  if (multiplier->computes) finish_tile(job, &sums, group, tile, tile_number);
+  multiply(pipeline, &sums, a, b, depth);
+  if (pipeline->is_consumer) finish_tile(job, &sums, group, tile, tile_number);
 }
 
 #ifdef PERSISTENT_TILES
@@ -73,16 +72,15 @@ INLINE void compute_tile(Multiplier* multiplier, const Job* job, Tile tile, int 
 #error "A map would be overwritten while a tile still uses it."
 #endif
 
-INLINE void describe_group(Multiplier* multiplier, const Job* job, int group, int generation) {
-  forget_maps(multiplier);
-  if (!A_GATHERED) describe(multiplier, tensor_a(job, group_of(job, group), generation), TRAITS_A);
-  describe(multiplier, tensor_b(job, group_of(job, group), generation), TRAITS_B);
+INLINE void make_group_maps(Pipeline* pipeline, const Job* job, int group, int generation) {
+  forget_maps(pipeline);
+  if (!A_GATHERED) make_tensor_map(pipeline, tensor_a(job, group_of(job, group), generation), TRAITS_A);
+  make_tensor_map(pipeline, tensor_b(job, group_of(job, group), generation), TRAITS_B);
 }
 
-INLINE Tile broadcast_tile(Multiplier* multiplier, Tile tile, bool sends) {
-  const int8 message =
-      broadcast(multiplier,
-                (int8)(tile.group, tile.first_row, tile.end_row, tile.first_column, tile.has_all_rows, (int3)0), sends);
+INLINE Tile broadcast_tile(Pipeline* pipeline, Tile tile, bool sends) {
+  const int8 message = broadcast(
+      pipeline, (int8)(tile.group, tile.first_row, tile.end_row, tile.first_column, tile.has_all_rows, (int3)0), sends);
   return (Tile){message.s0, message.s1, message.s2, message.s3, message.s4};
 }
 
@@ -90,7 +88,7 @@ INLINE Tile broadcast_tile(Multiplier* multiplier, Tile tile, bool sends) {
 INLINE bool is_dealt(const Job* job) { return !LISTED && job->groups.launch.ragged.k <= LAST_BLOCKS * TILE_K; }
 
 // Finding a tile takes microseconds, so one warp does nothing else.
-INLINE void announce_tiles(Multiplier* multiplier, const Job* job) {
+INLINE void announce_tiles(Pipeline* pipeline, const Job* job) {
   const Queue queue = count_tiles(&job->groups);
   const bool dealt = is_dealt(job);
   int announced = 0;
@@ -98,35 +96,35 @@ INLINE void announce_tiles(Multiplier* multiplier, const Job* job) {
        ticket = dealt ? ticket + get_num_groups(0) : draw_ticket(queue, job->counters)) {
     const Tile tile = tile_of_ticket(&job->groups, queue, ticket);
     if (is_empty(tile)) continue;
-    broadcast_tile(multiplier, tile, elect_lane());
-    if (!dealt) await_nearly_loaded(multiplier, announced++);
+    broadcast_tile(pipeline, tile, elect_lane());
+    if (!dealt) await_nearly_loaded(pipeline, announced++);
   }
-  broadcast_tile(multiplier, (Tile){0, 0, 0, 0}, elect_lane());
+  broadcast_tile(pipeline, (Tile){0, 0, 0, 0}, elect_lane());
 }
 
-INLINE void compute_tiles(Multiplier* multiplier, const Job* job) {
-  if (in_last_warp(multiplier)) {
-    announce_tiles(multiplier, job);
+INLINE void compute_tiles(Pipeline* pipeline, const Job* job) {
+  if (in_last_warp(pipeline)) {
+    announce_tiles(pipeline, job);
     return;
   }
-  multiplier->is_followed = !is_dealt(job);
-  if (!LISTED) describe_group(multiplier, job, 0, 0);
+  pipeline->is_followed = !is_dealt(job);
+  if (!LISTED) make_group_maps(pipeline, job, 0, 0);
   for (int generation = 0;; generation = LISTED ? (generation + 1) % (GEMM_MAPS / 2) : 0) {
-    const Tile tile = broadcast_tile(multiplier, (Tile){0, 0, 0, 0}, false);
+    const Tile tile = broadcast_tile(pipeline, (Tile){0, 0, 0, 0}, false);
     if (is_empty(tile)) return;
-    if (LISTED) describe_group(multiplier, job, tile.group, generation);
-    compute_tile(multiplier, job, tile, generation, 0, 0);
+    if (LISTED) make_group_maps(pipeline, job, tile.group, generation);
+    compute_tile(pipeline, job, tile, generation, 0, 0);
   }
 }
 
 #else
 #include "gemm/search.cl"
 
-INLINE void compute_tiles(Multiplier* multiplier, const Job* job) {
+INLINE void compute_tiles(Pipeline* pipeline, const Job* job) {
   const int splits = K_SPLIT ? job->groups.launch.k_splits : 1, number = (int)WORK_GROUP_NUMBER / splits;
   const Tile tile = find_tile(&job->groups, number);
   if (is_empty(tile)) return;
-  compute_tile(multiplier, job, tile, 0, number, (int)WORK_GROUP_NUMBER % splits);
+  compute_tile(pipeline, job, tile, 0, number, (int)WORK_GROUP_NUMBER % splits);
   // PoCL 3.1 takes the first work-item's branches for all others between a conditional barrier and the kernel's end.
   if (WORK_GROUP_SIZE > 1 && !K_SPLIT) barrier(CLK_LOCAL_MEM_FENCE);
 }
@@ -140,5 +138,5 @@ TILE_KERNEL void gemm(GemmLaunch launch, global const GemmGroup* listed, global 
   local GemmMemory memory;
   const Job job = {{launch, listed, offsets},        a,       b,        gather,
                    {c, d, bias, row_scale, scatter}, scratch, counters, memory.partials};
-  IN_EACH_ROLE(&memory.blocks, compute_tiles(multiplier, &job));
+  IN_EACH_ROLE(&memory.blocks, compute_tiles(pipeline, &job));
 }

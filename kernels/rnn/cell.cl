@@ -7,18 +7,18 @@
 #include "rnn/cell_tile.cl"
 
 // The order of launches, or of one work-group's tiles, already puts every source first.
-INLINE void await_source(Waiter* waiter, const Multiplier* multiplier, const Gru* gru, CellTile tile, bool recurrent) {}
+INLINE void await_source(Waiter* waiter, const Pipeline* pipeline, const Gru* gru, CellTile tile, bool recurrent) {}
 
-INLINE void run_tile(Multiplier* multiplier, local Vector* partials, const Gru* gru, Bytes maps, CellTile tile) {
+INLINE void run_tile(Pipeline* pipeline, local Vector* partials, const Gru* gru, Bytes maps, CellTile tile) {
   CellSums sums;
-  multiply_cell(multiplier, 0, &sums, gru, maps, tile, false);
-  if (multiplier->computes) finish_cell(&sums, partials, gru, tile);
+  multiply_cell(pipeline, 0, &sums, gru, maps, tile, false);
+  if (pipeline->is_consumer) finish_cell(&sums, partials, gru, tile);
 }
 
-INLINE void run_tiles(Multiplier* multiplier, local Vector* partials, const Gru* gru, Bytes maps, int diagonal) {
-  describe_tensors(multiplier, gru, maps);
+INLINE void run_tiles(Pipeline* pipeline, local Vector* partials, const Gru* gru, Bytes maps, int diagonal) {
+  describe_tensors(pipeline, gru, maps);
   if (!WHOLE_SEQUENCE) {
-    run_tile(multiplier, partials, gru, maps, tile_on(gru, diagonal, PHASES, WORK_GROUP_NUMBER));
+    run_tile(pipeline, partials, gru, maps, tile_on(gru, diagonal, PHASES, WORK_GROUP_NUMBER));
     return;
   }
   const int direction = WORK_GROUP_NUMBER / row_tiles(gru), first_row = WORK_GROUP_NUMBER % row_tiles(gru) * TILE_M;
@@ -28,7 +28,7 @@ INLINE void run_tiles(Multiplier* multiplier, local Vector* partials, const Gru*
     const int tick = (gru->pass.first_step + number / step_tiles) * PHASES + number % layer_tiles / tick_tiles;
     const CellTile tile = {
         {number % step_tiles / layer_tiles, direction, tick}, first_row, number % tick_tiles * TILE_UNITS};
-    run_tile(multiplier, partials, gru, maps, tile);
+    run_tile(pipeline, partials, gru, maps, tile);
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);  // The new state is visible, and the partial sums are free.
   }
 }
@@ -37,5 +37,5 @@ TILE_KERNEL void cell(GRU_PARAMETERS, Bytes maps, int diagonal) {
   KERNEL_PROLOGUE();
   local CellMemory memory;
   const Gru gru = GRU_FROM_PARAMETERS;
-  IN_EACH_ROLE(&memory.blocks, run_tiles(multiplier, memory.partials, &gru, maps, diagonal));
+  IN_EACH_ROLE(&memory.blocks, run_tiles(pipeline, memory.partials, &gru, maps, diagonal));
 }

@@ -54,9 +54,9 @@ INLINE Tensor weight_tensor(const Gru* gru, Bytes maps) {
   return tensor;
 }
 
-INLINE void describe_tensors(Multiplier* multiplier, const Gru* gru, Bytes maps) {
-  describe(multiplier, input_tensor(gru, maps), TRAITS_A);
-  describe(multiplier, weight_tensor(gru, maps), TRAITS_B);
-  describe(multiplier, state_tensor(gru, maps), TRAITS_A);
-  if (SMALL_TILE) describe(multiplier, first_state_tensor(gru, maps), TRAITS_A);
+INLINE void describe_tensors(Pipeline* pipeline, const Gru* gru, Bytes maps) {
+  make_tensor_map(pipeline, input_tensor(gru, maps), TRAITS_A);
+  make_tensor_map(pipeline, weight_tensor(gru, maps), TRAITS_B);
+  make_tensor_map(pipeline, state_tensor(gru, maps), TRAITS_A);
+  if (SMALL_TILE) make_tensor_map(pipeline, first_state_tensor(gru, maps), TRAITS_A);
 }

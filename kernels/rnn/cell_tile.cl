@@ -7,7 +7,7 @@
 // A SMALL_TILE has the registers to read h0 where it lies, and to fetch its biases and old states all at once, after
 // the products. A larger one starts its sums at their biases, and waits for those before each pass.
 
-#include TILE_PRODUCT
+#include MAINLOOP
 #include "common/k_slices.cl"
 #include "rnn/scratch_state.cl"
 
@@ -28,7 +28,7 @@ typedef union {
 
 // ---- The products
 
-INLINE void multiply_source(Multiplier* multiplier, Accumulator* sums, const Gru* gru, Bytes maps, CellTile tile,
+INLINE void multiply_source(Pipeline* pipeline, Accumulator* sums, const Gru* gru, Bytes maps, CellTile tile,
                             bool recurrent) {
   const Moment at = tile.at;
   const int cell = cell_index(gru, at.layer, at.direction), step = step_of(at);
@@ -44,12 +44,12 @@ INLINE void multiply_source(Multiplier* multiplier, Accumulator* sums, const Gru
   }
   const Operand b = {weight_tensor(gru, maps), cell, tile.first_unit * GATES, gru->pass.packing.columns,
                      recurrent ? 0 : gru->pass.packing.hidden_pitch};
-  multiply(multiplier, sums, a, b, recurrent || (!PROJECTED && phase_of(at) == 0) ? a.tensor.depth : 0);
+  multiply(pipeline, sums, a, b, recurrent || (!PROJECTED && phase_of(at) == 0) ? a.tensor.depth : 0);
 }
 
 // Returns once the input, or the state, that a tile reads is there. The strategy defines it.
 typedef struct Waiter Waiter;
-INLINE void await_source(Waiter* waiter, const Multiplier* multiplier, const Gru* gru, CellTile tile, bool recurrent);
+INLINE void await_source(Waiter* waiter, const Pipeline* pipeline, const Gru* gru, CellTile tile, bool recurrent);
 
 typedef struct {
   Accumulator gates;              // Its candidate is that of the second pass.
@@ -77,8 +77,8 @@ INLINE void start_sum(CellSums* sums, const Gru* gru, CellTile tile, int gate, i
   }
 }
 
-INLINE void multiply_cell(Multiplier* multiplier, Waiter* waiter, CellSums* sums, const Gru* gru, Bytes maps,
-                          CellTile tile, bool recurrent_first) {
+INLINE void multiply_cell(Pipeline* pipeline, Waiter* waiter, CellSums* sums, const Gru* gru, Bytes maps, CellTile tile,
+                          bool recurrent_first) {
   sums->recurrent_first = recurrent_first;
   start_sum(sums, gru, tile, RESET, RESET);
   start_sum(sums, gru, tile, UPDATE, UPDATE);
@@ -94,8 +94,8 @@ INLINE void multiply_cell(Multiplier* multiplier, Waiter* waiter, CellSums* sums
       sums->first_candidate[part] = read_vector(&sums->gates, part / ROW_PARTS, part % ROW_PARTS * GATES + CANDIDATE);
     }
     start_sum(sums, gru, tile, CANDIDATE, recurrent ? RECURRENT_CANDIDATE : INPUT_CANDIDATE);
-    await_source(waiter, multiplier, gru, tile, recurrent);
-    multiply_source(multiplier, &sums->gates, gru, maps, tile, recurrent);
+    await_source(waiter, pipeline, gru, tile, recurrent);
+    multiply_source(pipeline, &sums->gates, gru, maps, tile, recurrent);
   }
 }
 

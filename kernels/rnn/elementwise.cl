@@ -41,7 +41,7 @@ INLINE Vector load_product(global const float* products, int gate, int unit) {
   VectorValues values;
   UNROLL
   for (int i = 0; i < VECTOR_SIZE; ++i) values.at[i] = products[packed_column(gate, unit + i)];
-  return values.run;
+  return values.vector;
 }
 
 // The last stage of the unfused strategy. x holds the products with the input weights, and the scratch memory from

@@ -61,8 +61,8 @@ INLINE void await_layer(Waiter* waiter, const Gru* gru, CellTile tile, int layer
   await_counters(waiter, progress_of(waiter, gru, tile, layer), unit_tiles(gru), ticks - ticks_before(gru));
 }
 
-INLINE void await_source(Waiter* waiter, const Multiplier* multiplier, const Gru* gru, CellTile tile, bool recurrent) {
-  if (!in_leading_warp(multiplier)) return;
+INLINE void await_source(Waiter* waiter, const Pipeline* pipeline, const Gru* gru, CellTile tile, bool recurrent) {
+  if (!in_leading_warp(pipeline)) return;
   const Moment at = tile.at;
   if (!recurrent) {
     await_layer(waiter, gru, tile, at.layer - 1, (step_of(at) + 1) * PHASES);
@@ -99,53 +99,53 @@ INLINE CellTile draw_tile(Queue* queue, const Waiter* waiter, const Gru* gru) {
   }
 }
 
-INLINE int broadcast_value(Multiplier* multiplier, int value) {
-  return broadcast(multiplier, (int8)value, leads(multiplier)).s0;
+INLINE int broadcast_value(Pipeline* pipeline, int value) {
+  return broadcast(pipeline, (int8)value, leads(pipeline)).s0;
 }
 
 // Counts once the computing warps are done, and so speaks for all their stores.
-INLINE void report(Multiplier* multiplier, global int* counter) {
-  if (!multiplier->computes && !in_last_warp(multiplier)) return;
-  meet_after_tile(multiplier);
-  if (!multiplier->computes && warp_lane() == 0) add_release(counter, 1);
+INLINE void report(Pipeline* pipeline, global int* counter) {
+  if (!pipeline->is_consumer && !in_last_warp(pipeline)) return;
+  meet_after_tile(pipeline);
+  if (!pipeline->is_consumer && warp_lane() == 0) add_release(counter, 1);
 }
 
 // Returns whether a wait ran out.
-INLINE bool run_drawn_tiles(Multiplier* multiplier, const Gru* gru, Bytes maps, global int* counters, bool alone) {
+INLINE bool run_drawn_tiles(Pipeline* pipeline, const Gru* gru, Bytes maps, global int* counters, bool alone) {
   Queue queue = {0, 0, alone ? 0 : -1};
   // Alone, the only tiles to wait for are this work-group's own.
   Waiter waiter = {counters, alone ? INT_MAX : gru->pass.spin_limit, false};
   while (true) {
     CellTile tile = {{0, 0, 0}, 0, 0};
-    if (leads(multiplier)) tile = draw_tile(&queue, &waiter, gru);
+    if (leads(pipeline)) tile = draw_tile(&queue, &waiter, gru);
     const int8 message = broadcast(
-        multiplier, (int8)(tile.at.layer, tile.at.direction, tile.at.tick, tile.first_row, tile.first_unit, 0, 0, 0),
-        leads(multiplier));
+        pipeline, (int8)(tile.at.layer, tile.at.direction, tile.at.tick, tile.first_row, tile.first_unit, 0, 0, 0),
+        leads(pipeline));
     tile = (CellTile){{message.s0, message.s1, message.s2}, message.s3, message.s4};
     if (tile.at.layer == NO_MORE) return false;
 
     // Whichever source is likely to be there first goes first.
     const bool recurrent_first = tile.at.layer > 0 && (tile.at.tick == 0 || is_short(gru));
     CellSums sums;
-    multiply_cell(multiplier, &waiter, &sums, gru, maps, tile, recurrent_first);
-    if (broadcast_value(multiplier, waiter.gave_up)) return true;
-    if (multiplier->computes) finish_cell(&sums, 0, gru, tile);
-    report(multiplier, own_progress(&waiter, gru, tile));
+    multiply_cell(pipeline, &waiter, &sums, gru, maps, tile, recurrent_first);
+    if (broadcast_value(pipeline, waiter.gave_up)) return true;
+    if (pipeline->is_consumer) finish_cell(&sums, 0, gru, tile);
+    report(pipeline, own_progress(&waiter, gru, tile));
   }
 }
 
-INLINE void run_wavefront(Multiplier* multiplier, const Gru* gru, Bytes maps, global int* counters, local int* shares) {
-  describe_tensors(multiplier, gru, maps);
-  if (gru->pass.first_step == 0 && !gru->pass.h0_is_operand && (multiplier->computes || in_last_warp(multiplier))) {
-    start_states(multiplier, gru, shares, counters + CLAIMED_SHARES, counters + STARTED_SHARES);
+INLINE void run_wavefront(Pipeline* pipeline, const Gru* gru, Bytes maps, global int* counters, local int* shares) {
+  describe_tensors(pipeline, gru, maps);
+  if (gru->pass.first_step == 0 && !gru->pass.h0_is_operand && (pipeline->is_consumer || in_last_warp(pipeline))) {
+    start_states(pipeline, gru, shares, counters + CLAIMED_SHARES, counters + STARTED_SHARES);
   }
   NO_UNROLL
   for (bool alone = false;; alone = true) {
-    const int own = run_drawn_tiles(multiplier, gru, maps, counters, alone) ? GAVE_UP + 1 : 1;
+    const int own = run_drawn_tiles(pipeline, gru, maps, counters, alone) ? GAVE_UP + 1 : 1;
     barrier_among(WORK_GROUP_SIZE);  // This work-group's last tile is reported.
     if (alone) break;
     const int departures =
-        broadcast_value(multiplier, leads(multiplier) ? add_ordered(counters + DEPARTURES, own) + own : 0);
+        broadcast_value(pipeline, leads(pipeline) ? add_ordered(counters + DEPARTURES, own) + own : 0);
     if (departures % GAVE_UP != get_num_groups(0)) return;
     if (departures < GAVE_UP) break;
   }
@@ -158,5 +158,5 @@ TILE_KERNEL void wavefront(GRU_PARAMETERS, Bytes maps, global int* counters) {
   local TileMemory memory;
   local int shares[2];
   const Gru gru = GRU_FROM_PARAMETERS;
-  IN_EACH_ROLE(&memory, run_wavefront(multiplier, &gru, maps, counters, shares));
+  IN_EACH_ROLE(&memory, run_wavefront(pipeline, &gru, maps, counters, shares));
 }

@@ -43,15 +43,15 @@ INLINE void start_share(const Gru* gru, int share) {
 
 // The computing warps and the reporting warp call this. That one claims the next share while the others work on the
 // last.
-INLINE void start_states(const Multiplier* multiplier, const Gru* gru, local int* shares, global int* claimed,
+INLINE void start_states(const Pipeline* pipeline, const Gru* gru, local int* shares, global int* claimed,
                          global int* finished) {
-  const bool reports = !multiplier->computes && warp_lane() == 0;
+  const bool reports = !pipeline->is_consumer && warp_lane() == 0;
   for (int turn = 0;; ++turn) {
     if (reports) shares[turn % 2] = atomic_inc(claimed);
     barrier_among(COMPUTING_ITEMS + WARP);  // The next share is named, and the last is stored.
     if (reports && turn > 0) add_release(finished, 1);
     const int share = shares[turn % 2];
     if (share >= get_num_groups(0)) return;
-    if (multiplier->computes) start_share(gru, share);
+    if (pipeline->is_consumer) start_share(gru, share);
   }
 }

@@ -75,7 +75,7 @@ INLINE Vector load_term(ConstBytes data, SumTerm term, int type, const Places* p
   for (int i = 0; i < VECTOR_SIZE; ++i) {
     values.at[i] = i < count ? load_value(data, index_of(term, places->at[SPREAD ? i : 0]), type) : 0.0f;
   }
-  return values.run;
+  return values.vector;
 }
 
 INLINE void store_term(Bytes data, SumTerm term, const Places* places, bool whole, Vector run) {

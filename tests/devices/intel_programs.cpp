@@ -36,7 +36,9 @@ void write_gemms(const std::filesystem::path& folder, const DeviceInfo& device) 
     for (std::size_t layout = 0; layout < layouts.size(); ++layout) {
       Operands operands = layouts[layout];
       operands.type = type;
-      const std::vector<Config> configs = fitting_tiles(packing_backend(type, device), operands, device);
+      std::vector<Config> configs;
+      for (const TileConfig& tile : fitting_tiles(packing_backend(type, device), operands, device))
+        configs.push_back(to_config(tile));
       for (std::size_t tile = 0; tile < configs.size(); ++tile) {
         // The first tiles have the most sums, and so the fewest registers to spare.
         if (tile > 1 && layout != (tile + static_cast<std::size_t>(type)) % 2) continue;
@@ -74,7 +76,8 @@ void write_grus(const std::filesystem::path& folder, const DeviceInfo& device) {
     const GruProblem problem{.type = type, .packed_for = packing_backend(type, device)};
     const Operands operands = cell_operands(problem);
     int turn = static_cast<int>(type);
-    for (Config config : fitting_tiles(problem.packed_for, operands, device)) {
+    for (const TileConfig& tile : fitting_tiles(problem.packed_for, operands, device)) {
+      Config config = to_config(tile);
       for (const Strategy strategy : {Strategy::cell, Strategy::sequence}) {
         config.strategy = strategy;
         config.project_input = turn % 3 == 2 ? 1 : 0;

@@ -40,8 +40,8 @@ void check_local_memory(Index bytes, const DeviceInfo& device) {
 }
 
 void check_tile(const Config& config, const Operands& operands, const Described& device) {
-  CHECK(work_group_size(config) <= device.info.max_work_group_size);
-  check_local_memory(local_bytes(config, operands), device.info);
+  CHECK(work_group_size(tile_of(config)) <= device.info.max_work_group_size);
+  check_local_memory(local_bytes(tile_of(config), operands), device.info);
   if (config.backend == Backend::intel_subgroup) CHECK(contains(device.info.sub_group_sizes, config.sub_group_size));
   if (config.backend == Backend::intel_xmx) {
     // The other size compiles too, but not to the instruction.
@@ -79,7 +79,7 @@ void check_gru(const GruProblem& problem, const Described& device) {
       CHECK(config.tile_m * problem.hidden <= device.info.max_work_group_size);
     } else if (config.on_chip != 0) {
       const ChipPlan plan = plan_on_chip(config, problem, device.info, 0);
-      CHECK(config.sub_group_size * sub_groups(config) <= device.info.max_work_group_size);
+      CHECK(config.sub_group_size * sub_groups(tile_of(config)) <= device.info.max_work_group_size);
       CHECK(plan.members <= device.info.compute_units);
       check_local_memory(plan.local_bytes, device.info);
     } else if (config.strategy != Strategy::unfused) {
@@ -140,6 +140,34 @@ TEST_CASE("a large product goes to the device's fastest back end", "[selection]"
     INFO(device.info.name);
     CHECK(packing_backend(DataType::bf16, device.info) == device.backends.back());
     if (device.info.intel_sub_groups) CHECK(packing_backend(DataType::f32, device.info) == Backend::intel_subgroup);
+  }
+}
+
+TEST_CASE("a device is credited with its own memory's speed", "[selection]") {
+  CHECK(std::abs(figures_of(device_named("Ada")).memory_bytes_per_ns - 1008) < 20);     // An RTX 4090.
+  CHECK(std::abs(figures_of(device_named("Hopper")).memory_bytes_per_ns - 3000) < 50);  // An H100.
+  CHECK(figures_of(device_named("Arc A770")).cores == 32);
+  for (const Described& device : described_devices()) {
+    INFO(device.info.name);
+    CHECK(figures_of(device.info).runs_work_groups_together == (device.info.vendor != Vendor::other));
+  }
+}
+
+TEST_CASE("every back end has tiles for cells of one, three and four gates", "[selection]") {
+  for (const Described& device : described_devices()) {
+    for (const Backend backend : device.backends) {
+      for (const auto& [gates, sums] : {std::pair(1, 1), {3, 4}, {4, 4}}) {
+        INFO(device.info.name << ", " << to_string(backend) << ", " << gates << " gates");
+        const Operands operands{
+            .type = DataType::f16, .a_aligned = true, .b_aligned = true, .gates = gates, .sums = sums};
+        const std::vector<TileConfig> tiles = fitting_tiles(backend, operands, device.info);
+        CHECK(!tiles.empty());
+        for (const TileConfig& tile : tiles) {
+          CHECK(tile.n % (tile.sub_groups_n * gates * traits_of(backend).strip) == 0);
+          CHECK(tile.n / tile.sub_groups_n <= 256);
+        }
+      }
+    }
   }
 }
 

@@ -2,15 +2,9 @@
 
 #include <algorithm>
 
-#include "backend/intel.hpp"
 #include "refuse.hpp"
 
 namespace gatefold::detail {
-namespace {
-
-constexpr int intel_core_lanes = 128;
-
-}  // namespace
 
 const BackendTraits& traits_of(Backend backend) {
   switch (backend) {
@@ -30,35 +24,29 @@ const BackendTraits& traits_of(Backend backend) {
   refuse("backend: {} is not one", static_cast<int>(backend));
 }
 
-std::vector<Config> to_configs(Backend backend, int sub_group_size, std::initializer_list<TileShape> shapes) {
-  std::vector<Config> configs;
-  for (const TileShape& shape : shapes) {
-    configs.push_back({.backend = backend,
-                       .sub_group_size = sub_group_size,
-                       .tile_m = shape.m,
-                       .tile_n = shape.n,
-                       .tile_k = shape.k,
-                       .sub_groups_m = shape.sub_groups_m,
-                       .sub_groups_n = shape.sub_groups_n,
-                       .k_slices = shape.k_slices,
-                       .stages = shape.stages});
+TileConfig tile_of(const Config& config) {
+  return {config.tile_m,   config.tile_n, config.tile_k,         config.sub_groups_m, config.sub_groups_n,
+          config.k_slices, config.stages, config.sub_group_size, config.backend};
+}
+
+Config to_config(const TileConfig& tile) {
+  return {.backend = tile.backend,
+          .sub_group_size = tile.sub_group_size,
+          .tile_m = tile.m,
+          .tile_n = tile.n,
+          .tile_k = tile.k,
+          .sub_groups_m = tile.sub_groups_m,
+          .sub_groups_n = tile.sub_groups_n,
+          .k_slices = tile.k_slices,
+          .stages = tile.stages};
+}
+
+std::vector<TileConfig> tile_table(const Operands& operands, int sub_group_size, std::vector<TileConfig> rows) {
+  for (TileConfig& tile : rows) {
+    tile.sub_group_size = sub_group_size;
+    if (operands.gates > 0) tile.n *= std::max(operands.gates, 2);
   }
-  return configs;
-}
-
-int cores(const DeviceInfo& device) {
-  if (!is_intel_gpu(device)) return device.compute_units;
-  // Intel counts EUs. An Xe-core has 128 lanes, in EUs as wide as the narrowest sub-group.
-  return std::max(device.compute_units * std::max(intel_sub_group_size(device), 8) / intel_core_lanes, 1);
-}
-
-double vector_flops_per_ns(const DeviceInfo& device) {
-  int lanes = 64;
-  if (!device.is_gpu) lanes = 2 * device.float_vector_width;
-  if (is_intel_gpu(device)) lanes = intel_core_lanes;
-  if (device.nvidia_sm >= 86) lanes = 128;
-  // Some drivers report a clock of 0 or 1.
-  return 2.0 * lanes * std::max(device.clock_mhz, device.is_gpu ? 500 : 2000) / 1000;
+  return rows;
 }
 
 }  // namespace gatefold::detail

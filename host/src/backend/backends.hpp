@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "device/figures.hpp"
 #include "device/vendors.hpp"
 #include "gatefold/config.hpp"
 #include "gatefold/view.hpp"
@@ -16,17 +17,44 @@ constexpr Index tensor_map_bytes = 128;
 
 /// The operands of a tile product.
 struct Operands {
-  DataType type = DataType::f32;
+  DataType type = DataType::f32;  ///< Of the arithmetic: what the multiplier takes.
   bool a_k_major = true;
   bool b_k_major = true;
   bool a_aligned = false;
   bool b_aligned = false;
-  bool gathered = false;     ///< A's rows.
-  bool paired = false;       ///< B's columns, for swiglu.
-  bool listed = false;       ///< Each tile may have operands of its own.
-  bool gated = false;        ///< B's columns are a GRU's three gates.
-  bool b_in_panels = false;  ///< B is a GRU's weights, packed by a back end with `packs_panels`.
+  bool gathered = false;  ///< A's rows.
+  bool paired = false;    ///< B's columns, for swiglu.
+  bool listed = false;    ///< Each tile may have operands of its own.
+  /// Columns of B for each unit of a recurrent cell, or 0 for a GEMM. A strip of units comes gate by gate.
+  int gates = 0;
+  int sums = 0;                      ///< That a tile holds for each unit.
+  bool b_in_panels = false;          ///< B is a cell's weights, packed by a back end with `packs_panels`.
+  std::optional<DataType> a_type{};  ///< In memory, if it is not the arithmetic's.
+  std::optional<DataType> b_type{};  ///< The same.
 };
+
+/// How a work-group divides a tile product. The fields mean what those of `Config` do.
+struct TileConfig {
+  int m, n, k;
+  int sub_groups_m, sub_groups_n, k_slices;
+  int stages;
+  int sub_group_size = 1;
+  Backend backend = Backend::portable;
+};
+
+TileConfig tile_of(const Config& config);
+Config to_config(const TileConfig& tile);
+
+inline int sub_groups(const TileConfig& tile) { return tile.sub_groups_m * tile.sub_groups_n * tile.k_slices; }
+
+/// The sums that a tile holds for each of its rows.
+inline int row_sums(const TileConfig& tile, const Operands& operands) {
+  return operands.gates > 0 ? tile.n / operands.gates * operands.sums : tile.n;
+}
+
+/// A table of tiles, for sub-groups of one size. For a recurrent cell it gives `n` in units, of which a cell with one
+/// gate takes twice as many.
+std::vector<TileConfig> tile_table(const Operands& operands, int sub_group_size, std::vector<TileConfig> rows);
 
 /// What one core achieves with one configuration.
 struct Speed {
@@ -47,52 +75,35 @@ struct TileWork {
 struct BackendTraits {
   std::string_view name;
   std::string_view arch_file;
-  std::string_view file;
-  int run;                 ///< Neighbouring columns that a work-item holds.
-  int strip;               ///< Columns that a sub-group covers with one run for each work-item.
+  std::string_view mainloop_file;
+  int vector_size;         ///< Neighbouring columns that a work-item holds.
+  int strip;               ///< Columns that a sub-group covers with one vector for each work-item.
   bool strip_interleaved;  ///< See kernels/rnn/packed_order.cl.
-  bool packs_k_major;      ///< How it likes a GRU's weights.
+  bool packs_k_major;      ///< How it likes a cell's weights.
   bool needs_probe;        ///< It must pass the known-answer test.
   bool orders_work_groups = false;
   bool persistent = false;
-  bool packs_panels = false;    ///< A GRU's weights lie as [strip][k][column], which no other back end reads.
-  bool projects_input = false;  ///< Its fused GRU tiles are also offered behind a GEMM of the input.
+  bool packs_panels = false;    ///< A cell's weights lie as [strip][k][column], which no other back end reads.
+  bool projects_input = false;  ///< Its recurrent tiles are also offered behind a GEMM of the input.
   /// Runs what this one cannot, from the same packed weights.
   std::optional<Backend> helper{};
 
   /// Empty if the device has what the back end needs.
   std::string_view (*lacks)(const DeviceInfo&);
   /// Those that suit the operands. They need not fit the device's limits.
-  std::vector<Config> (*tiles)(const Operands&, const DeviceInfo&);
-  Index (*block_bytes)(const Config&, const Operands&);
-  Speed (*speed)(const Config&, const Operands&, const DeviceInfo&);
+  std::vector<TileConfig> (*tiles)(const Operands&, const DeviceInfo&);
+  Index (*block_bytes)(const TileConfig&, const Operands&);
+  Speed (*speed)(const TileConfig&, const Operands&, const DeviceInfo&);
   /// If set, it replaces the estimate that `product_ns` makes from `speed`.
-  double (*product_ns)(const Config&, const Operands&, const DeviceInfo&, TileWork) = nullptr;
+  double (*product_ns)(const TileConfig&, const Operands&, const DeviceInfo&, TileWork) = nullptr;
   /// Work-items beyond those that compute.
-  int loading_items = 0;
-  void (*define)(Program&, const Config&, const Operands&,
-                 const DeviceInfo&) = [](Program&, const Config&, const Operands&, const DeviceInfo&) {};
+  int producer_items = 0;
+  void (*define)(Program&, const TileConfig&, const Operands&,
+                 const DeviceInfo&) = [](Program&, const TileConfig&, const Operands&, const DeviceInfo&) {};
 };
 
 /// Throws `InvalidArgument` for a value that is no back end.
 const BackendTraits& traits_of(Backend backend);
-
-/// One row of a back end's table of tiles.
-struct TileShape {
-  int m, n, k;
-  int sub_groups_m, sub_groups_n, k_slices;
-  int stages;
-};
-
-std::vector<Config> to_configs(Backend backend, int sub_group_size, std::initializer_list<TileShape> shapes);
-
-inline int sub_groups(const Config& config) { return config.sub_groups_m * config.sub_groups_n * config.k_slices; }
-
-/// The parts of a device that each run whole work-groups. They are its compute units, except on Intel's GPUs.
-int cores(const DeviceInfo& device);
-
-/// Floating-point operations that a core's ordinary lanes can do in a nanosecond.
-double vector_flops_per_ns(const DeviceInfo& device);
 
 // The rows of the table.
 const BackendTraits& portable_traits();

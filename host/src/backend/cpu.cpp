@@ -7,57 +7,62 @@
 namespace gatefold::detail {
 namespace {
 
-constexpr int run = 16;
+constexpr int vector_size = 16;
 
 std::string_view lacks(const DeviceInfo& device) { return device.is_gpu ? "the device is not a CPU" : ""; }
 
-std::vector<Config> tiles(const Operands& operands, const DeviceInfo& device) {
-  const auto shape = [](int rows, int columns, int depth) { return TileShape{rows, columns, depth, 1, 1, 1, 1}; };
-  if (operands.gated) {
-    return to_configs(Backend::cpu, 1, {shape(128, 48, 128), shape(32, 48, 128), shape(8, 48, 128), shape(1, 48, 128)});
-  }
+std::vector<TileConfig> tiles(const Operands& operands, const DeviceInfo& device) {
+  const auto shape = [](int rows, int vectors, int depth) {
+    return TileConfig{rows, vectors * vector_size, depth, 1, 1, 1, 1};
+  };
   // Some runtimes allow only 32 KB of local memory.
   const int depth = device.local_memory_bytes >= 128 * kibibyte ? 256 : 96;
-  return to_configs(Backend::cpu, 1, {shape(384, 64, depth), shape(96, 64, depth), shape(12, 64, depth)});
+  if (operands.gates == 0) return {shape(384, 4, depth), shape(96, 4, depth), shape(12, 4, depth)};
+  // A tile is whole strips of every gate, and whole register tiles: 6 rows by 4 vectors, or 8 rows by fewer.
+  if (4 % operands.gates == 0) return {shape(96, 4, 96), shape(24, 4, 96), shape(6, 4, 96), shape(1, 4, 96)};
+  const int vectors = operands.gates;
+  return {shape(128, vectors, 128), shape(32, vectors, 128), shape(8, vectors, 128), shape(1, vectors, 128)};
 }
 
 struct RegisterTile {
-  int rows, runs;
+  int rows, vectors;
 };
 
-// AVX-512 has 32 registers of a run each; AVX2 and NEON hold 8 runs.
-RegisterTile register_tile(const Config& config, const DeviceInfo& device) {
-  const int runs = config.tile_n / run;
-  if (config.tile_m == 1) return {1, runs};
-  if (device.float_vector_width >= run) return {24 / runs, runs};
-  return {config.tile_m % 6 == 0 ? 6 : 4, 1};
+// AVX-512 has 32 registers of a vector each; AVX2 and NEON hold 8 vectors.
+RegisterTile register_tile(const TileConfig& tile, const DeviceInfo& device) {
+  const int vectors = tile.n / vector_size;
+  if (tile.m == 1) return {1, vectors};
+  if (device.float_vector_width >= vector_size) return {24 / vectors, vectors};
+  return {tile.m % 6 == 0 ? 6 : 4, 1};
 }
 
-Index block_bytes(const Config& config, const Operands& /*operands*/) {
+Index block_bytes(const TileConfig& tile, const Operands& /*operands*/) {
   constexpr int most_register_rows = 8;
-  return Index{4} * config.tile_k * (config.tile_n + most_register_rows);
+  return Index{4} * tile.k * (tile.n + most_register_rows);
 }
 
-Speed speed(const Config& /*config*/, const Operands& /*operands*/, const DeviceInfo& device) {
-  return {vector_flops_per_ns(device), 0, 0};
+Speed speed(const TileConfig& /*tile*/, const Operands& /*operands*/, const DeviceInfo& device) {
+  return {figures_of(device).vector_flops_per_ns, 0, 0};
 }
 
 // Unlike a GPU's, this tile spends nothing on rows that do not exist, and cannot pack while it multiplies.
-double product_ns(const Config& config, const Operands& operands, const DeviceInfo& device, TileWork work) {
+double product_ns(const TileConfig& tile, const Operands& operands, const DeviceInfo& device, TileWork work) {
   // Each cost is given as the rows, or the depth, that could be multiplied in that time.
   const double streaming_rows = 0.8 * size_of(operands.type);
   const double packing_rows = operands.b_in_panels ? 0 : 8;
-  const double finishing_depth = operands.gated ? 32 : 8;
+  const double finishing_depth = operands.gates > 0 ? 32 : 8;
   constexpr double clearing_depth = 2;
   const double column_products = work.depth * (std::hypot(work.rows, streaming_rows) + packing_rows) +
-                                 finishing_depth * work.rows + clearing_depth * config.tile_m;
-  return std::ceil(work.tiles / cores(device)) * 2 * config.tile_n * column_products / vector_flops_per_ns(device);
+                                 finishing_depth * work.rows + clearing_depth * tile.m;
+  return std::ceil(work.tiles / figures_of(device).cores) * 2 * tile.n * column_products /
+         figures_of(device).vector_flops_per_ns;
 }
 
-void define(Program& program, const Config& config, const Operands& operands, const DeviceInfo& device) {
-  const RegisterTile registers = register_tile(config, device);
-  program.define(
-      {{"REGISTER_ROWS", registers.rows}, {"REGISTER_VECTORS", registers.runs}, {"B_IN_PANELS", operands.b_in_panels}});
+void define(Program& program, const TileConfig& tile, const Operands& operands, const DeviceInfo& device) {
+  const RegisterTile registers = register_tile(tile, device);
+  program.define({{"REGISTER_ROWS", registers.rows},
+                  {"REGISTER_VECTORS", registers.vectors},
+                  {"B_IN_PANELS", operands.b_in_panels}});
 }
 
 }  // namespace
@@ -65,9 +70,9 @@ void define(Program& program, const Config& config, const Operands& operands, co
 const BackendTraits& cpu_traits() {
   static constexpr BackendTraits traits{.name = "cpu",
                                         .arch_file = "arch/cpu.cl",
-                                        .file = "backend/cpu.cl",
-                                        .run = run,
-                                        .strip = run,
+                                        .mainloop_file = "backend/cpu.cl",
+                                        .vector_size = vector_size,
+                                        .strip = vector_size,
                                         .strip_interleaved = false,
                                         .packs_k_major = false,
                                         .needs_probe = false,

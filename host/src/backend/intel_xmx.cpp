@@ -11,21 +11,21 @@ std::string_view lacks(const DeviceInfo& device) {
   return has_xmx ? "" : "it needs an Intel GPU with XMX units";
 }
 
-std::vector<Config> tiles(const Operands& operands, const DeviceInfo& device) {
+std::vector<TileConfig> tiles(const Operands& operands, const DeviceInfo& device) {
   constexpr int step_depth = 32;
   if (operands.type == DataType::f32) return {};
-  if (operands.gated) {
-    return to_configs(Backend::intel_xmx, device, step_depth,
-                      {{3, 3, 2, 8, 1, 1}, {2, 3, 1, 4, 2, 1}, {1, 3, 1, 8, 1, 2}, {1, 3, 1, 2, 4, 1}});
+  if (operands.gates > 0) {
+    return intel_table(operands, device, step_depth,
+                       {{3, 1, 2, 8, 1, 1}, {2, 1, 1, 4, 2, 1}, {1, 1, 1, 8, 1, 2}, {1, 1, 1, 2, 4, 1}});
   }
-  return to_configs(
-      Backend::intel_xmx, device, step_depth,
+  return intel_table(
+      operands, device, step_depth,
       {{4, 3, 4, 8, 1, 1}, {4, 2, 2, 8, 1, 1}, {2, 2, 1, 4, 4, 1}, {1, 2, 1, 4, 2, 1}, {1, 2, 1, 1, 4, 1}});
 }
 
-Speed speed(const Config& config, const Operands& /*operands*/, const DeviceInfo& device) {
+Speed speed(const TileConfig& tile, const Operands& /*operands*/, const DeviceInfo& device) {
   // Arc's units are 16 times as fast as its lanes, and those of integrated GPUs 8 times.
-  return intel_speed(config, device, 8);
+  return intel_speed(tile, device, 8);
 }
 
 }  // namespace
@@ -34,7 +34,7 @@ const BackendTraits& intel_xmx_traits() {
   static const BackendTraits traits = [] {
     BackendTraits row = intel_subgroup_traits();
     row.name = "intel-xmx";
-    row.file = "backend/intel_xmx.cl";
+    row.mainloop_file = "backend/intel_xmx.cl";
     row.helper = Backend::intel_subgroup;
     row.lacks = lacks;
     row.tiles = tiles;

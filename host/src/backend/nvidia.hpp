@@ -6,7 +6,6 @@
 namespace gatefold::detail {
 
 constexpr int warp = 32;
-constexpr int unit_registers = 65536;
 
 inline void define_nvidia(Program& program, Index local_bytes, const DeviceInfo& device) {
   program.define({{"HOPPER", local_bytes > nvidia_local_memory_bytes}, {"HAS_MAGNITUDE_MIN", device.nvidia_sm >= 86}});

@@ -16,66 +16,67 @@ double pieces(Index total, Index count, int width) {
 }
 
 // NVIDIA's memory runs at full speed only with enough of B on its way to each unit. 0 is enough, and 1 is nothing.
-double shortfall_in_flight(const Config& config, const GemmProblem& problem, const DeviceInfo& device, TileWork work) {
-  if (device.nvidia_sm == 0 || config.backend == Backend::portable) return 1;  // Only asynchronous copies count.
+double shortfall_in_flight(const TileConfig& tile, const GemmProblem& problem, const DeviceInfo& device,
+                           TileWork work) {
+  if (device.nvidia_sm == 0 || tile.backend == Backend::portable) return 1;  // Only asynchronous copies count.
   constexpr double enough_bytes = 96 * kibibyte;
   const double together =
-      std::min<double>(occupancy(config, problem.operands, device), work.tiles / device.compute_units);
-  const double block_bytes = 1.0 * config.tile_n * config.tile_k * size_of(problem.operands.type);
-  return std::max(1 - together * (config.stages - 1) * block_bytes / enough_bytes, 0.0);
+      std::min<double>(occupancy(tile, problem.operands, device), work.tiles / device.compute_units);
+  const double block_bytes = 1.0 * tile.n * tile.k * size_of(problem.operands.type);
+  return std::max(1 - together * (tile.stages - 1) * block_bytes / enough_bytes, 0.0);
 }
 
 // Work-groups that take tile after tile multiply only the bands of rows that exist: kernels/gemm/queue.cl.
-double queued_ns(const Config& config, const GemmProblem& problem, const DeviceInfo& device, TileWork work) {
+double queued_ns(const TileConfig& tile, const GemmProblem& problem, const DeviceInfo& device, TileWork work) {
   constexpr int band = 64;
-  const double row_tiles = std::max(pieces(problem.rows, problem.groups, config.tile_m), 1.0);
+  const Figures figures = figures_of(device);
+  const double row_tiles = std::max(pieces(problem.rows, problem.groups, tile.m), 1.0);
   const double bands = std::max(pieces(problem.rows, problem.groups, band) / row_tiles, 1.0);
-  const double rows = std::min<double>(bands * band, config.tile_m);
-  const double multiplying = 2 * rows * config.tile_n * config.tile_k / (12.6 * vector_flops_per_ns(device));
-  const double loading = 2 * (rows + config.tile_n) * config.tile_k / (0.147 * vector_flops_per_ns(device));
+  const double rows = std::min<double>(bands * band, tile.m);
+  const double multiplying = 2 * rows * tile.n * tile.k / (0.7875 * figures.matrix_flops_per_ns);
+  const double loading = 2 * (rows + tile.n) * tile.k / (1.47 * figures.cache_bytes_per_ns);
 
   // Work-groups that share a unit hide each other's waits, epilogues and searches, which grow past 1024 groups.
-  const int together = occupancy(config, problem.operands, device);
-  const double waiting = 900.0 / config.stages / (work.tiles > device.compute_units ? together : 1);
-  const double copying = config.tile_n % 64 == 0 ? 1 : 1.04;  // Other widths take more copies.
+  const int together = occupancy(tile, problem.operands, device);
+  const double waiting = traits_of(tile.backend).speed(tile, problem.operands, device).block_ns /
+                         (work.tiles > device.compute_units ? together : 1);
+  const double copying = tile.n % 64 == 0 ? 1 : 1.04;  // Other widths take more copies.
   const double block = copying * (std::max({multiplying, loading, waiting}) + 0.03 * std::min(multiplying, loading));
   const double many_groups = std::max(static_cast<double>(problem.groups) - 1024, 0.0);
-  const double finishing = (300 + 0.04 * rows * config.tile_n) / together;
+  const double finishing = (300 + 0.04 * rows * tile.n) / together;
   const double finding = (1800 + 0.15 * many_groups) / together;
-  const double tile = std::max(std::ceil(work.depth / config.tile_k) * block + finishing, finding);
+  const double tile_ns = std::max(std::ceil(work.depth / tile.k) * block + finishing, finding);
 
   // Uneven groups leave half a wave idle. A single one ends in whole waves, the last of lower tiles if those are
   // enough.
   const double waves = work.tiles / device.compute_units;
-  const bool lowered = waves > 1 && waves - (std::ceil(waves) - 1) <= 1 - 1.0 * band / config.tile_m;
+  const bool lowered = waves > 1 && waves - (std::ceil(waves) - 1) <= 1 - 1.0 * band / tile.m;
   const double last_wave = lowered ? 0.8 : 1;
   const double tiles = problem.groups == 1 ? std::ceil(waves) - 1 + last_wave : std::max(waves + 0.5, 1.0);
-  return 2000 + 2.5 * many_groups + tiles * tile;
+  return 2000 + 2.5 * many_groups + tiles * tile_ns;
 }
 
-double estimate_ns(const Config& config, const GemmProblem& problem, const DeviceInfo& device) {
-  const double row_tiles = std::max(pieces(problem.rows, problem.groups, config.tile_m), 1.0);
+double estimate_ns(const TileConfig& tile, int k_splits, const GemmProblem& problem, const DeviceInfo& device) {
+  const Figures figures = figures_of(device);
+  const double row_tiles = std::max(pieces(problem.rows, problem.groups, tile.m), 1.0);
   const Index spread = problem.operands.listed ? problem.groups : 1;
-  const double column_tiles = pieces(problem.columns * spread, spread, config.tile_n) / static_cast<double>(spread);
+  const double column_tiles = pieces(problem.columns * spread, spread, tile.n) / static_cast<double>(spread);
   // A sub-group that has no rows does not multiply.
-  const double fill =
-      pieces(problem.rows, problem.groups, config.tile_m / config.sub_groups_m) / config.sub_groups_m / row_tiles;
-  const TileWork work{std::max(row_tiles * column_tiles, 1.0) * config.k_splits,
-                      static_cast<double>(problem.depth) / config.k_splits, std::min((1 + 3 * fill) / 4, 1.0),
-                      static_cast<double>(problem.rows) / row_tiles};
-  const double splitting = config.k_splits > 1
-                               ? 1500 + 0.03 * config.k_splits * config.tile_m * config.tile_n +
-                                     work.tiles * config.tile_m * config.tile_n * 8 / memory_bytes_per_ns(device)
-                               : 0;
-  const bool persistent = traits_of(config.backend).persistent;
+  const double fill = pieces(problem.rows, problem.groups, tile.m / tile.sub_groups_m) / tile.sub_groups_m / row_tiles;
+  const TileWork work{std::max(row_tiles * column_tiles, 1.0) * k_splits, static_cast<double>(problem.depth) / k_splits,
+                      std::min((1 + 3 * fill) / 4, 1.0), static_cast<double>(problem.rows) / row_tiles};
+  const double splitting = k_splits > 1 ? 1500 + 0.03 * k_splits * tile.m * tile.n +
+                                              work.tiles * tile.m * tile.n * 8 / figures.memory_bytes_per_ns
+                                        : 0;
+  const bool persistent = traits_of(tile.backend).persistent;
   const double multiplying =
-      persistent ? queued_ns(config, problem, device, work) : product_ns(config, problem.operands, device, work);
+      persistent ? queued_ns(tile, problem, device, work) : product_ns(tile, problem.operands, device, work);
   // B comes from memory if the cache cannot hold it. A pipeline that runs on across tiles keeps memory busiest.
   const double b_bytes = static_cast<double>(std::min(problem.groups, problem.rows)) *
                          static_cast<double>(problem.columns) * static_cast<double>(problem.depth) *
                          size_of(problem.operands.type);
-  const double slowdown = (persistent ? 1 : 1.08) + 0.6 * shortfall_in_flight(config, problem, device, work);
-  const double streaming = b_bytes > cache_bytes(device) ? b_bytes / memory_bytes_per_ns(device) * slowdown : 0;
+  const double slowdown = (persistent ? 1 : 1.08) + 0.6 * shortfall_in_flight(tile, problem, device, work);
+  const double streaming = b_bytes > figures.cache_bytes ? b_bytes / figures.memory_bytes_per_ns * slowdown : 0;
   return std::max(multiplying, streaming) + 0.1 * std::min(multiplying, streaming) + splitting +
          (persistent ? 1000 : 0);
 }
@@ -105,11 +106,11 @@ std::vector<Candidate> candidates(const GemmProblem& problem, const DeviceInfo& 
   constexpr int tallest_split_tile = 64;
   std::vector<Candidate> found;
   for (const Backend backend : all_backends) {
-    for (Config config : fitting_tiles(backend, problem.operands, device)) {
-      const bool splits =
-          problem.may_split && traits_of(backend).orders_work_groups && config.tile_m <= tallest_split_tile;
+    for (const TileConfig& tile : fitting_tiles(backend, problem.operands, device)) {
+      Config config = to_config(tile);
+      const bool splits = problem.may_split && traits_of(backend).orders_work_groups && tile.m <= tallest_split_tile;
       for (; config.k_splits <= (splits ? most_splits : 1); config.k_splits *= 2) {
-        found.push_back({config, estimate_ns(config, problem, device)});
+        found.push_back({config, estimate_ns(tile, config.k_splits, problem, device)});
       }
     }
   }
@@ -118,7 +119,7 @@ std::vector<Candidate> candidates(const GemmProblem& problem, const DeviceInfo& 
 
 Program gemm_program(const Config& config, const Operands& operands, bool has_offsets, const Epilogue& epilogue,
                      const DeviceInfo& device) {
-  Program program = tile_program("gemm/gemm.cl", config, operands, device);
+  Program program = tile_program("gemm/gemm.cl", tile_of(config), operands, device);
   program.define({{"OUTPUT_TYPE", epilogue.output},
                   {"BIAS_TYPE", epilogue.bias.value_or(DataType::f32)},
                   {"OUTPUT_ALIGNED", epilogue.whole_vectors},

@@ -23,8 +23,9 @@ bool is_aligned(const View& view, int unit) {
   return view.elements() == 0 ? steps_by(view, unit, 16 / size_of(view.type)) : has_aligned_chunks(view, unit);
 }
 
-bool has_whole_vectors(const View& view, int run) {
-  return !view.present() || (view.sizes[view.rank - 1] % run == 0 && steps_by(view, view.rank - 1, run));
+bool has_whole_vectors(const View& view, int vector_size) {
+  return !view.present() ||
+         (view.sizes[view.rank - 1] % vector_size == 0 && steps_by(view, view.rank - 1, vector_size));
 }
 
 Operands matrix_operands(const View& a, const View& b, bool buffers_aligned) {
@@ -86,20 +87,20 @@ void enqueue(Submission& submission, Launch launch) {
   };
   Kernel& kernel = kernel_for_epilogue();
   if (submission.prepares()) {
-    // A smaller product may end in a partial run where this one does not, or the other way round.
+    // A smaller product may end in a partial vector where this one does not, or the other way round.
     epilogue.whole_vectors = !epilogue.whole_vectors;
     kernel_for_epilogue();
   }
   constexpr Index most_tiles = std::numeric_limits<int>::max() / 2;
   if (launch.tiles > most_tiles) refuse("gemm: the product has {} tiles, more than {}", launch.tiles, most_tiles);
 
-  Grid grid{launch.tiles, work_group_size(config)};
+  Grid grid{launch.tiles, work_group_size(tile_of(config))};
   Index scratch_bytes = 0;
   Index counters = 0;
   launch.arguments.tiles = static_cast<int>(launch.tiles);
   launch.arguments.k_splits = 1;
   if (traits_of(config.backend).persistent) {
-    const Index resident = Index{device.compute_units} * occupancy(config, launch.operands, device);
+    const Index resident = Index{device.compute_units} * occupancy(tile_of(config), launch.operands, device);
     grid.work_groups = std::min(launch.tiles, resident);
     scratch_bytes = GEMM_MAPS * tensor_map_bytes * resident;
     counters = 1;
@@ -203,7 +204,7 @@ void enqueue_gemm(Submission& submission, const RaggedGemm& product, const Opera
   const Index groups = product.b.rank == 3 ? product.b.sizes[0] : 1;
   const Index row_tiles =
       product.offsets.present() && rows > 0 ? rows / config.tile_m + groups + 1 : ceil_div(rows, config.tile_m);
-  const int run = traits_of(config.backend).run;
+  const int vector_size = traits_of(config.backend).vector_size;
   const bool has_c = reads_c(product.c, product.beta);
   const GemmLaunch arguments{.ragged = describe_group(product, operands, rows),
                              .bias = {product.bias.offset, 0, product.bias.strides[0]},
@@ -212,15 +213,16 @@ void enqueue_gemm(Submission& submission, const RaggedGemm& product, const Opera
                              .scatter_offset = product.scatter.offset,
                              .row_scale_offset = product.row_scale.offset,
                              .b_exceeds_cache = static_cast<double>(product.b.elements()) * size_of(operands.type) >
-                                                2 * cache_bytes(submission.device()),
+                                                2 * figures_of(submission.device()).cache_bytes,
                              .groups = static_cast<int>(groups),
                              .tiles = 0,
                              .a_rows = static_cast<int>(product.a.sizes[0]),
                              .d_rows = static_cast<int>(product.d.sizes[0]),
                              .k_splits = 1,
                              .zero_tail = product.zero_tail};
-  const bool whole_vectors = buffers_aligned && has_whole_vectors(product.d, run) &&
-                             has_whole_vectors(product.bias, run) && (!has_c || has_whole_vectors(product.c, run));
+  const bool whole_vectors = buffers_aligned && has_whole_vectors(product.d, vector_size) &&
+                             has_whole_vectors(product.bias, vector_size) &&
+                             (!has_c || has_whole_vectors(product.c, vector_size));
   const bool writes = groups > 0 || product.zero_tail;
   const Index column_tiles = ceil_div(product.d.sizes[1], config.tile_n / (operands.paired ? 2 : 1));
   enqueue(submission,
@@ -257,12 +259,13 @@ void enqueue_gemm(Submission& submission, std::span<GemmBatch> batches, bool buf
     table.reserve(batch.groups.size());
     Index tiles = 0;
     bool whole_vectors = buffers_aligned;
-    const int run = traits_of(config.backend).run;
+    const int vector_size = traits_of(config.backend).vector_size;
     for (const Gemm* group : batch.groups) {
       GemmGroup& row = table.emplace_back(describe_group(*group, operands, group->d.sizes[0]));
       row.first_tile = static_cast<int>(tiles);
       tiles += ceil_div(row.m, config.tile_m) * ceil_div(row.n, config.tile_n);
-      whole_vectors &= has_whole_vectors(group->d, run) && (row.beta == 0 || has_whole_vectors(group->c, run));
+      whole_vectors &=
+          has_whole_vectors(group->d, vector_size) && (row.beta == 0 || has_whole_vectors(group->c, vector_size));
     }
     buffers.a.buffer = batch.a;
     buffers.b.buffer = batch.b;

@@ -32,11 +32,11 @@ Buffer make_operand(const Context& context, Index lines, Index seed) {
 // The smallest tile compiles quickest. Hopper's has the most stages, and so needs all that its driver does not
 // document.
 Config probe_config(Backend backend, const Operands& operands, const DeviceInfo& device) {
-  const std::vector<Config> tiles = fitting_tiles(backend, operands, device);
+  const std::vector<TileConfig> tiles = fitting_tiles(backend, operands, device);
   if (tiles.empty()) throw Error("none of its tiles fits the device");
-  return *std::min_element(tiles.begin(), tiles.end(), [](const Config& a, const Config& b) {
-    return std::pair(a.tile_m * a.tile_n * a.tile_k, -a.stages) < std::pair(b.tile_m * b.tile_n * b.tile_k, -b.stages);
-  });
+  return to_config(*std::ranges::min_element(tiles, [](const TileConfig& a, const TileConfig& b) {
+    return std::pair(a.m * a.n * a.k, -a.stages) < std::pair(b.m * b.n * b.k, -b.stages);
+  }));
 }
 
 void run_probe(const Context& context, Backend backend) {

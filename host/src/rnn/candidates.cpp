@@ -19,16 +19,17 @@ double mean_input(const GruProblem& problem) {
 // The best GEMM of some rows with one cell's weights.
 double gemm_ns(const GruProblem& problem, const DeviceInfo& device, Index rows, double depth) {
   GemmProblem gemm{cell_operands(problem), 1, rows, Index{3} * problem.hidden, static_cast<Index>(depth), false};
-  gemm.operands.gated = false;
+  gemm.operands.gates = 0;
   double best = HUGE_VAL;
   for (const Candidate& candidate : candidates(gemm, device)) {
     if (shares_packing(candidate.config.backend, problem.packed_for)) best = std::min(best, candidate.ns);
   }
   // The products are f32, and so often take longer to store than to compute.
-  const double store_ns = 4.0 * static_cast<double>(rows * gemm.columns) / memory_bytes_per_ns(device);
+  const double store_ns = 4.0 * static_cast<double>(rows * gemm.columns) / figures_of(device).memory_bytes_per_ns;
   const double weight_bytes = static_cast<double>(gemm.columns) * depth * size_of(problem.type);
-  const double load_ns = weight_bytes > cache_bytes(device) ? weight_bytes / memory_bytes_per_ns(device) : 0;
-  return std::max(best, store_ns + load_ns) + launch_ns(device);
+  const double load_ns =
+      weight_bytes > figures_of(device).cache_bytes ? weight_bytes / figures_of(device).memory_bytes_per_ns : 0;
+  return std::max(best, store_ns + load_ns) + figures_of(device).launch_ns;
 }
 
 // One tick of `cells` cells, in one launch.
@@ -43,13 +44,14 @@ double tick_ns(const Config& config, const GruProblem& problem, const DeviceInfo
   const Operands operands = cell_operands(problem);
   // Weights that the cache cannot hold come from memory at every step.
   const double weight_bytes = cells * problem.directions * unit_tiles * config.tile_n * depth * size_of(problem.type);
-  const double streaming = weight_bytes > cache_bytes(device) ? weight_bytes / memory_bytes_per_ns(device) : 0;
+  const double streaming =
+      weight_bytes > figures_of(device).cache_bytes ? weight_bytes / figures_of(device).memory_bytes_per_ns : 0;
   if (config.strategy == Strategy::sequence) {
-    const double tile = product_ns(config, operands, device, {row_tiles * problem.directions, depth, 1, rows});
+    const double tile = product_ns(tile_of(config), operands, device, {row_tiles * problem.directions, depth, 1, rows});
     return cells * unit_tiles * tile + streaming / 4;  // The products hide the rest.
   }
   const TileWork work{cells * problem.directions * row_tiles * unit_tiles, depth, 1, rows};
-  return std::max(product_ns(config, operands, device, work), streaming);
+  return std::max(product_ns(tile_of(config), operands, device, work), streaming);
 }
 
 double tiled_ns(const Config& config, const GruProblem& problem, const DeviceInfo& device) {
@@ -57,21 +59,25 @@ double tiled_ns(const Config& config, const GruProblem& problem, const DeviceInf
   const auto steps = static_cast<double>(std::max<Index>(problem.steps, 1));
   const double passes = 1.0 * problem.layers / layers;
   if (config.strategy == Strategy::sequence) {
-    return launch_ns(device) + passes * (launch_ns(device) + steps * step_ns(config, problem, device));
+    return figures_of(device).launch_ns +
+           passes * (figures_of(device).launch_ns + steps * step_ns(config, problem, device));
   }
   // The wavefront takes some steps to widen and to narrow.
   const double diagonals = steps + layers - 1;
   const double tick = tick_ns(config, problem, device, steps * layers / diagonals);
   const bool one_launch = config.strategy == Strategy::resident;
-  const double between = one_launch ? 500 : launch_ns(device) + (traits_of(config.backend).persistent ? 2000 : 0);
+  const double between =
+      one_launch ? 500 : figures_of(device).launch_ns + (traits_of(config.backend).persistent ? 2000 : 0);
   // A CPU's other threads sleep between launches, and miss the start of each.
-  const double waking = device.is_gpu ? 0 : std::min(tick * (cores(device) - 1), 15e3);
-  return launch_ns(device) + passes * (launch_ns(device) + diagonals * problem.phases * (tick + between + waking));
+  const double waking = device.is_gpu ? 0 : std::min(tick * (figures_of(device).cores - 1), 15e3);
+  return figures_of(device).launch_ns +
+         passes * (figures_of(device).launch_ns + diagonals * problem.phases * (tick + between + waking));
 }
 
 void add_tiled(std::vector<Candidate>& found, Backend backend, const GruProblem& problem, const DeviceInfo& device,
                double projection_ns) {
-  for (Config config : fitting_tiles(backend, cell_operands(problem), device)) {
+  for (const TileConfig& tile : fitting_tiles(backend, cell_operands(problem), device)) {
+    Config config = to_config(tile);
     config.overlap_layers = 1;
     const Strategy one_launch = traits_of(backend).persistent ? Strategy::resident : Strategy::sequence;
     for (const Strategy strategy : {Strategy::cell, one_launch}) {
@@ -97,18 +103,20 @@ Operands cell_operands(const GruProblem& problem) {
           .b_k_major = traits_of(problem.packed_for).packs_k_major,
           .a_aligned = true,
           .b_aligned = true,
-          .gated = true,
+          .gates = 3,
+          .sums = 4,
           .b_in_panels = traits_of(problem.packed_for).packs_panels};
 }
 
 bool is_small_tile(const Config& config, const DeviceInfo& device) {
-  const int item_values = traits_of(config.backend).run * config.sub_group_size * sub_groups(config);
+  const int item_values = traits_of(config.backend).vector_size * config.sub_group_size * sub_groups(tile_of(config));
   return config.tile_m * config.tile_n / 3 <= 2 * item_values && !(device.is_gpu && device.vendor == Vendor::intel);
 }
 
 Program cell_program(const Config& config, const GruProblem& problem, const DeviceInfo& device) {
   const bool resident = config.strategy == Strategy::resident;
-  Program program = tile_program(resident ? "rnn/wavefront.cl" : "rnn/cell.cl", config, cell_operands(problem), device);
+  Program program =
+      tile_program(resident ? "rnn/wavefront.cl" : "rnn/cell.cl", tile_of(config), cell_operands(problem), device);
   program.define({{"WHOLE_SEQUENCE", config.strategy == Strategy::sequence},
                   {"PROJECTED", config.project_input},
                   {"SMALL_TILE", is_small_tile(config, device)}});
@@ -141,20 +149,22 @@ std::vector<Candidate> candidates(const GruProblem& problem, const DeviceInfo& d
   const double cells = 1.0 * problem.layers * problem.directions;
   const double projection_ns = cells * gemm_ns(problem, device, steps * problem.batch, mean_input(problem));
   // On a CPU the gates' own kernel, with its short runs, takes longer than its launch.
-  const double gates_ns = device.is_gpu ? 0 : 8.0 * static_cast<double>(problem.batch) * problem.hidden / cores(device);
+  const double gates_ns =
+      device.is_gpu ? 0 : 8.0 * static_cast<double>(problem.batch) * problem.hidden / figures_of(device).cores;
   const double unfused_tick_ns =
-      gemm_ns(problem, device, problem.batch, problem.hidden) + 2 * launch_ns(device) + gates_ns;
+      gemm_ns(problem, device, problem.batch, problem.hidden) + 2 * figures_of(device).launch_ns + gates_ns;
 
   std::vector<Candidate> found;
   for (const Backend backend : all_backends) {
     if (!shares_packing(backend, problem.packed_for) || !traits_of(backend).lacks(device).empty()) continue;
     add_tiled(found, backend, problem, device, projection_ns);
-    found.push_back(
-        {{.backend = backend, .strategy = Strategy::unfused, .project_input = 1},
-         launch_ns(device) + projection_ns + cells * static_cast<double>(steps) * problem.phases * unfused_tick_ns});
+    found.push_back({{.backend = backend, .strategy = Strategy::unfused, .project_input = 1},
+                     figures_of(device).launch_ns + projection_ns +
+                         cells * static_cast<double>(steps) * problem.phases * unfused_tick_ns});
     if (traits_of(backend).helper) continue;
     for (const Config& config : small_configs(backend, problem, device)) {
-      const double layer_ns = launch_ns(device) + 1500 + static_cast<double>(steps) * step_ns(config, problem, device);
+      const double layer_ns =
+          figures_of(device).launch_ns + 1500 + static_cast<double>(steps) * step_ns(config, problem, device);
       found.push_back({config, problem.layers * layer_ns});
     }
     if (backend != Backend::nvidia_mma) continue;

@@ -30,7 +30,7 @@ struct Division {
         row_tiles(count_of(config.tile_m, 8)),
         row_chunks(by_fma ? config.tile_m : row_tiles),
         unit_tiles(config.tile_n / 3 / 16 / config.sub_groups_n),
-        warps(sub_groups(config)),
+        warps(sub_groups(tile_of(config))),
         parts(std::min(config.tile_m, 2) * row_tiles * unit_tiles),
         owned(count_of(parts, config.k_slices)),
         block(64 / size_of(problem.type)) {}
@@ -48,7 +48,7 @@ Index partial_bytes(const Config& config, const Division& division) {
 // Teams that the device runs at once.
 Index teams_at_once(const ChipPlan& plan, const Division& division, const DeviceInfo& device) {
   const Index by_registers =
-      unit_registers / (round_up(plan.registers, 8) * warp * round_up(division.warps, schedulers));
+      figures_of(device).core_registers / (round_up(plan.registers, 8) * warp * round_up(division.warps, schedulers));
   const Index by_memory = device.local_memory_bytes / (plan.local_bytes + kibibyte);
   return std::max<Index>(std::min(by_registers, by_memory), 1) * device.compute_units / plan.members;
 }
@@ -92,7 +92,7 @@ double pass_step_ns(const Config& config, const GruProblem& problem, const Devic
     // Projected inputs are fetched in the step that uses them, and from memory if the cache cannot hold them.
     const double projected_bytes =
         12.0 * static_cast<double>(problem.steps * problem.batch) * problem.hidden * problem.directions;
-    if (plan.input == 0 && projected_bytes > cache_bytes(device) / 2) step += 250;
+    if (plan.input == 0 && projected_bytes > figures_of(device).cache_bytes / 2) step += 250;
     if (layers_per_pass(config, problem) > 1) step += 90 + reading;
   } else {
     // Warps in step with each other all want the tensor cores, and then all the gate units, at the same time.
@@ -160,8 +160,8 @@ ChipPlan plan_on_chip(const Config& config, const GruProblem& problem, const Dev
                       (plan.input == 0 ? 23 : 15) * division.owned +
                       4 * division.row_chunks * (division.team ? polls * plan.poll_turns : 1) + 3 * feed_turns +
                       (problem.type == DataType::f32 && !division.by_fma ? 24 + 4 * division.row_tiles : 0);
-  const int budget =
-      std::min(unit_registers / warp / static_cast<int>(round_up(division.warps, schedulers)) / 8 * 8, 255);
+  const int budget = std::min(
+      figures_of(device).core_registers / warp / static_cast<int>(round_up(division.warps, schedulers)) / 8 * 8, 255);
   const bool all_in_registers = working + plan.slabs * slab_registers <= budget;
   // Weights from elsewhere need a slab's registers to pass through.
   const int spare_slabs = working > budget ? 0 : (budget - working) / slab_registers;
@@ -220,9 +220,10 @@ double on_chip_ns(const Config& config, const GruProblem& problem, const DeviceI
   const int layers = layers_per_pass(config, problem);
   const auto pass_ns = [&](int first_layer) {
     const ChipPlan plan = plan_on_chip(config, problem, device, first_layer);
-    const double loading = 1.0 * sub_groups(config) * (plan.register_slabs + plan.local_slabs) * slab_bytes / 50;
+    const double loading =
+        1.0 * sub_groups(tile_of(config)) * (plan.register_slabs + plan.local_slabs) * slab_bytes / 50;
     const double departing = config.strategy == Strategy::resident ? 1200 : 0;
-    return launch_ns(device) + 1500 + loading + departing +
+    return figures_of(device).launch_ns + 1500 + loading + departing +
            static_cast<double>(problem.steps + layers - 1) * pass_step_ns(config, problem, device, plan);
   };
   return pass_ns(0) + (layers < problem.layers ? (problem.layers - 1) * pass_ns(1) : 0);

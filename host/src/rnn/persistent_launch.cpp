@@ -24,7 +24,7 @@ bool is_team(const Config& config) { return config.strategy == Strategy::residen
 
 Program program_of(const GruRun& run, const ChipPlan& plan, const GruPass& pass) {
   Program program{"rnn/on_chip.cl", {{"ARCH", "arch/nvidia.cl"}}};
-  define_division(program, run.config, run.problem.type);
+  define_division(program, tile_of(run.config), run.problem.type);
   define_gates(program, run, 2);
   define_nvidia(program, plan.local_bytes, run.submission.device());
   program.define({{"STRIP", traits_of(run.config.backend).strip},
@@ -98,7 +98,7 @@ void ChipRecurrence::enqueue(Pass pass) const {
 
   const ChipPlan plan = plan_on_chip(run_.config, problem, device_, arguments.first_cell);
   Kernel& kernel = submission.stream().kernel(program_of(run_, plan, arguments), "on_chip");
-  const Grid grid{teams_ * plan.members, Index{run_.config.sub_group_size} * sub_groups(run_.config)};
+  const Grid grid{teams_ * plan.members, Index{run_.config.sub_group_size} * sub_groups(tile_of(run_.config))};
   if (!is_team(run_.config)) return launch_pass(run_, kernel, grid, pass, nullptr, {Index{0}, Index{0}});
 
   // Each half of the exchange: the teams' counters, their resumable states, then their histories.

@@ -44,9 +44,10 @@ double small_step_ns(const Config& config, const GruProblem& problem, const Devi
   const double warps = std::ceil(1.0 * config.tile_m * problem.hidden / lanes);
   const double instructions =
       3.5 * (problem.hidden + widest_input(problem)) + (problem.type == DataType::f32 ? 70 : 45);
-  const double warp_ns = instructions * 2 * lanes / vector_flops_per_ns(device);
+  const double warp_ns = instructions * 2 * lanes / figures_of(device).vector_flops_per_ns;
   const double latency = (device.is_gpu ? 60 + 5 * warps : 0) * problem.phases + (device.is_gpu ? 6 : 1) * warp_ns;
-  return std::max(latency, std::ceil(work_groups / cores(device)) * warps * warp_ns * (device.is_gpu ? 1.5 : 8));
+  return std::max(latency,
+                  std::ceil(work_groups / figures_of(device).cores) * warps * warp_ns * (device.is_gpu ? 1.5 : 8));
 }
 
 }  // namespace gatefold::detail

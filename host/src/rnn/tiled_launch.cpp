@@ -83,7 +83,7 @@ void TiledRecurrence::enqueue(Pass pass) const {
   const BackendTraits& traits = traits_of(config.backend);
   const bool resident = config.strategy == Strategy::resident;
   Program program = cell_program(config, run_.problem, device);
-  define_gates(program, run_, traits.run);
+  define_gates(program, run_, traits.vector_size);
   Kernel& kernel = run_.submission.stream().kernel(program, resident ? "wavefront" : "cell");
 
   const int directions = run_.problem.directions;
@@ -92,7 +92,7 @@ void TiledRecurrence::enqueue(Pass pass) const {
   cl_mem maps =
       run_.submission.scratch(Scratch::tiles, traits.persistent ? GRU_MAPS * tensor_map_bytes * most_work_groups : 0);
   const auto launch = [&](Index work_groups, std::initializer_list<Argument> more) {
-    launch_pass(run_, kernel, {work_groups, work_group_size(config)}, pass, scratch_, more);
+    launch_pass(run_, kernel, {work_groups, work_group_size(tile_of(config))}, pass, scratch_, more);
   };
 
   const int phases = run_.problem.phases;
