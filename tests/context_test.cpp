@@ -64,7 +64,7 @@ DEVICE_TEST_CASE("a model keeps its weights when their buffers change or go", "[
     GruTester source(stream, {});
     tester.model.emplace(stream, source.weight_arguments());
     stream.finish();
-    const reference::GruWeights& cell = source.weights.front();
+    const reference::CellWeights& cell = source.weights.front();
     for (const Tensor& tensor : {cell.input, cell.recurrent, cell.bias, cell.recurrent_bias}) {
       tensor.fill(nan);
       source.mirror.restore(tensor);

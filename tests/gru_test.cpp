@@ -140,7 +140,7 @@ STRATEGY_TEST_CASE("gru keeps NaN and infinity within their rows", "[gru]") {
 
 STRATEGY_TEST_CASE("gru gives the known answers of one hidden unit", "[gru][pitfalls]") {
   GruTester tester(stream, {.steps = 1, .batch = 4, .input = 1, .hidden = 1});
-  const reference::GruWeights& weights = tester.weights.front();
+  const reference::CellWeights& weights = tester.weights.front();
   weights.input.assign({0, 0, 1});
   weights.recurrent.fill(0);
   weights.bias.fill(0);

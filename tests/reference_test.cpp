@@ -4,7 +4,7 @@
 #include "reference/accuracy.hpp"
 #include "reference/formats.hpp"
 #include "reference/gemm.hpp"
-#include "reference/gru.hpp"
+#include "reference/recurrent.hpp"
 #include "reference/transfer.hpp"
 #include "support/checks.hpp"
 #include "support/sum_tester.hpp"
@@ -70,8 +70,8 @@ TEST_CASE("reference gru tells the variants and gate orders apart", "[reference]
   const auto h_n = [](const GruOptions& options, const Tensor& bias, const Tensor& recurrent_bias = {}) {
     const Shape shape =
         options.layout == WeightLayout::pytorch || options.layout == WeightLayout::onnx ? Shape{3, 1} : Shape{1, 3};
-    const reference::GruWeights weights[]{{{f32, shape}, {f32, shape}, bias, recurrent_bias}};
-    return reference::Gru(weights, options).run_row({.x = {f32, {1, 1, 1}}}, 0).h_n.front();
+    const reference::CellWeights weights[]{{{f32, shape}, {f32, shape}, bias, recurrent_bias}};
+    return reference::Recurrent(reference::Cell::gru, weights, options).run_row({.x = {f32, {1, 1, 1}}}, 0).h_n.front();
   };
   CHECK(h_n({}, {}, {f32, {3}, {0, 0, 1}}) == Approx(0.2310586));
   CHECK(h_n({.linear_before_reset = false}, {}, {f32, {3}, {0, 0, 1}}) == Approx(0.3807971));

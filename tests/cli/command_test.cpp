@@ -23,6 +23,15 @@ TEST_CASE("every --help has an example, and bad usage exits with 2", "[command]"
   CHECK(run(folder, {"tune"}).exit_code == 2);
 }
 
+TEST_CASE("output that cannot be written is a failure", "[command]") {
+  for (const std::string words : {"--version", "--help", "devices --json", "bench --op sum --inputs 1 --elements 1"}) {
+    const Outcome outcome =
+        gatefold::test::Process("sh", {"-c", "\"$0\" " + words + " > /dev/full", GATEFOLD_COMMAND}, {}).wait();
+    CHECK(outcome.exit_code == 1);
+    CHECK_THAT(outcome.err, ContainsSubstring("standard output"));
+  }
+}
+
 TEST_CASE("devices marks one default, and says why a back end is unavailable", "[command]") {
   const Outcome outcome = run(Folder(), {"devices", "--json"});
   REQUIRE(outcome.exit_code == 0);

@@ -1,7 +1,12 @@
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
 #include "catch.hpp"
 #include "files/tensor_files.hpp"
 #include "reference/accuracy.hpp"
-#include "reference/gru.hpp"
+#include "reference/recurrent.hpp"
 #include "support.hpp"
 
 namespace gatefold::cli::test {
@@ -45,8 +50,12 @@ TEST_CASE("run gru finds each framework's weights", "[command]") {
   const auto add = [&](const std::string& name, const Shape& shape) {
     return tensors.emplace_back(named_random("rnn." + name, shape)).elements;
   };
+  for (const char* unrelated :
+       {"y", "h_n", "fc.bias", "rnn.norm.bias", "rnn2.weight_ih_l0_v", "fc.parametrizations.weight.original0"}) {
+    tensors.push_back(named(unrelated, {1}));
+  }
   Words words{"--batch-first", "--prefix", "rnn."};
-  std::vector<reference::GruWeights> cells;
+  std::vector<reference::CellWeights> cells;
   GruOptions options;
   SECTION("a bidirectional PyTorch stack") {
     options.direction = Direction::bidirectional;
@@ -61,6 +70,10 @@ TEST_CASE("run gru finds each framework's weights", "[command]") {
     words.insert(words.end(), {"--linear-before-reset", "1", "--reverse", "--clip", "0.25"});
     cells.push_back({add("W", {1, 12, 5}).at(0), add("R", {1, 12, 4}).at(0), add("B", {1, 24}).at(0)});
   }
+  SECTION("OpenVINO, whose bias marks reset-before") {
+    options = {.layout = WeightLayout::onnx, .linear_before_reset = false};
+    cells.push_back({add("W", {1, 12, 5}).at(0), add("R", {1, 12, 4}).at(0), add("B", {1, 12}).at(0)});
+  }
   SECTION("Keras, whose bias marks reset-before") {
     options = {.layout = WeightLayout::keras, .linear_before_reset = false};
     cells.push_back({add("kernel", {5, 12}), add("recurrent_kernel", {4, 12}), add("bias", {12})});
@@ -71,8 +84,9 @@ TEST_CASE("run gru finds each framework's weights", "[command]") {
   const Tensor y = results.load("y", DataType::f32, {2, 3, options.direction == Direction::bidirectional ? 8 : 4}, "");
   const Tensor h_n = results.load("h_n", DataType::f32, {std::ssize(cells), 2, 4}, "");
   for (const int row : {0, 1}) {
-    const reference::GruRow expected =
-        reference::Gru(cells, options).run_row({.x = x.elements.transposed(0, 1), .lengths = lengths.elements}, row);
+    const reference::RecurrentRow expected =
+        reference::Recurrent(reference::Cell::gru, cells, options)
+            .run_row({.x = x.elements.transposed(0, 1), .lengths = lengths.elements}, row);
     CHECK(reference::compare(y.at(row).values(), expected.y).error < 1e-5);
     CHECK(reference::compare(h_n.transposed(0, 1).at(row).values(), expected.h_n).error < 1e-5);
   }
@@ -108,6 +122,84 @@ TEST_CASE("run sum keeps any rank, and the first input's type", "[command]") {
   CHECK(results.shape("y") == shape);
   CHECK(results.floating_type("y") == DataType::f16);
   CHECK(results.load_flat("y", DataType::f32).values() == Values{7, 16});
+}
+
+TEST_CASE("run refuses to leave out what seems meant for it", "[command]") {
+  const auto check_strays = [](const std::string& op, const std::vector<NamedTensor>& valid, const Words& options,
+                               const Words& strays) {
+    for (const std::string& stray : strays) {
+      std::vector<NamedTensor> tensors = valid;
+      tensors.push_back(named(stray, {1}));
+      check_refusal(op, tensors, options, stray + " would be ignored");
+    }
+  };
+  const NamedTensor x = named("x", {2, 1, 1});
+  check_strays(
+      "gru", {x, named("m.weight_ih_l0", {3, 1}), named("m.weight_hh_l0", {3, 1})}, {"--prefix", "m."},
+      {"m.bias_hh_l0_orig", "m.weight_ih_l1_v", "m.weight_hh_l0_raw", "m.parametrizations.weight_hh_l1.original0",
+       "m.bias_ih", "m.bias", "m.h0", "h_0", "H0", "initial_h", "sequence_lens", "seq_lengths", "c0", "state_rows"});
+  check_strays("gru", {x, named("W", {1, 3, 1}), named("R", {1, 3, 1})}, {}, {"b", "B_orig", "Wb", "P", "bias_ih_l0"});
+  check_strays("gru", {x, named("kernel", {1, 3}), named("recurrent_kernel", {1, 3})}, {},
+               {"bias:0", "recurrent_bias", "kernel_mask"});
+  check_strays("gru", {x}, {}, {"weight_hh_l0_g", "parametrizations.weight_ih_l0.original"});
+  check_strays("gemm", {named("a", {1, 1}), named("b", {1, 1})}, {},
+               {"C", "c0", "bias_orig", "offs", "b_scales", "alpha"});
+  check_strays("gemm", {named("a0", {1, 1}), named("b0", {1, 1})}, {},
+               {"bias", "c", "c1", "offsets", "gather", "row_scale"});
+  check_strays("sum", {named("x0", {1})}, {}, {"x_1", "X1", "scale", "scale0"});
+}
+
+TEST_CASE("run refuses a layer with only some biases, and names another cell", "[command]") {
+  const NamedTensor x = named("x", {2, 1, 1});
+  const NamedTensor input = named("weight_ih_l0", {3, 1});
+  const NamedTensor recurrent = named("weight_hh_l0", {3, 1});
+  check_refusal("gru", {x, input, recurrent, named("bias_ih_l0", {3})}, {}, "bias_hh_l0 is missing");
+  check_refusal("gru",
+                {x, input, recurrent, named("bias_ih_l0", {3}), named("bias_hh_l0", {3}), named("weight_ih_l1", {3, 1}),
+                 named("weight_hh_l1", {3, 1})},
+                {}, "bias_ih_l1 is missing");
+  check_refusal("gru", {x, named("weight_ih", {4, 1}), named("weight_hh", {4, 1})}, {}, "is an LSTM");
+  check_refusal("gru",
+                {x, named("weight_ih_l0", {12, 1}), named("weight_hh_l0", {12, 2}), named("weight_hr_l0", {2, 3})}, {},
+                "is an LSTM");
+  check_refusal("gru", {x, named("W", {1, 4, 1}), named("R", {1, 4, 1}), named("P", {1, 3})}, {}, "is an LSTM");
+  check_refusal("gru", {x, named("kernel", {1, 2}), named("recurrent_kernel", {2, 2})}, {}, "is a plain RNN");
+}
+
+TEST_CASE("run narrows no bias, and refuses a conversion that overflows", "[command]") {
+  const Folder folder;
+  const NamedTensor one = named("a", {1, 1}, {1}, DataType::bf16);
+  const TensorFiles product =
+      results_of(folder, "gemm", {one, named("b", {1, 1}), named("bias", {1}, {257})}, {"--out-dtype", "f32"});
+  CHECK(product.load_flat("d", DataType::f32).values() == Values{257});
+
+  // In bf16 the candidate's two biases would cancel. The reset gate is open, and the update gate shut.
+  const TensorFiles gru = results_of(folder, "gru",
+                                     {named("x", {1, 1, 1}), named("weight_ih", {3, 1}), named("weight_hh", {3, 1}),
+                                      named("bias_ih", {3}, {99, -99, 256.5}), named("bias_hh", {3}, {0, 0, -256})},
+                                     {"--dtype", "bf16"});
+  CHECK(gru.load_flat("y", DataType::f32).get(0) == Approx(0.4621172).epsilon(0x1p-8));
+
+  check_refusal("gemm", {one, named("b", {1, 1}, {1e5})}, {"--dtype", "f16"},
+                "b: element 0 is 100000, which would be infinite in f16");
+}
+
+TEST_CASE("run says what it loaded, on a terminal only", "[command]") {
+  const Folder folder;
+  const std::vector tensors{named("x", {2, 1, 5}), named("weight_ih", {3, 5}), named("weight_hh", {3, 1})};
+  CHECK(run_on(folder, "gru", tensors, {}).err.empty());
+
+  const int terminal = posix_openpt(O_RDWR | O_NOCTTY | O_NONBLOCK);
+  REQUIRE((terminal >= 0 && grantpt(terminal) == 0 && unlockpt(terminal) == 0));
+  gatefold::test::Process("sh",
+                          {"-c", R"("$0" run gru "$1" -o "$2" 2> "$3")", GATEFOLD_COMMAND, folder.path("in"),
+                           folder.path("out"), ptsname(terminal)},
+                          {})
+      .wait();
+  std::string shown(1000, ' ');
+  CHECK(read(terminal, shown.data(), shown.size()) > 0);
+  close(terminal);
+  CHECK_THAT(shown, ContainsSubstring("PyTorch GRU in f32: forward, layers 1, input 5, hidden 1, no biases"));
 }
 
 TEST_CASE("a refused run names the fault and leaves the output alone", "[command]") {

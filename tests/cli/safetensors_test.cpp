@@ -83,7 +83,6 @@ TEST_CASE("files merge by name, and numbered names have no gaps", "[readers]") {
   const std::string gap = folder.write_tensors("gap", {named("x3", {1})});
   const std::string padded = folder.write_tensors("padded", {named("x02", {1})});
   CHECK(TensorFiles({first}).count_numbered("x") == 2);
-  CHECK(TensorFiles({first, gap}).count_numbered("x", "", true) == 4);
   CHECK_THROWS_WITH(TensorFiles({first, gap}).count_numbered("x"), "x2 is missing, though x3 is given");
   CHECK_THROWS_WITH(TensorFiles({first, padded}).count_numbered("x"), ContainsSubstring("x02 is badly numbered"));
   CHECK_THROWS_WITH(TensorFiles({first, first}), ContainsSubstring("x0 is given twice"));

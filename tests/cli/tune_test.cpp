@@ -1,4 +1,5 @@
 #include <csignal>
+#include <random>
 #include <thread>
 
 #include "catch.hpp"
@@ -24,6 +25,26 @@ TEST_CASE("the queue alternates between new families and neighbours of the best"
   CHECK(queue.take(start) == far);
   CHECK(queue.take(far) == near_far);
   CHECK(queue.size() == 0);
+}
+
+TEST_CASE("noise does not win a duel, and a real gain does", "[tune]") {
+  std::mt19937 engine(1);
+  const auto wins_in_1000 = [&](double challenger, double noise) {
+    const auto disturbed = [&](double time) { return time * (1 + noise * static_cast<double>(engine()) * 0x1p-32); };
+    int wins = 0;
+    for (int trial = 0; trial < 1000; ++trial) {
+      Duel duel;
+      while (!duel.is_over()) {
+        const double first = disturbed(challenger);
+        duel.add_round(first, disturbed(1));
+      }
+      wins += duel.challenger_won() ? 1 : 0;
+    }
+    return wins;
+  };
+  for (const double noise : {0.1, 0.5, 2.0}) CHECK(wins_in_1000(1, noise) <= 2);
+  CHECK(wins_in_1000(0.95, 0.01) == 1000);
+  CHECK(wins_in_1000(0.6, 0.5) == 1000);
 }
 
 TEST_CASE("the search skips and reports candidates that are wrong, idle, broken or unreliable", "[tune]") {

@@ -139,7 +139,7 @@ std::int64_t GruTester::state_row(const Tensor& state, std::int64_t row) const {
 
 std::vector<GruWeights> GruTester::weight_arguments() {
   std::vector<GruWeights> views;
-  for (const reference::GruWeights& cell : weights) {
+  for (const reference::CellWeights& cell : weights) {
     views.push_back({mirror.view(cell.input), mirror.view(cell.recurrent), mirror.view(cell.bias),
                      mirror.view(cell.recurrent_bias)});
   }
@@ -177,8 +177,8 @@ std::vector<Tensor> GruTester::outputs() const {
 }
 
 std::vector<Tester::Expectation> GruTester::expectations() const {
-  const reference::Gru gru(weights, case_.options);
-  std::vector<reference::GruRow> rows;
+  const reference::Recurrent gru(reference::Cell::gru, weights, case_.options);
+  std::vector<reference::RecurrentRow> rows;
   for (std::int64_t row = 0; row < std::min(case_.batch, case_.distinct_rows); ++row)
     rows.push_back(gru.run_row(inputs, row));
 
@@ -186,7 +186,7 @@ std::vector<Tester::Expectation> GruTester::expectations() const {
       reference::gru_tolerance(case_.options.type, std::max(case_.input, output_size(case_)) + case_.hidden);
   std::vector<Expectation> all;
   for (std::int64_t row = 0; row < case_.batch; ++row) {
-    const reference::GruRow& right = rows[row % case_.distinct_rows];
+    const reference::RecurrentRow& right = rows[row % case_.distinct_rows];
     const std::string of_row = " of batch row " + std::to_string(row);
     if (y.present()) {
       const Tensor padding = batch_row(y, row).sliced(0, length(row), case_.steps - length(row));
@@ -203,7 +203,7 @@ std::vector<Tester::Expectation> GruTester::expectations() const {
 }
 
 void plant_nans(GruTester& tester) {
-  const reference::GruInputs& inputs = tester.inputs;
+  const reference::RecurrentInputs& inputs = tester.inputs;
   element(inputs.x, {inputs.x.size(0) / 2, 0, 0}).assign_bits({UINT32_MAX});
   const Tensor state = batch_row(inputs.h0, 3);
   state.assign_bits(std::vector<std::uint32_t>(state.elements(), UINT32_MAX));

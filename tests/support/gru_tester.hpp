@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "reference/gru.hpp"
+#include "reference/recurrent.hpp"
 #include "support/tester.hpp"
 
 namespace gatefold::test {
@@ -54,8 +54,8 @@ class GruTester : public Tester {
   std::vector<GruWeights> weight_arguments();
   GruSequence arguments();
 
-  std::vector<reference::GruWeights> weights;
-  reference::GruInputs inputs;
+  std::vector<reference::CellWeights> weights;
+  reference::RecurrentInputs inputs;
   Tensor y;
   Tensor h_n;
   std::optional<Gru> model;  ///< Packed on the first call, for the preferred back end.

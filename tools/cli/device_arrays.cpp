@@ -29,10 +29,10 @@ View DeviceArrays::allocate(std::string_view name, DataType type, const referenc
   return view;
 }
 
-Gru pack_gru(Stream& stream, std::span<const reference::GruWeights> cells, const GruOptions& options) {
+Gru pack_gru(Stream& stream, std::span<const reference::CellWeights> cells, const GruOptions& options) {
   DeviceArrays arrays(stream);
   std::vector<GruWeights> weights;
-  for (const reference::GruWeights& cell : cells) {
+  for (const reference::CellWeights& cell : cells) {
     weights.push_back({arrays.upload("an input weight", cell.input),
                        arrays.upload("a recurrent weight", cell.recurrent), arrays.upload("a bias", cell.bias),
                        arrays.upload("a bias", cell.recurrent_bias)});

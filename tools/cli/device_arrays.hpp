@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "reference/gru.hpp"
+#include "reference/recurrent.hpp"
 #include "reference/transfer.hpp"
 
 namespace gatefold::cli {
@@ -28,6 +28,6 @@ class DeviceArrays {
 };
 
 /// Keeps no unpacked weights on the device.
-Gru pack_gru(Stream& stream, std::span<const reference::GruWeights> cells, const GruOptions& options);
+Gru pack_gru(Stream& stream, std::span<const reference::CellWeights> cells, const GruOptions& options);
 
 }  // namespace gatefold::cli

@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "devices.hpp"
+#include "files/file_io.hpp"
 #include "files/names.hpp"
 #include "refuse.hpp"
 #include "run/run.hpp"
@@ -21,7 +22,7 @@ struct Arguments {
   bool json = false;
   std::vector<std::string> tensor_files;
   std::string output;
-  RunGruOptions gru;
+  RunRecurrentOptions gru;
   RunGemmOptions gemm;
   std::optional<DataType> sum_type;
   ProblemOptions problems;
@@ -111,12 +112,12 @@ CLI::App& add_operation(CLI::App& run, Arguments& arguments, const std::string& 
   return app;
 }
 
-void add_gru_options(CLI::App& app, RunGruOptions& gru) {
+void add_gru_options(CLI::App& app, RunRecurrentOptions& gru) {
   add_parsed(app, "--dtype", "T", gru.type, parse_dtype, "Convert to f32, f16 or bf16. Default: the type of x");
   app.add_option("--prefix", gru.prefix, "Text before every weight's name")->type_name("P");
   app.add_flag("--batch-first", gru.batch_first, "x, y and attention start with [N, T], not [T, N]");
   app.add_flag("--reverse", gru.reverse, "Run one direction from the last step to the first");
-  add_parsed(app, "--linear-before-reset", "0|1", gru.linear_before_reset, parse_bit,
+  add_parsed(app, "--linear-before-reset", "0|1", gru.variant.linear_before_reset, parse_bit,
              "Required for ONNX weights, and for Keras weights without a bias");
   add_parsed(app, "--merge", "M", gru.variant.merge, parse_merge, "Join two directions by concat (default) or sum");
   add_parsed(app, "--gate-activation", "F", gru.variant.gate_activation, parse_gate_activation,
@@ -133,7 +134,8 @@ void add_gemm_options(CLI::App& app, RunGemmOptions& gemm) {
   add_parsed(app, "--beta", "X", gemm.beta, parse_finite, "The factor of c, if there is one. Default: 1");
   app.add_flag("--transpose-a", gemm.transpose_a, "a is stored [K, M]");
   app.add_flag("--transpose-b", gemm.transpose_b, "b is stored [N, K] a group");
-  add_parsed(app, "--activation", "F", gemm.activation, parse_gemm_activation, "none, relu, gelu, silu or swiglu");
+  add_parsed(app, "--activation", "F", gemm.activation, parse_gemm_activation,
+             "none, relu, sigmoid, tanh, gelu, silu or swiglu");
 }
 
 void add_problem_options(CLI::App& app, Arguments& arguments) {
@@ -219,7 +221,7 @@ ExitCode run_command(int argc, char** argv) {
     return tune({arguments.problems, arguments.seconds}, target) ? success : failure;
   } else if (gru || gemm || sum) {
     const TensorFiles files(arguments.tensor_files);
-    write_safetensors(arguments.output, gru    ? run_gru(files, arguments.gru, target)
+    write_safetensors(arguments.output, gru    ? run_recurrent(files, reference::Cell::gru, arguments.gru, target)
                                         : gemm ? run_gemm(files, arguments.gemm, target)
                                                : run_sum(files, arguments.sum_type, target));
   } else {
@@ -235,7 +237,9 @@ ExitCode run_command(int argc, char** argv) {
 int main(int argc, char** argv) {
   using namespace gatefold::cli;
   try {
-    return run_command(argc, argv);
+    const ExitCode code = run_command(argc, argv);
+    finish_standard_output();
+    return code;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "gatefold: %s\n", error.what());
     return dynamic_cast<const gatefold::InvalidArgument*>(&error) != nullptr ? bad_input : failure;

@@ -158,6 +158,7 @@ int main(int argc, char** argv) {
   }
   try {
     pronounce(argv[1], {argv + 2, argv + argc});
+    gatefold::cli::finish_standard_output();
     return 0;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "g2p: %s\n", error.what());

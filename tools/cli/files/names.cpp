@@ -45,15 +45,13 @@ Merge parse_merge(std::string_view text) {
 
 Activation parse_gemm_activation(std::string_view text) {
   using enum Activation;
-  return look_up<Activation>(text,
-                             {{"none", none}, {"relu", relu}, {"gelu", gelu}, {"silu", silu}, {"swiglu", swiglu}});
+  return look_up_printed(text, std::array{none, relu, sigmoid, tanh, gelu, silu, swiglu});
 }
 
 GateActivation parse_gate_activation(std::string_view text) {
   using enum Activation;
   const std::size_t colon = text.find(':');
-  GateActivation result{look_up<Activation>(
-      text.substr(0, colon), {{"sigmoid", sigmoid}, {"tanh", tanh}, {"relu", relu}, {"hard_sigmoid", hard_sigmoid}})};
+  GateActivation result{look_up_printed(text.substr(0, colon), std::array{sigmoid, tanh, relu, hard_sigmoid})};
   if (colon == std::string_view::npos) return result;
   if (result.function != hard_sigmoid) refuse("'{}' has a slope, which only hard_sigmoid takes", text);
   const char* const end = text.data() + text.size();

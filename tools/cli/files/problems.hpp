@@ -42,6 +42,7 @@ struct SumProblem {
 
 struct ExpertsProblem {
   static constexpr std::string_view op = "experts";
+  static constexpr std::array<const char*, 3> parts{"up", "down", "sum"};  ///< Its calls of the library.
   std::int64_t experts = 1;
   std::int64_t tokens = 1;
   std::int64_t top_k = 1;

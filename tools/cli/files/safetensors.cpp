@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstring>
 #include <tuple>
 
@@ -149,7 +150,11 @@ Tensor read_elements(std::istream& file, const StoredTensor& stored, DataType ty
   for (std::int64_t i = 0; i < count; ++i) {
     std::uint64_t bits = 0;
     read_exactly(file, &bits, source->bytes);
-    const std::uint32_t converted = reference::encode(type, decode_stored(*source, bits, i));
+    const double value = decode_stored(*source, bits, i);
+    const std::uint32_t converted = reference::encode(type, value);
+    if (std::isfinite(value) && std::isinf(reference::decode(type, converted))) {
+      refuse("element {} is {}, which would be infinite in {}", i, value, to_string(type));
+    }
     std::memcpy(&tensor.bytes()[i * size_of(type)], &converted, size_of(type));
   }
   return tensor;

@@ -32,7 +32,8 @@ std::map<std::string, StoredTensor> read_header(std::istream& file);
 /// The type that the library holds these values in: f32 for F64 and i32 for I64. None if it cannot.
 std::optional<DataType> natural_type(const StoredTensor& stored);
 
-/// The elements along one axis, each rounded once. Refuses floats as integers and the reverse, and an I64 out of range.
+/// The elements along one axis, each rounded once. Refuses floats as integers and the reverse, and a number that
+/// `type` cannot hold.
 Tensor read_elements(std::istream& file, const StoredTensor& stored, DataType type);
 
 struct NamedTensor {

@@ -29,7 +29,7 @@ std::vector<std::string> TensorFiles::names() const {
   return all;
 }
 
-int TensorFiles::count_numbered(const std::string& stem, std::string_view suffix, bool gaps_allowed) const {
+int TensorFiles::count_numbered(const std::string& stem, std::string_view suffix) const {
   std::set<int> numbers;
   for (auto next = entries_.lower_bound(stem); next != entries_.end() && next->first.starts_with(stem); ++next) {
     std::string_view digits = std::string_view(next->first).substr(stem.size());
@@ -45,7 +45,7 @@ int TensorFiles::count_numbered(const std::string& stem, std::string_view suffix
   }
   int count = 0;
   for (const int number : numbers) {
-    if (number != count && !gaps_allowed) {
+    if (number != count) {
       refuse("{0}{1}{3} is missing, though {0}{2}{3} is given", stem, count, number, suffix);
     }
     count = number + 1;
@@ -89,6 +89,10 @@ Tensor TensorFiles::load(const std::string& name, DataType type, const Shape& ex
 Tensor TensorFiles::load_optional(const std::string& name, DataType type, const Shape& expected,
                                   std::string_view axes) const {
   return has(name) ? load(name, type, expected, axes) : Tensor{};
+}
+
+Tensor TensorFiles::load_unconverted(const std::string& name, const Shape& expected, std::string_view axes) const {
+  return has(name) ? load(name, floating_type(name), expected, axes) : Tensor{};
 }
 
 }  // namespace gatefold::cli

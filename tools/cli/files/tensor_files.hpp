@@ -16,9 +16,8 @@ class TensorFiles {
 
   [[nodiscard]] bool has(const std::string& name) const { return entries_.contains(name); }
   [[nodiscard]] std::vector<std::string> names() const;
-  /// One more than the largest N among the names `stem` N `suffix`. Refuses a gap unless `gaps_allowed`.
-  [[nodiscard]] int count_numbered(const std::string& stem, std::string_view suffix = {},
-                                   bool gaps_allowed = false) const;
+  /// One more than the largest N among the names `stem` N `suffix`. Refuses a gap.
+  [[nodiscard]] int count_numbered(const std::string& stem, std::string_view suffix = {}) const;
 
   [[nodiscard]] const Shape& shape(const std::string& name) const;
   /// Refuses another rank. `axes` shows the right one, as in "[M, K]".
@@ -33,6 +32,8 @@ class TensorFiles {
   /// The same, but absent if no file holds it.
   [[nodiscard]] Tensor load_optional(const std::string& name, DataType type, const Shape& expected,
                                      std::string_view axes) const;
+  /// As `load_optional`, in the tensor's own floating type.
+  [[nodiscard]] Tensor load_unconverted(const std::string& name, const Shape& expected, std::string_view axes) const;
 
  private:
   struct Entry {

@@ -1,5 +1,7 @@
 #include "run/run.hpp"
 
+#include <unistd.h>
+
 #include "reference/transfer.hpp"
 #include "refuse.hpp"
 
@@ -13,6 +15,13 @@ void check_range(std::string_view name, const Tensor& tensor, std::int64_t least
       refuse("{}[{}] is {}, but must be from {} to {} ({})", name, i, value, least, most, meaning);
     }
   }
+}
+
+void announce(const TensorFiles& files, const TensorNames& inputs, std::string_view operation) {
+  if (isatty(STDERR_FILENO) == 0) return;
+  std::vector<std::string> found = files.names();
+  std::erase_if(found, [&](const std::string& name) { return !inputs.contains(name); });
+  fmt::print(stderr, "{}; read {}\n", operation, fmt::join(found, ", "));
 }
 
 NamedTensor fetch(Stream& stream, std::string name, const View& result) {

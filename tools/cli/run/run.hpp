@@ -6,18 +6,18 @@
 #include <vector>
 
 #include "files/tensor_files.hpp"
-#include "gatefold/gru.hpp"
 #include "options.hpp"
+#include "reference/recurrent.hpp"
+#include "run/stray_tensors.hpp"
 
 namespace gatefold::cli {
 
-struct RunGruOptions {
+struct RunRecurrentOptions {
   std::optional<DataType> type{};
   std::string prefix{};
   bool batch_first = false;
   bool reverse = false;
-  std::optional<bool> linear_before_reset{};
-  GruOptions variant{};  ///< Gives the merge, the activations and the clip.
+  GruOptions variant{};  ///< Gives the GRU's variant, the merge, the activations and the clip.
 };
 
 struct RunGemmOptions {
@@ -30,13 +30,17 @@ struct RunGemmOptions {
   Activation activation = Activation::none;
 };
 
-std::vector<NamedTensor> run_gru(const TensorFiles& files, const RunGruOptions& options, const Target& target);
+std::vector<NamedTensor> run_recurrent(const TensorFiles& files, reference::Cell cell,
+                                       const RunRecurrentOptions& options, const Target& target);
 std::vector<NamedTensor> run_gemm(const TensorFiles& files, const RunGemmOptions& options, const Target& target);
 std::vector<NamedTensor> run_sum(const TensorFiles& files, std::optional<DataType> output_type, const Target& target);
 
 /// Refuses an integer outside [least, most]. An absent tensor passes.
 void check_range(std::string_view name, const Tensor& tensor, std::int64_t least, std::int64_t most,
                  std::string_view meaning);
+
+/// Tells a person at a terminal what is about to run, and which of the `inputs` it found.
+void announce(const TensorFiles& files, const TensorNames& inputs, std::string_view operation);
 
 /// A dense result, read back under its own shape.
 NamedTensor fetch(Stream& stream, std::string name, const View& result);

@@ -19,6 +19,13 @@ GemmTypes choose_types(const TensorFiles& files, const std::string& first_operan
   return {input, options.output_type.value_or(input)};
 }
 
+bool looks_like_operand(std::string_view text) {
+  const LooseName name(text);
+  return name.varies(
+             {"a", "b", "c", "bias", "biases", "offset", "offsets", "offs", "gather", "scatter", "scale", "scales"}) ||
+         name.is({"alpha", "beta", "residual"}) || name.starts_with({"rowscale", "groupsize", "groupoffset"});
+}
+
 /// A as [M, K] and B as [K, N] or [G, K, N], however they are stored.
 reference::Product load_factors(const TensorFiles& files, const std::string& suffix, bool grouped, DataType type,
                                 const RunGemmOptions& options) {
@@ -71,10 +78,10 @@ reference::Product load_ragged(const TensorFiles& files, GemmTypes types, const 
   product.row_scale = files.load_optional("row_scale", DataType::f32, {rows}, "[M]");
   product.c = files.load_optional("c", types.output, {rows, columns}, "[M, N]");
   if (groups == 1 && files.has("bias") && files.shape("bias").size() == 1) {
-    const Tensor bias = files.load("bias", types.input, {columns}, "[N]");
+    const Tensor bias = files.load_unconverted("bias", {columns}, "[N]");
     product.bias = bias.with_layout(bias.view().with_leading_axis());
   } else {
-    product.bias = files.load_optional("bias", types.input, {groups, columns}, "[G, N]");
+    product.bias = files.load_unconverted("bias", {groups, columns}, "[G, N]");
   }
   check_routing(product);
   return product;
@@ -82,7 +89,13 @@ reference::Product load_ragged(const TensorFiles& files, GemmTypes types, const 
 
 std::vector<NamedTensor> run_ragged(const TensorFiles& files, const RunGemmOptions& options, const Target& target) {
   const GemmTypes types = choose_types(files, "a", options);
+  const TensorNames taken{"a", "b", "c", "bias", "offsets", "gather", "scatter", "row_scale"};
+  refuse_strays(files, taken, looks_like_operand,
+                fmt::format("a plain or ragged GEMM takes {}", fmt::join(taken, ", ")));
   const reference::Product host = load_ragged(files, types, options);
+  announce(files, taken,
+           fmt::format("GEMM in {}: groups {}, M {}, N {}, K {}", to_string(types.input), host.b.size(0), host.rows(),
+                       host.b.size(2), host.b.size(1)));
   Stream stream{Context(target.device)};
   DeviceArrays arrays(stream);
   const RaggedGemm product{.a = arrays.upload("a", host.a),
@@ -104,10 +117,13 @@ std::vector<NamedTensor> run_ragged(const TensorFiles& files, const RunGemmOptio
 std::vector<NamedTensor> run_listed(const TensorFiles& files, int count, const RunGemmOptions& options,
                                     const Target& target) {
   if (options.activation != Activation::none) refuse("--activation is for a, b and offsets, not for a0, b0, ...");
-  if (const int with_c = files.count_numbered("c", "", true); with_c > count) {
-    refuse("c{0} is given, but a{0} and b{0} are missing", with_c - 1);
+  TensorNames taken;
+  for (int i = 0; i < count; ++i) {
+    for (const char* operand : {"a", "b", "c"}) taken.insert(operand + std::to_string(i));
   }
+  refuse_strays(files, taken, looks_like_operand, "listed group N takes aN and bN, and with them cN");
   const GemmTypes types = choose_types(files, "a0", options);
+  announce(files, taken, fmt::format("listed GEMM in {}: groups {}", to_string(types.input), count));
   Stream stream{Context(target.device)};
   DeviceArrays arrays(stream);
   std::vector<Gemm> groups;

@@ -32,7 +32,8 @@ Workload make_workload(Stream& stream, const ExpertsProblem& problem, DataType t
                                     arrays.upload("the down projection", host.down), tokens, top_k);
   layer.route(stream, arrays.upload("the router's choices", host.expert_ids),
               arrays.upload("the router's weights", host.weights));
-  workload.parts = {{"up", prefer}, {"down", prefer}, {"sum", {}}};
+  const auto [up, down, total] = ExpertsProblem::parts;
+  workload.parts = {{up, prefer}, {down, prefer}, {total, {}}};
   workload.outputs = layer.intermediates();
   workload.outputs.push_back(y);
   workload.tolerance = host.tolerance();

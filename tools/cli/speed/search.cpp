@@ -11,7 +11,9 @@ namespace {
 
 /// A challenger must take at most this share of the best time. Smaller gains are mostly noise.
 constexpr double winning_share = 0.97;
-constexpr int rematch_rounds = 5;
+/// By chance, a challenger that is no faster wins all but one of these rounds less than once in 170 times.
+constexpr int duel_rounds = 11;
+constexpr int most_rounds_lost = 1;
 /// Some drivers compile one program at a time, so batches grow only while they are this quick.
 constexpr std::chrono::milliseconds quick_batch{1500};
 
@@ -93,20 +95,20 @@ class Search {
 
   /// Checks and times all sides in turns, so that a change in clocks or load favours none of them.
   void rematch(const Config& challenger) {
-    std::vector<double> start_times, best_times, challenger_times;
-    for (int round = 0; round < rematch_rounds; ++round) {
+    Duel duel;
+    std::vector<double> start_times, best_times;
+    while (!duel.is_over()) {
       const auto microseconds = time_or_skip(challenger);
       if (!microseconds) return;
-      challenger_times.push_back(*microseconds);
       start_times.push_back(time_holder(start_));
       best_times.push_back(state_.best == start_ ? start_times.back() : time_holder(state_.best));
+      duel.add_round(*microseconds, std::min(start_times.back(), best_times.back()));
     }
     state_.microseconds_before = median(start_times);
     state_.microseconds_after = median(best_times);
-    if (median(challenger_times) > winning_share * std::min(state_.microseconds_before, state_.microseconds_after))
-      return;
+    if (!duel.challenger_won()) return;
     state_.best = challenger;
-    state_.microseconds_after = median(challenger_times);
+    state_.microseconds_after = duel.challenger_time();
     hooks_.on_winner(challenger);
   }
 
@@ -120,6 +122,19 @@ class Search {
 };
 
 }  // namespace
+
+void Duel::add_round(double challenger_time, double holder_time) {
+  challenger_times_.push_back(challenger_time);
+  holders_fastest_ = std::min(holders_fastest_, holder_time);
+  if (challenger_time > winning_share * holder_time) ++rounds_lost_;
+}
+
+bool Duel::is_over() const { return rounds_lost_ > most_rounds_lost || std::ssize(challenger_times_) == duel_rounds; }
+
+// Load only ever adds time. Against the holder's least disturbed round, a busier machine needs a larger gain.
+bool Duel::challenger_won() const {
+  return rounds_lost_ <= most_rounds_lost && challenger_time() <= winning_share * holders_fastest_;
+}
 
 CandidateQueue::CandidateQueue(std::vector<Config> candidates, const Config& start)
     : untried_(std::move(candidates)), families_tried_{family(start)} {

@@ -23,6 +23,21 @@ class CandidateQueue {
   bool explore_next_ = true;
 };
 
+/// Whether a challenger is faster than the holder beyond noise, from times taken in turns.
+class Duel {
+ public:
+  void add_round(double challenger_time, double holder_time);
+
+  [[nodiscard]] bool is_over() const;
+  [[nodiscard]] bool challenger_won() const;
+  [[nodiscard]] double challenger_time() const { return median(challenger_times_); }
+
+ private:
+  std::vector<double> challenger_times_;
+  double holders_fastest_ = std::numeric_limits<double>::infinity();
+  int rounds_lost_ = 0;
+};
+
 struct SearchState {
   Config best;
   double microseconds_before = 0;  ///< Of the whole workload, measured in turns with `microseconds_after`.

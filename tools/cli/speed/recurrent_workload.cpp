@@ -33,13 +33,14 @@ bool checks_ends_only(const GruProblem& problem) {
   return forgets && work > max_row_work && problem.steps > 2 * steps_to_forget;
 }
 
-std::vector<Probe> gru_probes(const GruProblem& problem, const std::vector<reference::GruWeights>& cells,
-                              const reference::GruInputs& inputs, const GruSequence& device) {
-  const auto model =
-      std::async(std::launch::async, [cells, problem] { return reference::Gru(cells, problem.options); }).share();
+std::vector<Probe> gru_probes(const GruProblem& problem, const std::vector<reference::CellWeights>& cells,
+                              const reference::RecurrentInputs& inputs, const GruSequence& device) {
+  const auto model = std::async(std::launch::async, [cells, problem] {
+                       return reference::Recurrent(reference::Cell::gru, cells, problem.options);
+                     }).share();
   // Shared, so that the probes of a row compute it once.
   const auto run_steps = [&](std::int64_t row, std::int64_t first, std::int64_t count) {
-    reference::GruInputs window = inputs;
+    reference::RecurrentInputs window = inputs;
     window.x = inputs.x.sliced(0, first, count);
     return std::async(std::launch::async, [model, window, row] { return model.get().run_row(window, row); }).share();
   };
@@ -72,15 +73,15 @@ Workload make_workload(Stream& stream, const GruProblem& problem, DataType type,
 
   RandomTensors random(stream.context(), type);
   const double bound = 1 / std::sqrt(static_cast<double>(hidden));
-  std::vector<reference::GruWeights> cells;
+  std::vector<reference::CellWeights> cells;
   for (std::int64_t cell = 0; cell < state[0]; ++cell) {
     cells.push_back(
         {random.symmetric("an input weight", {3 * hidden, cell < directions ? problem.input : output}, bound),
          random.symmetric("a recurrent weight", {3 * hidden, hidden}, bound),
          random.symmetric("a bias", {3 * hidden}, bound), random.symmetric("a bias", {3 * hidden}, bound)});
   }
-  reference::GruInputs inputs{.x = random.symmetric("x", {problem.steps, problem.batch, problem.input}),
-                              .h0 = random.symmetric("h0", state)};
+  reference::RecurrentInputs inputs{.x = random.symmetric("x", {problem.steps, problem.batch, problem.input}),
+                                    .h0 = random.symmetric("h0", state)};
   if (problem.lengths) inputs.lengths = random_lengths(problem);
   if (problem.attention) inputs.attention = random.uniform("attention", {problem.steps, problem.batch}, 0, 1);
 

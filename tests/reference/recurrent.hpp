@@ -1,0 +1,101 @@
+// The GRU, the LSTM and the plain RNN, in double precision.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "gatefold/gru.hpp"
+#include "reference/arithmetic.hpp"
+#include "reference/tensor.hpp"
+
+namespace gatefold::reference {
+
+enum class Cell { gru, lstm, rnn };
+
+inline constexpr std::array all_cells{Cell::gru, Cell::lstm, Cell::rnn};
+
+constexpr std::string_view name_of(Cell cell) {
+  return cell == Cell::gru ? "gru" : cell == Cell::lstm ? "lstm" : "rnn";
+}
+constexpr int gates_of(Cell cell) { return cell == Cell::gru ? 3 : cell == Cell::lstm ? 4 : 1; }
+
+/// As `gatefold::CellWeights`.
+struct CellWeights {
+  Tensor input{};
+  Tensor recurrent{};
+  Tensor bias{};
+  Tensor recurrent_bias{};
+  Tensor peepholes{};
+  Tensor projection{};
+};
+
+/// The inputs of `gatefold::RecurrentSequence`.
+struct RecurrentInputs {
+  Tensor x{};
+  Tensor h0{};
+  Tensor lengths{};
+  Tensor attention{};
+  Tensor state_rows{};
+  Tensor mask{};
+  Tensor resets{};
+  Tensor c0{};
+};
+
+/// The results of one batch row.
+struct RecurrentRow {
+  std::vector<double> y;    ///< [T, output size]
+  std::vector<double> h_n;  ///< [L * D, P]
+  std::vector<double> c_n;  ///< [L * D, H]. Zeros but for an LSTM.
+};
+
+/// Rounds nothing, so `options.type` has no effect. Batch rows are independent, and computed one at a time.
+class Recurrent {
+ public:
+  Recurrent(Cell cell, std::span<const CellWeights> weights, const GruOptions& options);
+
+  [[nodiscard]] RecurrentRow run_row(const RecurrentInputs& inputs, std::int64_t row) const;
+
+ private:
+  using Vector = std::vector<double>;
+
+  struct Gate {
+    Matrix input;
+    Matrix recurrent;
+    Vector input_bias;
+    Vector recurrent_bias;
+    Vector peephole;
+
+    [[nodiscard]] Vector from_input(const Vector& x) const;
+    [[nodiscard]] Vector from_state(const Vector& h) const;
+    [[nodiscard]] Vector from_both(const Vector& x, const Vector& h) const;
+  };
+
+  /// One layer and direction.
+  struct Layer {
+    std::vector<Gate> gates{};  ///< In PyTorch's order.
+    std::optional<Matrix> projection{};
+  };
+
+  struct State {
+    Vector h, c;
+  };
+
+  /// [depth, outputs], whatever the layout.
+  [[nodiscard]] Tensor depth_first(const Tensor& matrix) const;
+  [[nodiscard]] Gate read_gate(const CellWeights& weights, int position) const;
+  [[nodiscard]] Vector activated(const GateActivation& activation, Vector sums) const;
+  [[nodiscard]] State gru_step(const Layer& layer, const Vector& x, const State& old, double attention) const;
+  [[nodiscard]] State lstm_step(const Layer& layer, const Vector& x, const State& old) const;
+  [[nodiscard]] State step(const Layer& layer, const Vector& x, const State& old, double attention) const;
+
+  Cell cell_;
+  GruOptions options_;
+  std::int64_t hidden_ = 0;
+  std::int64_t state_size_ = 0;
+  std::vector<Layer> layers_;
+};
+
+}  // namespace gatefold::reference

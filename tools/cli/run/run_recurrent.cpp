@@ -1,0 +1,79 @@
+#include "device_arrays.hpp"
+#include "refuse.hpp"
+#include "run/run.hpp"
+#include "run/stored_network.hpp"
+#include "run/stray_tensors.hpp"
+
+namespace gatefold::cli {
+namespace {
+
+using reference::Cell;
+
+/// The names that frameworks and their users give the inputs of a recurrent layer.
+bool looks_like_input(const LooseName& name) {
+  return name.is({"h", "h0", "hx", "hin", "hinit", "inith", "hidden", "hiddenstate", "state", "states", "initstate"}) ||
+         name.is({"c", "c0", "cx", "cin", "cinit", "initc", "cell", "cellstate"}) ||
+         name.is({"len", "lens", "length", "lengths", "xlens", "xlengths", "inputlengths", "batchsizes"}) ||
+         name.is(
+             {"mask", "masks", "paddingmask", "attentionmask", "reset", "resets", "done", "dones", "episodestarts"}) ||
+         name.is({"attention", "attentions", "attentionscore", "attentionscores", "staterows", "dy", "dhn", "dcn"}) ||
+         name.starts_with({"initialh", "initialc", "initialstate", "srciter", "seqlen", "sequencelen"});
+}
+
+TensorNames inputs_of(Cell cell) {
+  TensorNames names{"x", "h0", "lengths"};
+  if (cell == Cell::gru) names.insert("attention");
+  return names;
+}
+
+}  // namespace
+
+std::vector<NamedTensor> run_recurrent(const TensorFiles& files, Cell cell, const RunRecurrentOptions& options,
+                                       const Target& target) {
+  const DataType type = options.type.value_or(files.floating_type("x"));
+  StoredNetwork stored = load_network(files, cell, options, type);
+  stored.options.backend = forced_backend(target.prefer);
+  const TensorNames taken = inputs_of(cell);
+  refuse_strays(
+      files, taken,
+      [&](std::string_view name) {
+        return looks_like_input(LooseName(name)) ||
+               (name.starts_with(options.prefix) && looks_like_input(LooseName(name.substr(options.prefix.size()))));
+      },
+      fmt::format("the inputs of 'run {}' are {}, without a prefix", reference::name_of(cell), fmt::join(taken, ", ")));
+
+  const bool batch_first = options.batch_first;
+  const std::string_view x_axes = batch_first ? "[N, T, I]" : "[T, N, I]";
+  const std::string_view frame_axes = batch_first ? "[N, T]" : "[T, N]";
+  const Shape& outer = files.shape("x", 3, x_axes);
+  const Shape frames{outer[0], outer[1]};
+  const std::int64_t steps = outer[batch_first ? 1 : 0];
+  const std::int64_t batch = outer[batch_first ? 0 : 1];
+  const Shape h_shape{std::ssize(stored.weights), batch, stored.state};
+  const Tensor x = files.load("x", type, {outer[0], outer[1], stored.input}, x_axes);
+  const Tensor h0 = files.load_optional("h0", DataType::f32, h_shape, "[L * D, N, H]");
+  const Tensor attention = files.load_unconverted("attention", frames, frame_axes);
+  const Tensor lengths = files.load_optional("lengths", DataType::i32, {batch}, "[N]");
+  check_range("lengths", lengths, 0, steps, "the steps of x");
+  announce(files, taken, fmt::format("{}; steps {}, batch {}", stored.describe(), steps, batch));
+
+  Stream stream{Context(target.device)};
+  DeviceArrays arrays(stream);
+  const Gru gru = pack_gru(stream, stored.weights, stored.options);
+  const auto time_major = [&](const View& view) {
+    return batch_first && view.present() ? view.transposed(0, 1) : view;
+  };
+  const View y = arrays.allocate("y", type, {outer[0], outer[1], stored.output()});
+  const View h_n = arrays.allocate("h_n", type, h_shape);
+  gru.run(stream,
+          {.x = time_major(arrays.upload("x", x)),
+           .y = time_major(y),
+           .h0 = arrays.upload("h0", h0),
+           .h_n = h_n,
+           .lengths = arrays.upload("lengths", lengths),
+           .attention = time_major(arrays.upload("attention", attention))},
+          {.prefer = target.prefer});
+  return {fetch(stream, "y", y), fetch(stream, "h_n", h_n)};
+}
+
+}  // namespace gatefold::cli
