@@ -9,6 +9,8 @@
 namespace gatefold {
 namespace {
 
+constexpr float two = 2, three = 3;
+
 template <class Handle>
 using Owned = std::unique_ptr<Handle, void (*)(Handle*)>;
 
@@ -117,8 +119,9 @@ TEST_CASE_METHOD(Fixture, "C: the sum") {
 
 TEST_CASE_METHOD(Fixture, "C: plain and listed products") {
   const Array a = floats({3, 5}), b = floats({5, 4}), c = floats({3, 4}), d0 = floats({3, 4}), d1 = floats({3, 4});
-  const std::array<gatefold_gemm_args, 2> c_groups{{{a.c, b.c, c.c, d0.c, 2, 3}, {a.c, b.c, c.c, d1.c, 4, 5}}};
-  const std::array<Gemm, 2> groups{{{a.view, b.view, c.view, d0.view, 2, 3}, {a.view, b.view, c.view, d1.view, 4, 5}}};
+  const std::array<gatefold_gemm_args, 2> c_groups{
+      {{&two, &three, a.c, b.c, c.c, d0.c}, {nullptr, nullptr, a.c, b.c, c.c, d1.c}}};
+  const std::array<Gemm, 2> groups{{{a.view, b.view, c.view, d0.view, 2, 3}, {a.view, b.view, c.view, d1.view}}};
   SECTION("plain") {
     require_same(
         {d0}, [&] { return gatefold_gemm(c_stream.get(), c_groups.data(), nullptr); },
@@ -135,14 +138,40 @@ TEST_CASE_METHOD(Fixture, "C: the ragged product") {
   const Array a = floats({3, 5}), b = floats({2, 5, 4}), c = floats({4, 4}), d = floats({4, 4});
   const Array bias = floats({2, 4}), row_scale = floats({4});
   const Array offsets = integers({1, 3}), gather = integers({2, 0, 1, 1}), scatter = integers({3, 1, 0, 2});
-  const gatefold_ragged_gemm_args args{
-      a.c, b.c, offsets.c, c.c, d.c, bias.c, gather.c, scatter.c, row_scale.c, 2, 3, GATEFOLD_ACTIVATION_SILU, 1};
+  const gatefold_ragged_gemm_args args{&two, &three, a.c,      b.c,       offsets.c,   c.c,
+                                       d.c,  bias.c, gather.c, scatter.c, row_scale.c, GATEFOLD_ACTIVATION_SILU,
+                                       1};
   require_same(
       {d}, [&] { return gatefold_ragged_gemm(c_stream.get(), &args, nullptr); },
       [&] {
         grouped_gemm(stream, RaggedGemm{a.view, b.view, offsets.view, c.view, d.view, bias.view, gather.view,
                                         scatter.view, row_scale.view, 2, 3, Activation::silu, false});
       });
+}
+
+TEST_CASE_METHOD(Fixture, "C: alpha and beta are 1 when left out") {
+  const Buffer buffer(context, std::as_bytes(std::span<const float>(std::array{2.0F, 3.0F, 10.0F})));
+  const auto element = [&](int index) {
+    gatefold_view view = gatefold_view_2d(buffer.get(), GATEFOLD_F32, 1, 1);
+    view.offset = index;
+    return view;
+  };
+  const auto result = [&] {
+    std::array<float, 3> values{};
+    stream.read(buffer, std::as_writable_bytes(std::span(values)));
+    return values[2];
+  };
+  gatefold_gemm_args plain{};
+  gatefold_ragged_gemm_args ragged{};
+  plain.a = ragged.a = element(0);
+  plain.b = element(1);
+  ragged.b = gatefold_view_3d(buffer.get(), GATEFOLD_F32, 1, 1, 1);
+  ragged.b.offset = 1;
+  plain.c = plain.d = ragged.c = ragged.d = element(2);
+  require_success(gatefold_gemm(c_stream.get(), &plain, nullptr));
+  CHECK(result() == 16);
+  require_success(gatefold_ragged_gemm(c_stream.get(), &ragged, nullptr));
+  CHECK(result() == 22);
 }
 
 TEST_CASE_METHOD(Fixture, "C: routing") {
@@ -239,7 +268,7 @@ TEST_CASE_METHOD(Fixture, "C: ONNX weights need their variant") {
 
 TEST_CASE_METHOD(Fixture, "C: a call's action, preference, choice and events") {
   const Array a = floats({3, 5}), b = floats({5, 4}), d = floats({3, 4});
-  const gatefold_gemm_args args{a.c, b.c, {}, d.c, 1, 0};
+  const gatefold_gemm_args args{nullptr, nullptr, a.c, b.c, {}, d.c};
   const auto programs = [&] { return c_info().programs_compiled + c_info().programs_from_cache; };
   gatefold_choice first{};
   gatefold_call call{};
@@ -297,7 +326,7 @@ TEST_CASE_METHOD(Fixture, "C: bad input becomes a status and a message") {
   require_refusal(gatefold_context_create(nullptr, nullptr), "context is null");
 
   const Array a = floats({3, 5}), b = floats({5, 4}), d = floats({3, 4});
-  gatefold_gemm_args args{a.c, b.c, {}, d.c, 1, 0};
+  gatefold_gemm_args args{nullptr, nullptr, a.c, b.c, {}, d.c};
   require_refusal(gatefold_gemm(nullptr, &args, nullptr), "stream is null");
   require_refusal(gatefold_gemm(c_stream.get(), nullptr, nullptr), "product is null");
   require_refusal(gatefold_grouped_gemm(c_stream.get(), nullptr, 1, nullptr), "groups is null");

@@ -154,16 +154,16 @@ typedef struct gatefold_sum_args {
 GATEFOLD_EXPORT gatefold_status gatefold_sum(gatefold_stream* stream, const gatefold_sum_args* terms,
                                              const gatefold_call* call);
 
-/* Matrix products: see gemm.hpp and routing.hpp. No field has a default, so set `alpha`. */
+/* Matrix products: see gemm.hpp and routing.hpp. `alpha_ptr` and `beta_ptr` point to host floats; null means 1. */
 
 typedef struct gatefold_gemm_args {
+  const float *alpha_ptr, *beta_ptr;
   gatefold_view a, b, c, d;
-  float alpha, beta;
 } gatefold_gemm_args;
 
 typedef struct gatefold_ragged_gemm_args {
+  const float *alpha_ptr, *beta_ptr;
   gatefold_view a, b, offsets, c, d, bias, gather, scatter, row_scale;
-  float alpha, beta;
   gatefold_activation activation;
   int32_t keep_tail; /**< If not zero, rows past the last offset are left alone instead of zeroed. */
 } gatefold_ragged_gemm_args;

@@ -36,6 +36,8 @@ std::optional<Enum> optional_of(std::int32_t value) {
   return value == 0 ? std::nullopt : std::optional(static_cast<Enum>(value - std::uint32_t{1}));
 }
 
+inline float factor_of(const float* given) { return given != nullptr ? *given : 1; }
+
 inline View from_c(const gatefold_view& view) {
   View result;
   result.buffer = view.buffer;
@@ -76,8 +78,8 @@ inline Gemm from_c(const gatefold_gemm_args& args) {
           .b = from_c(args.b),
           .c = from_c(args.c),
           .d = from_c(args.d),
-          .alpha = args.alpha,
-          .beta = args.beta};
+          .alpha = factor_of(args.alpha_ptr),
+          .beta = factor_of(args.beta_ptr)};
 }
 
 inline RaggedGemm from_c(const gatefold_ragged_gemm_args& args) {
@@ -90,8 +92,8 @@ inline RaggedGemm from_c(const gatefold_ragged_gemm_args& args) {
           .gather = from_c(args.gather),
           .scatter = from_c(args.scatter),
           .row_scale = from_c(args.row_scale),
-          .alpha = args.alpha,
-          .beta = args.beta,
+          .alpha = factor_of(args.alpha_ptr),
+          .beta = factor_of(args.beta_ptr),
           .activation = static_cast<Activation>(args.activation),
           .zero_tail = args.keep_tail == 0};
 }

@@ -51,7 +51,7 @@ int main(void) {
                                              .b = gatefold_view_3d(halves, GATEFOLD_F32, 2, WIDTH, WIDTH),
                                              .offsets = gatefold_view_1d(offsets, GATEFOLD_I32, 2),
                                              .d = result,
-                                             .alpha = 3};
+                                             .alpha_ptr = &(float){3}};
   check(gatefold_ragged_gemm(stream, &product, NULL));
   expect(on.queue, "grouped gemm", output, 3);
 
