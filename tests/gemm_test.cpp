@@ -1,5 +1,7 @@
 // Plain and listed GEMMs, on every back end.
 #include <algorithm>
+#include <cmath>
+#include <limits>
 
 #include "support/checks.hpp"
 #include "support/gemm_tester.hpp"
@@ -167,7 +169,9 @@ BACKEND_TEST_CASE("gemm treats NaN and infinity as plain arithmetic does", "[gem
       element(product.a, {2, 44}).fill(infinity);
       element(product.a, {5, 0}).fill(nan);
       element(product.b, {44, 3}).fill(0);
-      element(product.b, {44, 4}).fill(0.5);  // Exact in fewer bits: a compensated split has a zero low part.
+      element(product.b, {44, 4}).fill(0.5);         // Exact in fewer bits: a compensated split has a zero low part.
+      element(product.b, {44, 5}).fill(0x1.fffp20);  // Its low part has the other sign.
+      element(product.a, {9, 7}).fill(0x1.fffp20);
       element(product.b, {7, 26}).fill(-infinity);
       check(tester, pin(stream, format, prefer));
     }
@@ -182,6 +186,52 @@ BACKEND_TEST_CASE("gemm in f32 keeps the whole exponent range", "[gemm]") {
     random.fill(tester.products[0].b, 0.5 / scale);
     check(tester, pin(stream, {}, prefer));
   }
+}
+
+BACKEND_TEST_CASE("gemm in f32 takes the largest finite value", "[gemm]") {
+  ListedTester tester(stream, {{21, 27, 45}});
+  tester.products[0].b.fill(0.3);
+  tester.products[0].alpha = 1;
+  element(tester.products[0].a, {3, 5}).fill(-std::numeric_limits<float>::max());
+  check(tester, pin(stream, {}, prefer));
+}
+
+BACKEND_TEST_CASE("gemm adds a million like terms", "[gemm][pitfalls]") {
+  for (const DataType type : path_types(prefer)) {
+    const GemmFormat format{.type = type, .output = f32, .transpose_b = true, .placement = Placement::aligned};
+    ListedTester tester(stream, {{1, 1, (1 << 20) - 8}}, format);
+    tester.products[0].a.fill(type == f32 ? 1 : 1.1);
+    tester.products[0].b.fill(0.1);
+    // A tile that divides the depth has shorter sums.
+    const std::vector<Config> tiles = tester.explain(prefer).candidates;
+    const auto undivided = std::ranges::find(tiles, 1, [](const Config& c) { return c.k_slices * c.k_splits; });
+    REQUIRE(undivided != tiles.end());
+    check(tester, {.config = *undivided});
+  }
+}
+
+BACKEND_TEST_CASE("plain gemm with a bias and an activation", "[gemm]") {
+  for (const Activation activation : {Activation::sigmoid, Activation::swiglu}) {
+    ListedTester tester(stream, {{21, 54, 45}}, {.c = Addend::separate});
+    reference::Product& product = tester.products.front();
+    product.activation = activation;
+    product.bias = Random(3).fill(poisoned(bf16, {1, 54}, Placement::odd));
+    tester.d[0] = tester.d[0].sliced(1, 0, product.output_columns());
+    check(tester, prefer);
+  }
+}
+
+BACKEND_TEST_CASE("gelu keeps its precision far below zero", "[gemm][pitfalls]") {
+  ListedTester tester(stream, {{3, 1, 1}});
+  reference::Product& product = tester.products.front();
+  product.a.assign({-4, -5.5, -9});
+  product.b.fill(1);
+  product.alpha = 1;
+  product.activation = Activation::gelu;
+  check(tester, prefer);
+  const std::vector<double> expected{-1.26684967e-4, -1.04442594e-7, -1.01572957e-18};
+  const std::vector<double> found = tester.result(tester.d[0]);
+  for (std::size_t i = 0; i < expected.size(); ++i) CHECK(std::abs(found[i] / expected[i] - 1) < 2e-5);
 }
 
 BACKEND_TEST_CASE("gemm with many tiles for each work-group", "[gemm]") {

@@ -83,13 +83,14 @@ BACKEND_TEST_CASE("listed gemm property", "[gemm][property]") {
 BACKEND_TEST_CASE("ragged gemm property", "[gemm][ragged][property]") {
   check_property(prefer, [&](Random& random) -> Family {
     GemmFormat format = draw_format(random);
-    const Fusions fusions{.bias = maybe(random, random.pick(floating_types)),
-                          .activation = random.pick({Activation::none, Activation::relu, Activation::gelu,
-                                                     Activation::silu, Activation::swiglu}),
-                          .gather = random.one_in(2),
-                          .scatter = random.one_in(2),
-                          .row_scale = random.one_in(2),
-                          .zero_tail = random.one_in(2)};
+    const Fusions fusions{
+        .bias = maybe(random, random.pick(floating_types)),
+        .activation = random.pick({Activation::none, Activation::relu, Activation::gelu, Activation::sigmoid,
+                                   Activation::tanh, Activation::silu, Activation::swiglu}),
+        .gather = random.one_in(2),
+        .scatter = random.one_in(2),
+        .row_scale = random.one_in(2),
+        .zero_tail = random.one_in(2)};
     const bool swiglu = fusions.activation == Activation::swiglu;
     if (format.c == Addend::in_place && (swiglu || fusions.scatter)) format.c = Addend::separate;
     return [&, format, fusions, swiglu](const Config* config) mutable {

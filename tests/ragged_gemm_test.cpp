@@ -60,6 +60,27 @@ BACKEND_TEST_CASE("ragged gemm with a bias and each activation", "[gemm][ragged]
   check_paths(stream, {}, {.bias = bf16, .activation = Activation::silu, .row_scale = true}, prefer);
 }
 
+// A sigmoid, unlike the others, does not leave the tail's zeros alone.
+BACKEND_TEST_CASE("ragged gemm with sigmoid and tanh", "[gemm][ragged]") {
+  check_paths(stream, {}, {.bias = f32, .activation = Activation::sigmoid}, prefer);
+  check_paths(stream, {.transpose_b = true}, {.activation = Activation::tanh}, prefer);
+}
+
+// The last 13 bits are those that a split into TF32 values can lose, and swiglu doubles the loss.
+BACKEND_TEST_CASE("ragged gemm in f32 keeps every bit of a single product", "[gemm][ragged][pitfalls]") {
+  constexpr int rows = 48, columns = 24;
+  const auto awkward = [](int count, double scale) {
+    std::vector<double> values;
+    for (int i = 0; i < count; ++i) values.push_back(scale * (1 + (0x1FFF - i % 4 * 0x800 - i / 4 % 6) * 0x1p-23));
+    return values;
+  };
+  RaggedTester tester(stream, {{rows}, 2 * columns, 1}, {}, {.activation = Activation::swiglu});
+  tester.product.a.assign(awkward(rows, 1));
+  tester.product.b.assign(awkward(2 * columns, 32));
+  tester.product.alpha = 1;
+  check(tester, prefer);
+}
+
 BACKEND_TEST_CASE("ragged gemm with swiglu", "[core][gemm][ragged]") {
   check_paths(stream, {.c = Addend::separate}, {.bias = f32, .activation = Activation::swiglu}, prefer);
   check_paths(stream, {.transpose_b = true}, {.activation = Activation::swiglu, .gather = true}, prefer);

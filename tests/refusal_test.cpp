@@ -67,6 +67,10 @@ DEVICE_TEST_CASE("gemm refuses bad arguments", "[gemm][refusal]") {
   call.refuses_bad_view("b", &Gemm::b);
   call.refuses_bad_view("c", &Gemm::c);
   call.refuses_bad_view("d", &Gemm::d);
+  call.refuses("bias", [](Gemm& g) { g.bias = g.c; });
+  call.refuses("bias", [](Gemm& g) { g.bias = g.d.at(0); });
+  call.refuses("hard_sigmoid", [](Gemm& g) { g.activation = Activation::hard_sigmoid; });
+  call.refuses("d", [](Gemm& g) { g.activation = Activation::swiglu; });
   call.refuses("a", [](Gemm& g) { g.a = {}; });
   call.refuses("d", [](Gemm& g) { g.d = {}; });
   call.refuses("b", [](Gemm& g) { --g.b.sizes[0]; });
@@ -91,6 +95,8 @@ DEVICE_TEST_CASE("listed gemm refuses a bad last group before it runs the first"
   const Spoiler<List> call(tester, tester.arguments(), [&](const List& list) { grouped_gemm(stream, list); });
   call.refuses_bad_view("b", [](List& list) -> View& { return list.back().b; });
   call.refuses("a", [](List& list) { list[2].a.type = list[2].b.type = f16; });
+  call.refuses("bias", [](List& list) { list[2].bias = list[2].b.at(0); });
+  call.refuses("activation", [](List& list) { list[2].activation = Activation::relu; });
   call.refuses("d", [](List& list) { list[2].d.type = f16; });
   call.refuses("d", [](List& list) { list[2].d = shifted(list[0].d); });
   call.refuses("d", [](List& list) { list[2].a = list[0].d; });

@@ -144,7 +144,8 @@ INLINE void pack_b_columns(local TileMemory* memory, const Block* block) {
   }
 }
 
-// `rows` and `vectors` are constants, up to REGISTER_ROWS and REGISTER_VECTORS.
+// A block is summed from zero, which keeps long sums accurate. `rows` and `vectors` are constants, up to REGISTER_ROWS
+// and REGISTER_VECTORS.
 INLINE void sweep(Accumulator* sums, local const TileMemory* memory, const Block* block, int first_row,
                   int first_vector, int rows, int vectors) {
   const Operand a = block->a;
@@ -155,8 +156,7 @@ INLINE void sweep(Accumulator* sums, local const TileMemory* memory, const Block
     const Line line = {min(a.first + first_row + row, a.end - 1), 1};
     a_rows[row] = (global const float*)a.tensor.data + element_index(a, TRAITS_A, line, block->first_k);
     UNROLL
-    for (int vector = 0; vector < REGISTER_VECTORS; ++vector)
-      registers[row][vector] = sums->vectors[vector_index(first_row + row, first_vector + vector)];
+    for (int vector = 0; vector < REGISTER_VECTORS; ++vector) registers[row][vector] = 0.0f;
   }
   for (long k = 0; k < block->depth; ++k) {
     Vector columns[REGISTER_VECTORS];
@@ -178,7 +178,7 @@ INLINE void sweep(Accumulator* sums, local const TileMemory* memory, const Block
   for (int i = 0; i < REGISTER_ROWS * REGISTER_VECTORS; ++i) {
     const int row = i / REGISTER_VECTORS, vector = i % REGISTER_VECTORS;
     if (row < rows && vector < vectors)
-      sums->vectors[vector_index(first_row + row, first_vector + vector)] = registers[row][vector];
+      sums->vectors[vector_index(first_row + row, first_vector + vector)] += registers[row][vector];
   }
 }
 

@@ -12,6 +12,8 @@
 #define ITEM_ROWS (SG_TILE_M / 8)
 #include "backend/nvidia_tile.cl"
 
+#include "common/sums.cl"
+
 #define MMA_K (2 * CHUNK)
 
 // Bytes between the rows of a block. The padding gives the lanes of a fragment load different banks.
@@ -90,11 +92,7 @@ INLINE void multiply_steps(Accumulator* sums, local const uchar* a_block, local 
 INLINE void multiply_block(Accumulator* sums, local const uchar* a_block, local const uchar* b_block) {
   Accumulator block = {{{{0}}}};
   multiply_steps(SUMS_BY_BLOCK ? &block : sums, a_block, b_block);
-  UNROLL
-  for (int i = 0; i < (SUMS_BY_BLOCK ? ITEM_ROWS * ITEM_VECTORS : 0); ++i) {
-    const int row = i / ITEM_VECTORS, vector = i % ITEM_VECTORS;
-    write_vector(sums, row, vector, read_vector(sums, row, vector) + read_vector(&block, row, vector));
-  }
+  if (SUMS_BY_BLOCK) add_sums(sums, &block);
 }
 
 INLINE void multiply(Pipeline* pipeline, Accumulator* sums, Operand a, Operand b, int depth) {

@@ -9,6 +9,7 @@
 #define GELU 5
 #define SILU 6
 #define SWIGLU 7
+#define KEEPS_ZERO(function) ((function) != SIGMOID && (function) != HARD_SIGMOID)
 
 INLINE Vector at_least(Vector x, float low) { return select(x, (Vector)low, x < low); }
 INLINE Vector between(Vector x, float low, float high) { return select(at_least(x, low), (Vector)high, x > high); }
@@ -19,7 +20,7 @@ INLINE Vector activate(int function, Vector x, float slope, bool rough) {
   if (function == SIGMOID) return sigmoid_of(x, rough);
   if (function == TANH) return tanh_of(x, rough);
   if (function == HARD_SIGMOID) return between(slope * x + 0.5f, 0.0f, 1.0f);
-  if (function == GELU) return 0.5f * x * (1.0f + erf(x * M_SQRT1_2_F));
+  if (function == GELU) return 0.5f * x * erfc(x * -M_SQRT1_2_F);  // 1 + erf would cancel below zero.
   if (function == SILU || function == SWIGLU) return x * sigmoid_of(x, rough);
   return x;
 }

@@ -9,7 +9,11 @@
 #define COMPUTING_ITEMS (SLICE_ITEMS * K_SLICES)
 
 // A back end may define this as one lane's value, so that its compiler keeps what follows from it once a sub-group.
-#ifndef UNIFORM
+// No lane may then ask for its place unless lane 0 does too.
+#ifdef UNIFORM
+#define PLACE_IS_SHUFFLED 1
+#else
+#define PLACE_IS_SHUFFLED 0
 #define UNIFORM(value) (value)
 #endif
 

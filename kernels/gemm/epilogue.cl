@@ -28,7 +28,7 @@ INLINE OutputRow find_output_row(GemmLaunch launch, Outputs outputs, Tile tile, 
   const int destination = HAS_SCATTER ? outputs.scatter[launch.scatter_offset + index] : index;
   const float scale = HAS_ROW_SCALE ? outputs.row_scale[launch.row_scale_offset + index] : 1.0f;
   const bool written = row_in_tile < tile.end_row - tile.first_row && (!HAS_SCATTER || destination < launch.d_rows);
-  const OutputRow row = {written ? destination : -1, is_tail(launch, tile) ? 1.0f : scale};
+  const OutputRow row = {written ? destination : -1, is_tail(launch, tile) ? 0.0f : scale};
   return row;
 }
 
@@ -81,7 +81,7 @@ INLINE void finish_part(GemmGroup group, Bytes d, OutputRow row, int column, Par
   if (!ORDER_LAST && !stored) return;
   Vector value = activate(ACTIVATION, products.of[0], 0, false);
   if (B_PAIRED) value *= products.of[PART_VECTORS - 1];
-  if (HAS_ROW_SCALE) value *= row.scale;
+  if (HAS_ROW_SCALE || !KEEPS_ZERO(ACTIVATION)) value *= row.scale;
   Bytes start = d + (group.d.offset + row.destination * group.d.row_stride) * SIZE_OF(OUTPUT_TYPE);
   if (ORDER_LAST) {
     const VectorWords words = words_in_column_order(narrow(value, OUTPUT_TYPE));

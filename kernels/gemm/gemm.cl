@@ -1,10 +1,11 @@
 // Grouped GEMM: D = row_scale * activation(alpha * A B + beta * C + bias), one tile at a time.
 //
-// Needs a back end and the macros of the files below.
+// Needs LONG_SUMS: 1 to sum the depth in parts.
 
 #include MAINLOOP
 #include "common/activation.cl"
 #include "common/k_slices.cl"
+#include "common/sums.cl"
 #include "gemm/arguments.h"
 #include "gemm/tiles.cl"
 
@@ -12,6 +13,8 @@
 #include "gemm/job.cl"
 
 #include "gemm/finish.cl"
+
+#define SHORT_DEPTH ROUND_UP(2048, TILE_K)
 
 INLINE Bytes map_of(const Job* job, int generation, int traits) {
   return job->scratch + (GEMM_MAPS * get_group_id(0) + 2 * generation + traits) * MAP_BYTES;
@@ -47,21 +50,28 @@ INLINE GemmGroup group_of(const Job* job, int group) {
 
 INLINE void compute_tile(Pipeline* pipeline, const Job* job, Tile tile, int generation, int tile_number, int split) {
   GemmGroup group = group_of(job, tile.group);
-  // Every activation keeps a zero, so the rows past the last group are a product of nothing.
+  // The rows past the last group are a product of nothing, with a row scale of zero.
   if (is_tail(job->groups.launch, tile)) group.k = 0, group.alpha = group.beta = 0;
   const int split_depth = K_SPLIT ? ROUND_UP(CEIL_DIV(group.k, job->groups.launch.k_splits), TILE_K) : group.k;
   const int first_k = split * split_depth;
   const int depth = clamp(group.k - first_k, 0, split_depth);
-  const Operand a = {tensor_a(job, group, generation), 0, tile.first_row, tile.end_row, first_k};
+  Operand a = {tensor_a(job, group, generation), 0, tile.first_row, tile.end_row, first_k};
   const bool evict_first = tile.has_all_rows && job->groups.launch.b_exceeds_cache;
-  const Operand b = {
+  Operand b = {
       tensor_b(job, group, generation), LISTED ? 0 : tile.group, tile.first_column, group.n, first_k, evict_first};
 
   if (pipeline->is_consumer) prefetch_c(group, job->outputs, tile);
   Accumulator sums;
-  UNROLL_TILE
-  for (int i = 0; i < ITEM_ROWS * ITEM_VECTORS; ++i) write_vector(&sums, i / ITEM_VECTORS, i % ITEM_VECTORS, 0.0f);
-  multiply(pipeline, &sums, a, b, depth);
+  clear_sums(&sums);
+  if (!LONG_SUMS) multiply(pipeline, &sums, a, b, depth);
+  // Roundings of like terms lean one way, and grow with the sum that they join. So a long sum is made of short ones.
+  for (int k = 0; LONG_SUMS && k < depth; k += SHORT_DEPTH) {
+    Accumulator part;
+    clear_sums(&part);
+    a.first_k = b.first_k = first_k + k;
+    multiply(pipeline, &part, a, b, min(depth - k, SHORT_DEPTH));
+    add_sums(&sums, &part);
+  }
   if (pipeline->is_consumer) finish_tile(job, &sums, group, tile, tile_number);
 }
 

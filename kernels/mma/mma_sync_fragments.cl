@@ -6,29 +6,27 @@
 //   slim    .x (line g, k c)   .y (line g, k c + 4)
 //   sums    [0] (wide g, slim 2c)   [1] (g, 2c + 1)   [2] (g + 8, 2c)   [3] (g + 8, 2c + 1)
 //
-// Needs OPERAND_TYPE, and HAS_MAGNITUDE_MIN: 1 from compute capability 8.6 on.
+// Needs OPERAND_TYPE.
 
 #define MMA(shape_and_types, sums, wide, slim)                                                               \
   PTX("mma.sync.aligned." shape_and_types " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
       : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                                           \
       : "r"(wide.x), "r"(wide.y), "r"(wide.z), "r"(wide.w), "r"(slim.x), "r"(slim.y))
 
-// A fragment ready to multiply. In f32 it is the sum of two TF32 fragments, which together hold 21 bits.
+// A fragment ready to multiply. In f32 it is the sum of two TF32 fragments, which together hold 22 bits.
 typedef struct {
   uint4 high, low;
 } Fragment;
 
-// The leading bits of a value, and always finite. An infinity is then wholly in the rest, where it meets no rest that
-// is zero, and so stays an infinity in the product. Volatile, or the compiler would keep both parts of every weight
-// that stays in registers.
+// A value rounded to 11 bits, so that the rest is at most 2^-11 of it. The product rounds toward zero, and so never
+// overflows. An infinity gives 2 and is wholly in the rest, where it meets no rest that is zero or of the other sign,
+// and so stays an infinity. Volatile, or the compiler would keep both parts of every weight that stays in registers.
 INLINE uint tf32_part(uint bits) {
-  float finite;
-#if HAS_MAGNITUDE_MIN
-  PTX("min.xorsign.abs.f32 %0, %1, 0f7F7FFFFF;" : "=f"(finite) : "f"(as_float(bits)));
-#else
-  PTX("min.f32 %0, %1, 0f7F7FFFFF; max.f32 %0, %0, 0fFF7FFFFF;" : "=f"(finite) : "f"(as_float(bits)));
-#endif
-  return as_uint(finite) & 0xFFFFE000u;
+  float raised, one_if_infinite;
+  PTX("{.reg .f32 size; mul.rz.f32 %0, %2, 0f3F801000; abs.f32 size, %2; set.eq.f32.f32 %1, size, 0f7F800000;}"
+      : "=&f"(raised), "=f"(one_if_infinite)
+      : "f"(as_float(bits)));
+  return as_uint(raised) & ~as_uint(one_if_infinite) & 0xFFFFE000u;
 }
 
 INLINE Fragment make_fragment(uint4 bits) {

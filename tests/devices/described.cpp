@@ -17,6 +17,7 @@ DeviceInfo gpu(const char* name, Vendor vendor, Limits limits, std::vector<int> 
   info.name = name;
   info.vendor = vendor;
   info.is_gpu = true;
+  info.has_fma = vendor != Vendor::other;
   info.compute_units = limits.compute_units;
   info.clock_mhz = limits.clock_mhz;
   info.max_work_group_size = limits.work_group_size;

@@ -19,7 +19,7 @@ double activate(Activation function, double x, double slope) {
     case Activation::hard_sigmoid:
       return std::clamp(slope * x + 0.5, 0.0, 1.0);
     case Activation::gelu:
-      return 0.5 * x * (1 + std::erf(x / std::numbers::sqrt2));
+      return 0.5 * x * std::erfc(-x / std::numbers::sqrt2);
     case Activation::silu:
     case Activation::swiglu:
       return x / (1 + std::exp(-x));

@@ -88,7 +88,8 @@ std::vector<Gemm> ListedTester::arguments() {
   for (std::size_t i = 0; i < d.size(); ++i) {
     const reference::Product& product = products[i];
     groups.push_back({mirror.view(product.a), mirror.view(product.b), mirror.view(product.c), mirror.view(d[i]),
-                      product.alpha, product.beta});
+                      product.alpha, product.beta, product.bias.present() ? mirror.view(product.bias.at(0)) : View(),
+                      product.activation});
   }
   return groups;
 }

@@ -14,14 +14,16 @@
 
 namespace gatefold {
 
-/// `d = alpha * a b + beta * c`
+/// `d = activation(alpha * a b + beta * c + bias)`
 struct Gemm {
   View a{};  ///< [M, K]
   View b{};  ///< [K, N]
   View c{};  ///< [M, N], optional
-  View d{};  ///< [M, N]
+  View d{};  ///< [M, N], or N / 2 columns with swiglu
   float alpha = 1;
   float beta = 1;
+  View bias{};                               ///< [N] of any floating type, optional
+  Activation activation = Activation::none;  ///< Any but hard_sigmoid
 };
 
 /// `d = row_scale * activation(alpha * a b[g] + beta * c + bias[g])`, where g is the group of each of M rows.
@@ -40,14 +42,14 @@ struct RaggedGemm {
   View row_scale{};  ///< [M] f32, optional
   float alpha = 1;
   float beta = 1;
-  Activation activation = Activation::none;  ///< none, relu, gelu, silu or swiglu
+  Activation activation = Activation::none;  ///< Any but hard_sigmoid
   bool zero_tail = true;                     ///< Whether rows past the last offset are written as zero.
 };
 
 GATEFOLD_EXPORT void gemm(Stream& stream, const Gemm& product, const Call& call = {});
 
 /// Independent products of the same types. Neighbours in the list that use the same buffers and transposes share one
-/// launch. No group's D overlaps another group's arguments.
+/// launch. No group's D overlaps another group's arguments. A bias or an activation is refused.
 GATEFOLD_EXPORT void grouped_gemm(Stream& stream, std::span<const Gemm> groups, const Call& call = {});
 
 /// All groups in one launch.

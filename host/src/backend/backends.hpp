@@ -83,6 +83,7 @@ struct BackendTraits {
   bool needs_probe;        ///< It must pass the known-answer test.
   bool orders_work_groups = false;
   bool persistent = false;
+  bool sums_by_block = false;   ///< Each block is summed from zero, so that no sum is long.
   bool packs_panels = false;    ///< A cell's weights lie as [strip][k][column], which no other back end reads.
   bool projects_input = false;  ///< Its recurrent tiles are also offered behind a GEMM of the input.
   /// Runs what this one cannot, from the same packed weights.

@@ -76,6 +76,7 @@ const BackendTraits& cpu_traits() {
                                         .strip_interleaved = false,
                                         .packs_k_major = false,
                                         .needs_probe = false,
+                                        .sums_by_block = true,
                                         .packs_panels = true,
                                         .projects_input = true,
                                         .lacks = lacks,

@@ -41,11 +41,31 @@ void check_matrices(Checker& checker, Names names, const Product& product, Index
   if (product.beta != 0) checker.reads_or_is(names("c"), product.c, c_may_be_d ? product.d : View());
 }
 
+// Checks the activation, and returns the columns of D for those of B.
+Index output_columns(const Checker& checker, Activation activation, Index columns) {
+  if (activation < Activation::none || activation > Activation::swiglu || activation == Activation::hard_sigmoid) {
+    checker.fail("activation", "is {}; a GEMM takes none, relu, sigmoid, tanh, gelu, silu or swiglu",
+                 activation == Activation::hard_sigmoid ? "hard_sigmoid" : "no Activation");
+  }
+  if (activation != Activation::swiglu) return columns;
+  if (columns % 2 != 0) checker.fail("b", "has {} columns; swiglu needs an even number", columns);
+  return columns / 2;
+}
+
+void check_bias(Checker& checker, const View& bias, std::initializer_list<Index> shape) {
+  if (!bias.present()) return;
+  checker.shape("bias", bias, shape);
+  checker.floating("bias", bias);
+  checker.unit_last_stride("bias", bias);
+  checker.reads("bias", bias);
+}
+
 void check_group(Checker& checker, Names names, const Gemm& group) {
   checker.shape(names("a"), group.a, {any_size, any_size});
   checker.shape(names("b"), group.b, {group.a.sizes[1], any_size});
-  checker.shape(names("d"), group.d, {group.a.sizes[0], group.b.sizes[1]});
+  checker.shape(names("d"), group.d, {group.a.sizes[0], output_columns(checker, group.activation, group.b.sizes[1])});
   check_matrices(checker, names, group, group.a.sizes[0], true);
+  check_bias(checker, group.bias, {group.b.sizes[1]});
 }
 
 void check_ragged(Checker& checker, const RaggedGemm& product) {
@@ -60,21 +80,10 @@ void check_ragged(Checker& checker, const RaggedGemm& product) {
   checker.optional_vector("scatter", product.scatter, DataType::i32, rows);
   checker.optional_vector("row_scale", product.row_scale, DataType::f32, rows);
 
-  const Activation activation = product.activation;
-  const bool swiglu = activation == Activation::swiglu;
-  if (activation != Activation::none && activation != Activation::relu && activation != Activation::gelu &&
-      activation != Activation::silu && !swiglu) {
-    checker.fail("activation", "is number {}, not none, relu, gelu, silu or swiglu", static_cast<int>(activation));
-  }
-  if (swiglu && columns % 2 != 0) checker.fail("b", "has {} columns; swiglu needs an even number", columns);
-  checker.shape("d", product.d, {product.scatter.present() ? any_size : rows, swiglu ? columns / 2 : columns});
+  checker.shape("d", product.d,
+                {product.scatter.present() ? any_size : rows, output_columns(checker, product.activation, columns)});
   check_matrices(checker, {}, product, rows, !product.scatter.present());
-  if (product.bias.present()) {
-    checker.shape("bias", product.bias, {groups, columns});
-    checker.floating("bias", product.bias);
-    checker.unit_last_stride("bias", product.bias);
-    checker.reads("bias", product.bias);
-  }
+  check_bias(checker, product.bias, {groups, columns});
 }
 
 void run_ragged(Stream& stream, Checker& checker, const RaggedGemm& product, const Call& call) {
@@ -91,6 +100,9 @@ void run_listed(Stream& stream, std::span<const Gemm> groups, const Call& call) 
   Checker checker("grouped_gemm", stream.state().shared());
   for (const Gemm& group : groups) {
     const Names names{&group - groups.data()};
+    if (group.bias.present()) checker.fail(names("bias"), "is present; only gemm and ragged groups take one");
+    if (group.activation != Activation::none)
+      checker.fail(names("activation"), "is set; only gemm and ragged groups take one");
     check_group(checker, names, group);
     checker.type(names("a"), group.a, {groups.front().a.type});
     checker.type(names("d"), group.d, {groups.front().d.type});

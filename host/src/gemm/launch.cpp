@@ -58,6 +58,13 @@ GemmGroup describe_group(const Product& product, const Operands& operands, Index
           .beta = reads_c(product.c, product.beta) ? product.beta : 0};
 }
 
+// A persistent back end's producer takes one product for each tile.
+bool has_long_sums(const Config& config, Index depth) {
+  constexpr Index most_terms = 8192;
+  const BackendTraits& traits = traits_of(config.backend);
+  return !traits.sums_by_block && !traits.persistent && depth > most_terms * config.k_slices * config.k_splits;
+}
+
 // One launch. `product` gives the buffers, types and fusions, and `launch` the rest.
 struct Launch {
   const RaggedGemm& product;
@@ -80,16 +87,23 @@ void enqueue(Submission& submission, Launch launch) {
                     .whole_vectors = launch.whole_vectors,
                     .has_c = launch.has_c,
                     .has_row_scale = product.row_scale.present(),
-                    .has_scatter = product.scatter.present()};
+                    .has_scatter = product.scatter.present(),
+                    .long_sums = has_long_sums(config, product.a.sizes[1])};
   const auto kernel_for_epilogue = [&]() -> Kernel& {
     return submission.stream().kernel(
         gemm_program(config, launch.operands, product.offsets.present(), epilogue, device), "gemm");
   };
   Kernel& kernel = kernel_for_epilogue();
   if (submission.prepares()) {
-    // A smaller product may end in a partial vector where this one does not, or the other way round.
-    epilogue.whole_vectors = !epilogue.whole_vectors;
-    kernel_for_epilogue();
+    // A smaller product may have short sums, and may end in a partial vector where this one does not, or the other way
+    // round.
+    for (const bool long_sums : {epilogue.long_sums, false}) {
+      epilogue.long_sums = long_sums;
+      for (const bool whole_vectors : {true, false}) {
+        epilogue.whole_vectors = whole_vectors;
+        kernel_for_epilogue();
+      }
+    }
   }
   constexpr Index most_tiles = std::numeric_limits<int>::max() / 2;
   if (launch.tiles > most_tiles) refuse("gemm: the product has {} tiles, more than {}", launch.tiles, most_tiles);
@@ -172,7 +186,14 @@ void summarise(GemmBatch& batch, bool listed) {
 }  // namespace
 
 RaggedGemm as_ragged(const Gemm& product) {
-  return {.a = product.a, .b = product.b, .c = product.c, .d = product.d, .alpha = product.alpha, .beta = product.beta};
+  return {.a = product.a,
+          .b = product.b,
+          .c = product.c,
+          .d = product.d,
+          .bias = product.bias,
+          .alpha = product.alpha,
+          .beta = product.beta,
+          .activation = product.activation};
 }
 
 Index rows_of(const RaggedGemm& product) { return (product.gather.present() ? product.gather : product.a).sizes[0]; }
