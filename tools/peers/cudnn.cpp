@@ -1,4 +1,5 @@
-// cuDNN's GRU in inference mode, with h0 and h_n, under each algorithm, math type and data layout.
+// cuDNN's recurrent layers in inference mode, with initial and final states, under each algorithm, math type and data
+// layout.
 #include <cudnn.h>
 
 #include <cmath>
@@ -25,6 +26,11 @@ cudnnDataType_t cudnn_type(Dtype dtype) {
   return dtype == Dtype::f32 ? CUDNN_DATA_FLOAT : dtype == Dtype::f16 ? CUDNN_DATA_HALF : CUDNN_DATA_BFLOAT16;
 }
 
+cudnnRNNMode_t cudnn_cell(Cell cell) {
+  constexpr cudnnRNNMode_t modes[] = {CUDNN_GRU, CUDNN_LSTM, CUDNN_RNN_TANH, CUDNN_RNN_RELU};
+  return modes[static_cast<int>(cell)];
+}
+
 struct Method {
   std::string name;
   Dtype dtype;
@@ -34,7 +40,7 @@ struct Method {
 };
 
 // `dtype` is f32, or f16 for both 16-bit types.
-std::vector<Method> list_methods(const Gru& gru, Dtype dtype, const cudaDeviceProp& device) {
+std::vector<Method> list_methods(const Recurrent& network, Dtype dtype, const cudaDeviceProp& device) {
   const bool is_f32 = dtype == Dtype::f32;
   const cudnnMathType_t plain_math = is_f32 ? CUDNN_FMA_MATH : CUDNN_DEFAULT_MATH;  // FMA_MATH rules out TF32.
   std::vector<Method> methods;
@@ -52,7 +58,7 @@ std::vector<Method> list_methods(const Gru& gru, Dtype dtype, const cudaDevicePr
   }
 
   // This one costs a run-time compilation. It has no bf16 form, and needs the recurrent weights to fit on the chip.
-  const size_t weight_bytes = size_t{3} * gru.hidden * gru.hidden * size_of(dtype);
+  const size_t weight_bytes = size_of(dtype) * network.gates() * network.hidden * network.state();
   const size_t register_bytes = size_t{4} * device.regsPerMultiprocessor * device.multiProcessorCount;
   if (weight_bytes <= register_bytes) {
     methods.push_back(
@@ -69,53 +75,55 @@ class Cudnn final : public CudaPeer {
   }
 
   void run(const Problem& problem, Dtype dtype, Contest& contest) override {
-    const Gru& gru = std::get<Gru>(problem);
-    for (const Method& method : list_methods(gru, dtype, properties())) {
-      contest.attempt(method.name, [&] { time_method(gru, method, contest); });
+    const Recurrent& network = std::get<Recurrent>(problem);
+    for (const Method& method : list_methods(network, dtype, properties())) {
+      contest.attempt(method.name, [&] { time_method(network, method, contest); });
     }
   }
 
  private:
-  Owned<cudnnRNNDescriptor_t> describe_network(const Gru& gru, const Method& method) const {
+  Owned<cudnnRNNDescriptor_t> describe_network(const Recurrent& network, const Method& method) const {
     auto rnn = create(cudnnCreateRNNDescriptor, cudnnDestroyRNNDescriptor);
-    check(cudnnSetRNNDescriptor_v8(rnn.get(), method.algorithm, CUDNN_GRU, CUDNN_RNN_DOUBLE_BIAS,
-                                   gru.directions == 2 ? CUDNN_BIDIRECTIONAL : CUDNN_UNIDIRECTIONAL, CUDNN_LINEAR_INPUT,
-                                   cudnn_type(method.dtype), CUDNN_DATA_FLOAT, method.math, gru.input, gru.hidden,
-                                   /*projSize=*/gru.hidden, gru.layers, no_dropout_.get(),
+    check(cudnnSetRNNDescriptor_v8(rnn.get(), method.algorithm, cudnn_cell(network.cell), CUDNN_RNN_DOUBLE_BIAS,
+                                   network.directions == 2 ? CUDNN_BIDIRECTIONAL : CUDNN_UNIDIRECTIONAL,
+                                   CUDNN_LINEAR_INPUT, cudnn_type(method.dtype), CUDNN_DATA_FLOAT, method.math,
+                                   network.input, network.hidden,
+                                   /*projSize=*/network.state(), network.layers, no_dropout_.get(),
                                    method.padded ? CUDNN_RNN_PADDED_IO_ENABLED : CUDNN_RNN_PADDED_IO_DISABLED),
           "cudnnSetRNNDescriptor_v8");
     if (method.algorithm == CUDNN_RNN_ALGO_PERSIST_DYNAMIC) {
-      check(cudnnBuildRNNDynamic(handle_.get(), rnn.get(), gru.batch), "cudnnBuildRNNDynamic");
+      check(cudnnBuildRNNDynamic(handle_.get(), rnn.get(), network.batch), "cudnnBuildRNNDynamic");
     }
     return rnn;
   }
 
-  static Owned<cudnnRNNDataDescriptor_t> describe_sequence(const Gru& gru, const Method& method,
+  static Owned<cudnnRNNDataDescriptor_t> describe_sequence(const Recurrent& network, const Method& method,
                                                            const std::vector<int>& lengths, int width) {
     auto sequence = create(cudnnCreateRNNDataDescriptor, cudnnDestroyRNNDataDescriptor);
     const auto layout =
         method.padded ? CUDNN_RNN_DATA_LAYOUT_SEQ_MAJOR_UNPACKED : CUDNN_RNN_DATA_LAYOUT_SEQ_MAJOR_PACKED;
-    check(cudnnSetRNNDataDescriptor(sequence.get(), cudnn_type(method.dtype), layout, gru.steps, gru.batch, width,
-                                    lengths.data(), nullptr),
+    check(cudnnSetRNNDataDescriptor(sequence.get(), cudnn_type(method.dtype), layout, network.steps, network.batch,
+                                    width, lengths.data(), nullptr),
           "cudnnSetRNNDataDescriptor");
     return sequence;
   }
 
-  static Owned<cudnnTensorDescriptor_t> describe_state(const Gru& gru, Dtype dtype) {
+  static Owned<cudnnTensorDescriptor_t> describe_state(const Recurrent& network, Dtype dtype, int width) {
     auto state = create(cudnnCreateTensorDescriptor, cudnnDestroyTensorDescriptor);
-    const int sizes[] = {gru.layers * gru.directions, gru.batch, gru.hidden};
-    const int strides[] = {gru.batch * gru.hidden, gru.hidden, 1};
+    const int sizes[] = {network.layers * network.directions, network.batch, width};
+    const int strides[] = {network.batch * width, width, 1};
     check(cudnnSetTensorNdDescriptor(state.get(), cudnn_type(dtype), 3, sizes, strides), "cudnnSetTensorNdDescriptor");
     return state;
   }
 
-  void time_method(const Gru& gru, const Method& method, Contest& contest) const {
+  void time_method(const Recurrent& network, const Method& method, Contest& contest) const {
     const Dtype dtype = method.dtype;
-    const std::vector<int> lengths(gru.batch, gru.steps);
-    const auto rnn = describe_network(gru, method);
-    const auto x_layout = describe_sequence(gru, method, lengths, gru.input);
-    const auto y_layout = describe_sequence(gru, method, lengths, gru.directions * gru.hidden);
-    const auto h_layout = describe_state(gru, dtype);
+    const std::vector<int> lengths(network.batch, network.steps);
+    const auto rnn = describe_network(network, method);
+    const auto x_layout = describe_sequence(network, method, lengths, network.input);
+    const auto y_layout = describe_sequence(network, method, lengths, network.directions * network.state());
+    const auto h_layout = describe_state(network, dtype, network.state());
+    const auto c_layout = describe_state(network, dtype, network.hidden);
 
     size_t weight_bytes = 0, workspace_bytes = 0, reserve_bytes = 0;
     check(cudnnGetRNNWeightSpaceSize(handle_.get(), rnn.get(), &weight_bytes), "cudnnGetRNNWeightSpaceSize");
@@ -123,19 +131,21 @@ class Cudnn final : public CudaPeer {
                                     &workspace_bytes, &reserve_bytes),
           "cudnnGetRNNTempSpaceSizes");
 
-    const size_t rows = static_cast<size_t>(gru.steps) * gru.batch;
-    const size_t state_elements = static_cast<size_t>(gru.layers) * gru.directions * gru.batch * gru.hidden;
-    const DeviceArray weights(weight_bytes / size_of(dtype), dtype, 1 / std::sqrt(static_cast<float>(gru.hidden)));
-    const DeviceArray x(rows * gru.input, dtype), y(rows * gru.directions * gru.hidden, dtype);
-    const DeviceArray h0(state_elements, dtype), h_n(state_elements, dtype);
+    const size_t rows = static_cast<size_t>(network.steps) * network.batch;
+    const size_t state_rows = static_cast<size_t>(network.layers) * network.directions * network.batch;
+    const DeviceArray weights(weight_bytes / size_of(dtype), dtype, 1 / std::sqrt(static_cast<float>(network.hidden)));
+    const DeviceArray x(rows * network.input, dtype), y(rows * network.directions * network.state(), dtype);
+    const DeviceArray h0(state_rows * network.state(), dtype), h_n(state_rows * network.state(), dtype);
+    const DeviceArray c0(state_rows * network.hidden, dtype), c_n(state_rows * network.hidden, dtype);
+    const bool has_c = network.cell == Cell::lstm;
     const DeviceArray device_lengths(lengths), workspace(workspace_bytes);
 
     const auto forward = [&] {
       check(cudnnRNNForward(handle_.get(), rnn.get(), CUDNN_FWD_MODE_INFERENCE,
                             static_cast<const int32_t*>(device_lengths.data()), x_layout.get(), x.data(),
-                            y_layout.get(), y.data(), h_layout.get(), h0.data(), h_n.data(), h_layout.get(),
-                            /*cx=*/nullptr, /*cy=*/nullptr, weight_bytes, weights.data(), workspace_bytes,
-                            workspace.data(), /*reserveSpaceSize=*/0, nullptr),
+                            y_layout.get(), y.data(), h_layout.get(), h0.data(), h_n.data(), c_layout.get(),
+                            has_c ? c0.data() : nullptr, has_c ? c_n.data() : nullptr, weight_bytes, weights.data(),
+                            workspace_bytes, workspace.data(), /*reserveSpaceSize=*/0, nullptr),
             "cudnnRNNForward");
     };
     time_graph_and_eager(contest, forward, y);
@@ -146,7 +156,7 @@ class Cudnn final : public CudaPeer {
 };
 
 std::optional<Dtype> applies(const Problem& problem, Dtype dtype) {
-  if (!std::holds_alternative<Gru>(problem)) return std::nullopt;
+  if (!std::holds_alternative<Recurrent>(problem)) return std::nullopt;
   return dtype == Dtype::f32 ? Dtype::f32 : Dtype::f16;
 }
 

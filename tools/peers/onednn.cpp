@@ -1,4 +1,4 @@
-// oneDNN on the CPU, in f32: a matmul a group, lbr_gru with packed weights, and sum.
+// oneDNN on the CPU, in f32: a matmul a group, recurrent layers with packed weights, and sum.
 #include <algorithm>
 #include <cmath>
 #include <fstream>
@@ -67,11 +67,14 @@ class Onednn final : public Peer {
     if (const auto* gemm = std::get_if<Gemm>(&problem)) {
       contest.attempt("a matmul a group", [&] { time_gemm(*gemm, false, contest); });
       contest.attempt("a reorder and a matmul a group", [&] { time_gemm(*gemm, true, contest); });
-    } else if (const auto* gru = std::get_if<Gru>(&problem)) {
-      contest.attempt("lbr_gru, a call a layer", [&] { time_gru(*gru, false, contest); });
+    } else if (const auto* network = std::get_if<Recurrent>(&problem)) {
+      const std::string name = network->cell == Cell::gru    ? "lbr_gru"
+                               : network->cell == Cell::lstm ? "lstm"
+                                                             : "vanilla_rnn";
+      contest.attempt(name + ", a call a layer", [&] { time_recurrent(*network, false, contest); });
       // oneDNN's bidirectional stacks keep the directions apart between layers, which is another network.
-      if (gru->layers > 1 && gru->directions == 1) {
-        contest.attempt("lbr_gru, stacked", [&] { time_gru(*gru, true, contest); });
+      if (network->layers > 1 && network->directions == 1) {
+        contest.attempt(name + ", stacked", [&] { time_recurrent(*network, true, contest); });
       }
     } else {
       contest.attempt("sum", [&] { time_sum(std::get<Sum>(problem), contest); });
@@ -122,44 +125,78 @@ class Onednn final : public Peer {
     pipeline.time(stream_, contest);
   }
 
-  // Adds `layers` layers that read `x`, and returns their output.
-  memory add_layers(const Gru& gru, int layers, const memory& x, Pipeline& pipeline) {
-    const memory::dim directions = gru.directions, hidden = gru.hidden, input = x.get_desc().get_dims().back();
-    const float scale = 1 / std::sqrt(static_cast<float>(hidden));
-    const memory::dims w_sizes{layers, directions, input, 3, hidden}, r_sizes{layers, directions, hidden, 3, hidden};
-    const memory bias = random_memory({layers, directions, 4, hidden}, Tag::ldgo, scale);
-    const memory h0 = random_memory({layers, directions, gru.batch, hidden}, Tag::ldnc);
-    const memory h_n(h0.get_desc(), engine_);
-    const memory y(layout({gru.steps, gru.batch, directions * hidden}, Tag::tnc), engine_);
-    const dnnl::lbr_gru_forward::primitive_desc forward(
-        engine_, dnnl::prop_kind::forward_inference,
-        directions == 2 ? dnnl::rnn_direction::bidirectional_concat : dnnl::rnn_direction::unidirectional_left2right,
-        x.get_desc(), h0.get_desc(), layout(w_sizes, Tag::any), layout(r_sizes, Tag::any), bias.get_desc(),
-        y.get_desc(), h_n.get_desc(), Pipeline::attributes());
+  // `given` has the activations and biases. The weights get the layout that oneDNN prefers.
+  dnnl::rnn_primitive_desc_base describe(const Recurrent& network, const Pipeline::Arguments& given,
+                                         const memory::dims& w_sizes, const memory::dims& r_sizes,
+                                         const memory::dims& q_sizes) const {
+    const auto of = [&](int argument) { return given.at(argument).get_desc(); };
+    const memory::desc x = of(DNNL_ARG_SRC_LAYER), y = of(DNNL_ARG_DST_LAYER), h = of(DNNL_ARG_SRC_ITER),
+                       bias = of(DNNL_ARG_BIAS);
+    const memory::desc w = layout(w_sizes, Tag::any), r = layout(r_sizes, Tag::any);
+    const auto inference = dnnl::prop_kind::forward_inference;
+    const auto direction = network.directions == 2 ? dnnl::rnn_direction::bidirectional_concat
+                                                   : dnnl::rnn_direction::unidirectional_left2right;
+    if (network.cell == Cell::gru) {
+      return dnnl::lbr_gru_forward::primitive_desc(engine_, inference, direction, x, h, w, r, bias, y, h,
+                                                   Pipeline::attributes());
+    }
+    if (network.cell == Cell::lstm) {
+      const memory::desc c = of(DNNL_ARG_SRC_ITER_C), no_peepholes;
+      const memory::desc q = network.projection > 0 ? layout(q_sizes, Tag::any) : memory::desc();
+      return dnnl::lstm_forward::primitive_desc(engine_, inference, direction, x, h, c, w, r, no_peepholes, q, bias, y,
+                                                h, c, Pipeline::attributes());
+    }
+    const auto activation =
+        network.cell == Cell::relu_rnn ? dnnl::algorithm::eltwise_relu : dnnl::algorithm::eltwise_tanh;
+    return dnnl::vanilla_rnn_forward::primitive_desc(engine_, inference, activation, direction, x, h, w, r, bias, y, h,
+                                                     Pipeline::attributes());
+  }
 
-    const auto packed_weights = [&](const memory::dims& sizes, const memory::desc& preferred) {
-      memory plain = random_memory(sizes, Tag::ldigo, scale), packed(preferred, engine_);
+  // Adds `layers` layers that read `x`, and returns their output.
+  memory add_layers(const Recurrent& network, int layers, const memory& x, Pipeline& pipeline) {
+    const memory::dim directions = network.directions, hidden = network.hidden, state = network.state();
+    const memory::dim gates = network.gates(), input = x.get_desc().get_dims().back();
+    const float scale = 1 / std::sqrt(static_cast<float>(hidden));
+    const auto random_state = [&](memory::dim width) {
+      return random_memory({layers, directions, network.batch, width}, Tag::ldnc);
+    };
+    const memory y(layout({network.steps, network.batch, directions * state}, Tag::tnc), engine_);
+    const memory::dim biases = network.cell == Cell::gru ? 4 : gates;
+    Pipeline::Arguments arguments{
+        {DNNL_ARG_SRC_LAYER, x},
+        {DNNL_ARG_SRC_ITER, random_state(state)},
+        {DNNL_ARG_BIAS, random_memory({layers, directions, biases, hidden}, Tag::ldgo, scale)},
+        {DNNL_ARG_DST_LAYER, y},
+        {DNNL_ARG_DST_ITER, random_state(state)}};
+    if (network.cell == Cell::lstm) {
+      for (const int c : {DNNL_ARG_SRC_ITER_C, DNNL_ARG_DST_ITER_C}) arguments[c] = random_state(hidden);
+    }
+    const memory::dims w_sizes{layers, directions, input, gates, hidden},
+        r_sizes{layers, directions, state, gates, hidden}, q_sizes{layers, directions, hidden, state};
+    const dnnl::rnn_primitive_desc_base forward = describe(network, arguments, w_sizes, r_sizes, q_sizes);
+
+    const auto packed_weights = [&](const memory::dims& sizes, Tag tag, const memory::desc& preferred) {
+      memory plain = random_memory(sizes, tag, scale), packed(preferred, engine_);
       dnnl::reorder(plain, packed).execute(stream_, plain, packed);
       stream_.wait();
       return packed;
     };
-    pipeline.add(forward, {{DNNL_ARG_SRC_LAYER, x},
-                           {DNNL_ARG_SRC_ITER, h0},
-                           {DNNL_ARG_WEIGHTS_LAYER, packed_weights(w_sizes, forward.weights_layer_desc())},
-                           {DNNL_ARG_WEIGHTS_ITER, packed_weights(r_sizes, forward.weights_iter_desc())},
-                           {DNNL_ARG_BIAS, bias},
-                           {DNNL_ARG_DST_LAYER, y},
-                           {DNNL_ARG_DST_ITER, h_n}});
+    arguments[DNNL_ARG_WEIGHTS_LAYER] = packed_weights(w_sizes, Tag::ldigo, forward.weights_layer_desc());
+    arguments[DNNL_ARG_WEIGHTS_ITER] = packed_weights(r_sizes, Tag::ldigo, forward.weights_iter_desc());
+    if (network.projection > 0) {
+      arguments[DNNL_ARG_WEIGHTS_PROJECTION] = packed_weights(q_sizes, Tag::ldio, forward.weights_projection_desc());
+    }
+    pipeline.add(forward, arguments);
     return y;
   }
 
-  void time_gru(const Gru& gru, bool stacked, Contest& contest) {
+  void time_recurrent(const Recurrent& network, bool stacked, Contest& contest) {
     Pipeline pipeline(engine_);
-    memory x = random_memory({gru.steps, gru.batch, gru.input}, Tag::tnc);
-    for (int done = 0; done < gru.layers;) {
+    memory x = random_memory({network.steps, network.batch, network.input}, Tag::tnc);
+    for (int done = 0; done < network.layers;) {
       // The layers of one primitive must have inputs of one width.
-      const int layers = stacked && (done > 0 || gru.input == gru.hidden) ? gru.layers - done : 1;
-      x = add_layers(gru, layers, x, pipeline);
+      const int layers = stacked && (done > 0 || network.input == network.state()) ? network.layers - done : 1;
+      x = add_layers(network, layers, x, pipeline);
       done += layers;
     }
     pipeline.time(stream_, contest);

@@ -51,10 +51,14 @@ Problem read_problem(const Json& entry) {
   const std::string op = entry.at("op");
   if (op == "gemm") return read_gemm(entry);
   if (op == "sum") return Sum{size("inputs"), size("elements")};
-  if (op != "gru") return {};
+  if (op != "gru" && op != "lstm" && op != "rnn") return {};
   const int directions = size_or_one("directions");
   if (directions > 2) throw std::invalid_argument("directions is " + std::to_string(directions) + ", not 1 or 2");
-  return Gru{size("steps"), size("batch"), size("input"), size("hidden"), size_or_one("layers"), directions};
+  const Cell plain = entry.value("activation", "tanh") == "relu" ? Cell::relu_rnn : Cell::tanh_rnn;
+  const Cell cell = op == "gru" ? Cell::gru : op == "lstm" ? Cell::lstm : plain;
+  const int projection = cell == Cell::lstm && entry.contains("projection") ? size("projection") : 0;
+  return Recurrent{cell,           size("steps"),         size("batch"), size("input"),
+                   size("hidden"), size_or_one("layers"), directions,    projection};
 }
 
 }  // namespace peers

@@ -14,8 +14,16 @@ enum class Dtype { f32, f16, bf16 };
 std::string name_of(Dtype dtype);
 inline size_t size_of(Dtype dtype) { return dtype == Dtype::f32 ? 4 : 2; }
 
-struct Gru {
+enum class Cell { gru, lstm, tanh_rnn, relu_rnn };
+
+struct Recurrent {
+  Cell cell;
   int steps, batch, input, hidden, layers, directions;
+  int projection;  // Zero for none.
+
+  int gates() const { return cell == Cell::gru ? 3 : cell == Cell::lstm ? 4 : 1; }
+  // The width of h.
+  int state() const { return projection > 0 ? projection : hidden; }
 };
 
 // D = A B (+ C), row-major, with C held in D.
@@ -37,7 +45,7 @@ struct Sum {
 };
 
 // `monostate` is an operation that no C++ peer has.
-using Problem = std::variant<std::monostate, Gru, Gemm, Sum>;
+using Problem = std::variant<std::monostate, Recurrent, Gemm, Sum>;
 
 // Throws if a size is missing or bad.
 Problem read_problem(const nlohmann::ordered_json& entry);
