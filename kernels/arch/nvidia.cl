@@ -1,5 +1,5 @@
-// Conversions, gate arithmetic and memory operations in PTX, for compute capability 8.0 and up. It defines the names of
-// standard.cl, and more. The manual: https://docs.nvidia.com/cuda/parallel-thread-execution/
+// The architecture contract in PTX, for compute capability 8.0 and up.
+// The manual: https://docs.nvidia.com/cuda/parallel-thread-execution/
 //
 // Needs HOPPER: 1 to target sm_90a.
 
@@ -153,6 +153,9 @@ INLINE bool barrier_any(bool condition) {
       : "+r"(vote)::"memory");
   return vote;
 }
+
+INLINE bool any_in_lock_step(bool condition) { return any_in_warp(condition); }
+INLINE bool barrier_vote(local int* flag, bool condition) { return barrier_any(condition); }
 
 // Loads that stay where they are written: the compiler would lift ordinary ones out of a loop, and run out of
 // registers.

@@ -1,6 +1,6 @@
 // Loads and stores of f32, f16 and bf16 as float. Indices count elements. A constant `type` leaves no branch behind.
-//
-// Needs a back end's `widen` and `narrow`.
+
+#include ARCH
 
 typedef global uchar* Bytes;
 typedef global const uchar* ConstBytes;

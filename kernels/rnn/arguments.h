@@ -1,51 +1,59 @@
-// What the host tells the GRU kernels. A cell is one layer and direction, numbered as the rows of h0.
+// What the host tells the recurrent kernels. A cell is one layer and direction, numbered as the rows of h0.
 
 #ifdef __cplusplus
 #pragma once
 #endif
 #include "common/arguments.h"
 
-// Operand copies of the state that the tiled strategies keep for each cell: the last four steps', then r * h.
-#define GRU_STATE_RING 4
-#define GRU_OPERAND_COPIES (GRU_STATE_RING + 1)
+// The tiled drivers keep each cell's state of this many steps in the operand type, for their products to read.
+#define RNN_STATE_RING 4
 
 // Tensor maps that a work-group may keep, and a wavefront's counters before those of its tiles.
-#define GRU_MAPS 4
-#define GRU_WAVEFRONT_COUNTERS 96
+#define RNN_MAPS 4
+#define RNN_WAVEFRONT_COUNTERS 96
 
-// Packed weights. Each cell has `columns` lines, in strips of r, z and n units, and each line holds its recurrent
-// weights and then, from `hidden_pitch` on, its input weights. Padding is zero. Four rows of f32 biases a cell follow:
-// r, z, input n and recurrent n, each `hidden_pitch` long and in unit order.
-ARGUMENT_STRUCT(GruPacking, {
-  Index bias_start;  // Bytes.
+// A cell has at most so many states, and so many terms for each unit: the biases of its sums, then its parameters.
+#define RNN_MOST_STATES 2
+#define RNN_MOST_TERMS 7
+
+// Packed weights. Each cell has `columns` lines, in strips of each gate's units. A line holds its recurrent weights,
+// from `second_start` on those of a second phase, and from `input_start` on its input weights. Padding is zero. Each
+// cell's terms follow, as rows of f32 that are `hidden_pitch` long and in unit order.
+ARGUMENT_STRUCT(RnnPacking, {
+  Index terms_start;  // Bytes.
   int hidden;
   int hidden_pitch;
+  int state_size;    // The width of h, and so of the output.
+  int second_start;  // Zero if both phases use the recurrent weights.
+  int input_start;
   int depth;
   int columns;
   int cells;
   int directions;
+  int unused;
 })
 
-// The caller's h0 or h_n, or the state that one launch hands to the next.
-ARGUMENT_STRUCT(GruState, {
+// One of the caller's initial or final states, or what one launch hands to the next.
+ARGUMENT_STRUCT(RnnState, {
   Layout layout;
   int type;
   int indexed_rows;  // Its rows if `state_rows` applies, or else -1.
 })
 
 // Some steps of some layers. Matrix `time - origin` of x or y holds a time, so that scratch may hold only a few.
-ARGUMENT_STRUCT(GruPass, {
-  GruPacking packing;
+ARGUMENT_STRUCT(RnnPass, {
+  RnnPacking packing;
   Layout x;
   Layout y;
   Layout attention;
-  GruState h0;
-  GruState h_n;
+  Layout mask;
+  Layout resets;
+  RnnState initial[RNN_MOST_STATES];
+  RnnState final[RNN_MOST_STATES];
   Index lengths_offset;
   Index state_rows_offset;
-  Index state_start;  // This and the next three: bytes into the scratch memory.
+  Index values_start;  // This and the next two: bytes into the scratch memory.
   Index operands_start;
-  Index saved_start;
   Index control_start;
   int x_origin;
   int x_origin_reverse;
@@ -63,20 +71,21 @@ ARGUMENT_STRUCT(GruPass, {
   int spin_limit;     // Polls before a wait between work-groups gives up.
 })
 
-// Where one cell's weights or biases come from. Element (gate, unit, k) is at offset + (gate * H + unit) * row_stride +
-// k * matrix_stride.
-ARGUMENT_STRUCT(GruSource, {
+// One matrix of a cell as a framework stores it, and its place among the packed weights. Element (block, unit, k) is at
+// offset + (block * units + unit) * row_stride + k * matrix_stride.
+ARGUMENT_STRUCT(RnnMatrix, {
   Layout layout;
   int type;
+  int units;
   int depth;
+  int first_k;
+  int block_of_gate[4];  // Negative for a gate that it has no weights for.
 })
 
-// For each bias row, the places in the two sources at which its terms start, or -1.
-ARGUMENT_STRUCT(GruBiasTerms, {
-  Index first[4];
-  Index second[4];
-  Index first_stride;
-  Index second_stride;
-  int first_type;
-  int second_type;
+// A stored vector, and where its share of each term starts, or -1.
+ARGUMENT_STRUCT(RnnTerms, {
+  Index starts[RNN_MOST_TERMS];
+  Index stride;
+  int type;
+  int unused;
 })

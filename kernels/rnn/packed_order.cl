@@ -1,20 +1,11 @@
-// The order of a cell's packed lines: a strip of r units, the same units of z, then of n, then the next strip. So the
-// work-item that holds one gate of a unit holds all three.
+// The order of a cell's packed lines: a strip of units of the first gate, the same units of each further gate, then the
+// next strip. So the work-item that holds one gate of a unit holds them all.
 //
-// Needs STRIP, and STRIP_INTERLEAVED: 1 if a work-item's share of a strip is a pair from each 8 columns. Those columns
-// then get neighbouring units.
+// Needs GATES, STRIP, and STRIP_INTERLEAVED: 1 if a work-item's share of a strip is a pair from each 8 columns. Those
+// columns then get neighbouring units.
 
+#include "common/base.cl"
 #include "rnn/arguments.h"
-
-#define GATES 3
-#define RESET 0
-#define UPDATE 1
-#define CANDIDATE 2
-
-// The candidate has two sums, since the reset gate scales only the recurrent one.
-#define SUMS 4
-#define INPUT_CANDIDATE 2
-#define RECURRENT_CANDIDATE 3
 
 INLINE int packed_column(int gate, int unit) {
   const int in_strip = unit % STRIP;
@@ -23,6 +14,6 @@ INLINE int packed_column(int gate, int unit) {
 }
 
 // Where a weight lies among its cell's, unless they are in panels.
-INLINE long packed_index(GruPacking packing, bool k_major, long column, long k) {
+INLINE long packed_index(RnnPacking packing, bool k_major, long column, long k) {
   return k_major ? column * packing.depth + k : k * packing.columns + column;
 }

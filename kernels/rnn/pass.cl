@@ -1,102 +1,177 @@
-// The caller's side of a GRU pass: times, lengths, states and biases.
+// The caller's side of a pass: times, lengths, masks, states and biases.
 //
-// Needs OPERAND_TYPE, STRIP, STRIP_INTERLEAVED, LINEAR_BEFORE_RESET, HAS_ATTENTION, ATTENTION_TYPE, and OUTPUT_ALIGNED:
-// 1 if every run of y, h0 and h_n is whole and aligned.
+// Needs OPERAND_TYPE; the cell's GATES, SUMS, TERMS, STATES and VALUES; HAS_ATTENTION, ATTENTION_TYPE, HAS_MASK and
+// HAS_RESETS; OUTPUT_ALIGNED: 1 if every vector of y and of the states is whole and aligned; and the macros of
+// packed_order.cl.
 
-#include "rnn/arguments.h"
+#include "common/storage.cl"
 #include "rnn/packed_order.cl"
 
-// Reset-before multiplies twice a step: h for r and z, then r * h for n. A tick is one phase of one step.
-#define PHASES (LINEAR_BEFORE_RESET ? 1 : 2)
+#include CELL
 
 // Work-groups that wait for each other count their departures, and in multiples of this those that gave up.
 #define GAVE_UP 0x10000
 
 // Absent arguments are null.
 typedef struct {
-  GruPass pass;
+  RnnPass pass;
   ConstBytes weights, x;
   Bytes y;
-  ConstBytes h0;
-  Bytes h_n;
-  global const int* lengths;
+  ConstBytes initial[RNN_MOST_STATES];
+  Bytes final[RNN_MOST_STATES];
+  global const int *lengths, *mask, *resets;
   ConstBytes attention;
   global const int* state_rows;
   Bytes scratch;
-} Gru;
+} Rnn;
 
-#define GRU_PARAMETERS                                                                                          \
-  GruPass pass, ConstBytes weights, ConstBytes x, Bytes y, ConstBytes h0, Bytes h_n, global const int *lengths, \
-      ConstBytes attention, global const int *state_rows, Bytes scratch
-#define GRU_FROM_PARAMETERS \
-  { pass, weights, x, y, h0, h_n, lengths, attention, state_rows, scratch }
+#define RNN_PARAMETERS                                                                                         \
+  RnnPass pass, ConstBytes weights, ConstBytes x, Bytes y, ConstBytes h0, ConstBytes c0, Bytes h_n, Bytes c_n, \
+      global const int *lengths, global const int *mask, global const int *resets, ConstBytes attention,       \
+      global const int *state_rows, Bytes scratch
+#define RNN_FROM_PARAMETERS \
+  { pass, weights, x, y, {h0, c0}, {h_n, c_n}, lengths, mask, resets, attention, state_rows, scratch }
+
+// The sum that a gate's recurrent product goes to. A cell with a sum to spare keeps the last gate's apart.
+INLINE int recurrent_sum(int gate) { return gate == GATES - 1 ? SUMS - 1 : gate; }
 
 // A layer counts from the first of its pass.
-INLINE int cell_index(const Gru* gru, int layer, int direction) {
-  return gru->pass.first_cell + layer * gru->pass.packing.directions + direction;
+INLINE int cell_index(const Rnn* rnn, int layer, int direction) {
+  return rnn->pass.first_cell + layer * rnn->pass.packing.directions + direction;
 }
 
-INLINE bool runs_backward(const Gru* gru, int direction) { return direction || gru->pass.reverse; }
+// ---- Times
+
+INLINE bool runs_backward(const Rnn* rnn, int direction) { return direction || rnn->pass.reverse; }
 
 // Going backward, every row starts at the last time, and keeps its state until the time falls within its length.
-INLINE int time_of(const Gru* gru, int direction, int step) {
-  return runs_backward(gru, direction) ? gru->pass.total_steps - 1 - step : step;
+INLINE int time_of(const Rnn* rnn, int direction, int step) {
+  return runs_backward(rnn, direction) ? rnn->pass.total_steps - 1 - step : step;
 }
 
-INLINE int x_matrix(const Gru* gru, int direction, int time) {
-  return time - (direction ? gru->pass.x_origin_reverse : gru->pass.x_origin);
+INLINE int x_matrix(const Rnn* rnn, int direction, int time) {
+  return time - (direction ? rnn->pass.x_origin_reverse : rnn->pass.x_origin);
 }
 
-INLINE int length_of(const Gru* gru, int row) {
-  return gru->lengths ? gru->lengths[gru->pass.lengths_offset + row] : INT_MAX;
+INLINE int length_of(const Rnn* rnn, int row) {
+  return rnn->lengths ? rnn->lengths[rnn->pass.lengths_offset + row] : INT_MAX;
 }
+
+INLINE int longest_row(const Rnn* rnn, int first_row, int rows) {
+  int longest = 0;
+  for (int row = first_row; row < min(first_row + rows, rnn->pass.batch); ++row) {
+    longest = max(longest, length_of(rnn, row));
+  }
+  return min(longest, rnn->pass.total_steps);
+}
+
+// The steps of this pass in which some of the rows have not ended, counted from its first.
+typedef struct {
+  int first, end;
+} Steps;
+
+INLINE Steps live_steps(const Rnn* rnn, int direction, int first_row, int rows) {
+  const int steps = rnn->pass.steps;
+  if (!rnn->lengths) return (Steps){0, steps};
+  const int longest = longest_row(rnn, first_row, rows), first_step = rnn->pass.first_step;
+  return runs_backward(rnn, direction) ? (Steps){clamp(rnn->pass.total_steps - longest - first_step, 0, steps), steps}
+                                       : (Steps){0, clamp(longest - first_step, 0, steps)};
+}
+
+// The other steps, whose output is zero.
+INLINE int ended_count(const Rnn* rnn, Steps live) { return rnn->pass.steps - (live.end - live.first); }
+INLINE int ended_step(Steps live, int number) { return live.first > 0 ? number : live.end + number; }
+
+// ---- Inputs of a row
 
 INLINE long index_in(Layout layout, int matrix, int row) {
   return layout.offset + matrix * layout.matrix_stride + row * layout.row_stride;
 }
 
-INLINE uint attention_bits(const Gru* gru, int time, int row) {
-  return HAS_ATTENTION ? load_bits(gru->attention, index_in(gru->pass.attention, time, row), ATTENTION_TYPE) : 0;
+// Not zero if the states are to be cleared before a step. Steps outside the row's length clear nothing.
+INLINE int reset_before(const Rnn* rnn, int direction, int step, int row, int length) {
+  const int time = time_of(rnn, direction, step);
+  const bool exists = HAS_RESETS && step < rnn->pass.total_steps && time < length;
+  return exists ? rnn->resets[index_in(rnn->pass.resets, time, row)] : 0;
 }
 
-INLINE float attention_from(uint bits) { return HAS_ATTENTION ? value_of(bits, ATTENTION_TYPE) : 0.0f; }
-INLINE float attention_at(const Gru* gru, int time, int row) { return attention_from(attention_bits(gru, time, row)); }
+// What a step reads for a row beside x. The values are as loaded, since converting them would wait for the loads.
+typedef struct {
+  bool within_length;
+  int mask, next_reset;
+  uint attention;
+} RowStep;
 
-INLINE long y_index(const Gru* gru, int direction, int time, int row, int unit) {
-  return index_in(gru->pass.y, time - gru->pass.y_origin, row) + direction * gru->pass.packing.hidden + unit;
+INLINE RowStep fetch_row_step(const Rnn* rnn, int direction, int step, int row, int length) {
+  const int time = time_of(rnn, direction, step);
+  const RowStep fetched = {
+      time < length, HAS_MASK ? rnn->mask[index_in(rnn->pass.mask, time, row)] : 1,
+      reset_before(rnn, direction, step + 1, row, length),
+      HAS_ATTENTION ? load_bits(rnn->attention, index_in(rnn->pass.attention, time, row), ATTENTION_TYPE) : 0};
+  return fetched;
+}
+
+// ---- States and outputs
+
+INLINE int state_width(const Rnn* rnn, int state) {
+  return state == 0 ? rnn->pass.packing.state_size : rnn->pass.packing.hidden;
+}
+
+// Only a second phase can make h narrower than the cell.
+INLINE bool has_unit(const Rnn* rnn, int state, int unit) { return PHASES == 1 || unit < state_width(rnn, state); }
+
+INLINE long y_index(const Rnn* rnn, int direction, int time, int row, int unit) {
+  return index_in(rnn->pass.y, time - rnn->pass.y_origin, row) + direction * state_width(rnn, 0) + unit;
 }
 
 // Negative if a batch row has no row in that state.
-INLINE int state_row(const Gru* gru, GruState state, int row) {
+INLINE int state_row(const Rnn* rnn, RnnState state, int row) {
   if (state.indexed_rows < 0) return row;
-  const int chosen = gru->state_rows[gru->pass.state_rows_offset + row];
+  const int chosen = rnn->state_rows[rnn->pass.state_rows_offset + row];
   return chosen < state.indexed_rows ? chosen : -1;
 }
 
-INLINE Vector load_h0(const Gru* gru, int cell, int row, int unit) {
-  const GruState h0 = gru->pass.h0;
-  const int source = gru->h0 ? state_row(gru, h0, row) : -1, count = gru->pass.packing.hidden - unit;
-  if (source < 0) return 0.0f;
-  const long index = index_in(h0.layout, cell, source) + unit;
-  return h0.type == F32 ? load_vector(gru->h0, index, F32, count, OUTPUT_ALIGNED)
-                        : load_vector(gru->h0, index, OPERAND_TYPE, count, OUTPUT_ALIGNED);
+INLINE Vector load_initial_state(const Rnn* rnn, int state, int cell, int row, int unit) {
+  const RnnState from = rnn->pass.initial[state];
+  ConstBytes data = rnn->initial[state];
+  const int source = data ? state_row(rnn, from, row) : -1, count = state_width(rnn, state) - unit;
+  if (source < 0 || !has_unit(rnn, state, unit)) return 0.0f;
+  const long index = index_in(from.layout, cell, source) + unit;
+  return from.type == F32 ? load_vector(data, index, F32, count, OUTPUT_ALIGNED)
+                          : load_vector(data, index, OPERAND_TYPE, count, OUTPUT_ALIGNED);
 }
 
-// Up to `units` of the run.
-INLINE void store_h_n(const Gru* gru, int cell, int row, int unit, int units, Vector state) {
-  const GruState h_n = gru->pass.h_n;
-  const int target = gru->h_n ? state_row(gru, h_n, row) : -1, count = min(gru->pass.packing.hidden - unit, units);
-  if (target < 0) return;
-  const long index = index_in(h_n.layout, cell, target) + unit;
-  if (h_n.type == F32) {
-    store_vector(gru->h_n, index, F32, count, OUTPUT_ALIGNED, state);
-  } else {
-    store_vector(gru->h_n, index, OPERAND_TYPE, count, OUTPUT_ALIGNED, state);
+// The values before `step`, the first that is run.
+INLINE Values initial_values(const Rnn* rnn, int cell, int step, int row, int unit) {
+  const bool reset =
+      HAS_RESETS && reset_before(rnn, cell % rnn->pass.packing.directions, step, row, length_of(rnn, row));
+  Values values;
+  UNROLL
+  for (int i = 0; i < VALUES; ++i) {
+    values.of[i] = i < STATES && !reset ? load_initial_state(rnn, min(i, STATES - 1), cell, row, unit) : (Vector)0.0f;
+  }
+  return values;
+}
+
+// Up to `units` of the vector.
+INLINE void store_final_states(const Rnn* rnn, int cell, int row, int unit, int units, Values values) {
+  UNROLL
+  for (int state = 0; state < STATES; ++state) {
+    const RnnState to = rnn->pass.final[state];
+    Bytes data = rnn->final[state];
+    const int target = data ? state_row(rnn, to, row) : -1, count = min(state_width(rnn, state) - unit, units);
+    if (target < 0 || !has_unit(rnn, state, unit)) continue;
+    const long index = index_in(to.layout, cell, target) + unit;
+    if (to.type == F32) {
+      store_vector(data, index, F32, count, OUTPUT_ALIGNED, values.of[state]);
+    } else {
+      store_vector(data, index, OPERAND_TYPE, count, OUTPUT_ALIGNED, values.of[state]);
+    }
   }
 }
 
-INLINE Vector load_bias(const Gru* gru, int cell, int sum, int unit) {
-  const GruPacking packing = gru->pass.packing;
-  return load_vector(gru->weights + packing.bias_start, (long)(cell * SUMS + sum) * packing.hidden_pitch + unit, F32,
+INLINE Vector load_term(const Rnn* rnn, int cell, int term, int unit) {
+  const RnnPacking packing = rnn->pass.packing;
+  return load_vector(rnn->weights + packing.terms_start, (long)(cell * TERMS + term) * packing.hidden_pitch + unit, F32,
                      VECTOR_SIZE, true);
 }

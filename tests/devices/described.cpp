@@ -82,7 +82,7 @@ const std::vector<Described>& described_devices() {
 }
 
 Backend packing_backend(DataType type, const DeviceInfo& device) {
-  return first_choice(detail::packing_problem(type), device).backend;
+  return detail::packing_backends({.type = type}, device).at(0);
 }
 
 }  // namespace gatefold::test

@@ -7,6 +7,7 @@
 
 #include "described.hpp"
 #include "gatefold/activation.hpp"
+#include "rnn/tiled.hpp"
 #include "runtime/source.hpp"
 #include "sum/candidates.hpp"
 
@@ -58,32 +59,19 @@ void write_gemms(const std::filesystem::path& folder, const DeviceInfo& device) 
 }
 
 // Three sets of options take turns.
-void define_gates(Program& program, int turn) {
-  program.define({{"STRIP_INTERLEAVED", false},
-                  {"OUTPUT_ALIGNED", turn % 3 == 0},
-                  {"HAS_ATTENTION", turn % 3 == 1},
-                  {"ATTENTION_TYPE", DataType::f32},
-                  {"LINEAR_BEFORE_RESET", turn % 3 != 1},
-                  {"GATE_ACTIVATION", Activation::sigmoid},
-                  {"GATE_SLOPE", 0},
-                  {"ACTIVATION", Activation::tanh},
-                  {"SLOPE", 0},
-                  {"CLIP", 0}});
-}
-
 void write_grus(const std::filesystem::path& folder, const DeviceInfo& device) {
   for (const DataType type : types) {
-    const GruProblem problem{.type = type, .packed_for = packing_backend(type, device)};
-    const Operands operands = cell_operands(problem);
+    RnnProblem problem{.type = type, .packed_for = packing_backend(type, device)};
     int turn = static_cast<int>(type);
-    for (const TileConfig& tile : fitting_tiles(problem.packed_for, operands, device)) {
-      Config config = to_config(tile);
+    for (const TileConfig& tile : fitting_tiles(problem.packed_for, cell_operands(problem), device)) {
       for (const Strategy strategy : {Strategy::cell, Strategy::sequence}) {
+        Config config = to_config(tile);
         config.strategy = strategy;
         config.project_input = turn % 3 == 2 ? 1 : 0;
-        Program program = cell_program(config, problem, device);
-        define_gates(program, turn);
-        write(folder, name_of("gru", type, config), program);
+        problem.cell = turn % 3 == 1 ? with_reset_before(gru_cell) : gru_cell;
+        const RnnFeatures features{.attention = turn % 3 == 1 ? std::optional(DataType::f32) : std::nullopt,
+                                   .aligned_width = turn % 3 == 0 ? 16 : 0};
+        write(folder, name_of("gru", type, config), driver_program(config, problem, features, device, 0));
         ++turn;
       }
     }

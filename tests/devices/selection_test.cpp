@@ -5,7 +5,7 @@
 #include "catch.hpp"
 #include "described.hpp"
 #include "rnn/persistent.hpp"
-#include "rnn/small.hpp"
+#include "rnn/tiled.hpp"
 #include "sum/arguments.h"
 #include "sum/candidates.hpp"
 
@@ -28,7 +28,7 @@ const DeviceInfo& device_named(std::string_view name) {
   return found->info;
 }
 
-GruProblem gru_on(const DeviceInfo& device, GruProblem problem) {
+RnnProblem gru_on(const DeviceInfo& device, RnnProblem problem) {
   problem.packed_for = packing_backend(problem.type, device);
   problem.upper_input = problem.hidden * problem.directions;
   return problem;
@@ -64,7 +64,7 @@ void check_gemm(const GemmProblem& problem, const Described& device) {
   }
 }
 
-void check_gru(const GruProblem& problem, const Described& device) {
+void check_gru(const RnnProblem& problem, const Described& device) {
   INFO(device.info.name << ": " << shape_class(problem));
   const std::vector<Candidate> found = candidates(problem, device.info);
   // Fusing must be on offer, whether or not it wins.
@@ -73,15 +73,16 @@ void check_gru(const GruProblem& problem, const Described& device) {
     INFO(to_string(config));
     CHECK((std::isfinite(ns) && ns > 0));
     CHECK(contains(device.backends, config.backend));
-    if (config.strategy == Strategy::resident) CHECK(device.info.nvidia_sm >= 80);
+    if (config.strategy == Strategy::resident && device.info.is_gpu) CHECK(device.info.vendor != Vendor::other);
     if (config.on_chip == in_work_items) {
-      CHECK_FALSE(device.info.intel_sub_groups);
+      CHECK(config.backend != Backend::intel_subgroup);
       CHECK(config.tile_m * problem.hidden <= device.info.max_work_group_size);
     } else if (config.on_chip != 0) {
-      const ChipPlan plan = plan_on_chip(config, problem, device.info, 0);
-      CHECK(config.sub_group_size * sub_groups(tile_of(config)) <= device.info.max_work_group_size);
-      CHECK(plan.members <= device.info.compute_units);
-      check_local_memory(plan.local_bytes, device.info);
+      const PersistentPass pass(config, problem, device.info, 0);
+      CHECK(pass.plan.items <= device.info.max_work_group_size);
+      if (pass.waits && device.info.is_gpu) CHECK(pass.members <= figures_of(device.info).cores);
+      check_local_memory(pass.plan.local_bytes, device.info);
+      if (config.backend == Backend::portable && device.info.nvidia_sm > 0) CHECK(pass.plan.local_bytes <= 48 * 1024);
     } else if (config.strategy != Strategy::unfused) {
       check_tile(config, cell_operands(problem), device);
     }
@@ -105,14 +106,15 @@ TEST_CASE("every GEMM configuration fits its device", "[selection]") {
 }
 
 TEST_CASE("every GRU configuration fits its device", "[selection]") {
-  const std::vector<GruProblem> problems{{.input = 8, .hidden = 8, .steps = 512, .batch = 33},
-                                         {.input = 384, .hidden = 384, .layers = 3, .steps = 1, .batch = 1},
-                                         {.input = 384, .hidden = 256, .directions = 2, .steps = 1024, .batch = 1},
-                                         {.input = 379, .hidden = 681, .phases = 2, .steps = 128, .batch = 512},
-                                         {.input = 2816, .hidden = 2816, .steps = 256, .batch = 32}};
+  const std::vector<RnnProblem> problems{
+      {.input = 8, .hidden = 8, .steps = 512, .batch = 33},
+      {.input = 384, .hidden = 384, .layers = 3, .steps = 1, .batch = 1},
+      {.input = 384, .hidden = 256, .directions = 2, .steps = 1024, .batch = 1},
+      {.cell = with_reset_before(gru_cell), .input = 379, .hidden = 681, .steps = 128, .batch = 512},
+      {.input = 2816, .hidden = 2816, .steps = 256, .batch = 32}};
   for (const Described& device : described_devices()) {
     for (const DataType type : types) {
-      for (GruProblem problem : problems) {
+      for (RnnProblem problem : problems) {
         problem.type = type;
         check_gru(gru_on(device.info, problem), device);
       }
@@ -202,7 +204,7 @@ TEST_CASE("an Intel GPU spreads a step over its cores unless the batch alone fil
 
 TEST_CASE("a CPU fuses the gates of a wide batch", "[selection]") {
   const DeviceInfo& device = device_named("AVX2 CPU");
-  const GruProblem problem = gru_on(device, {.input = 128, .hidden = 128, .steps = 128, .batch = 1024});
+  const RnnProblem problem = gru_on(device, {.input = 128, .hidden = 128, .steps = 128, .batch = 1024});
   CHECK(first_choice(problem, device).strategy != Strategy::unfused);
 }
 

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "gatefold/gru.hpp"
+#include "gatefold/recurrent.hpp"
 #include "reference/arithmetic.hpp"
 #include "reference/tensor.hpp"
 

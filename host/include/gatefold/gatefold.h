@@ -181,7 +181,7 @@ GATEFOLD_EXPORT gatefold_status gatefold_ragged_gemm(gatefold_stream* stream, co
 GATEFOLD_EXPORT gatefold_status gatefold_route(gatefold_stream* stream, const gatefold_route_args* routing,
                                                const gatefold_call* call);
 
-/* The GRU: see gru.hpp */
+/* The GRU: see recurrent.hpp */
 
 typedef struct gatefold_gru gatefold_gru; /**< Packed weights. Any number of threads and streams may run them. */
 

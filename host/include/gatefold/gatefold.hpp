@@ -6,7 +6,7 @@
 #include "gatefold/device.hpp"
 #include "gatefold/error.hpp"
 #include "gatefold/gemm.hpp"
-#include "gatefold/gru.hpp"
+#include "gatefold/recurrent.hpp"
 #include "gatefold/routing.hpp"
 #include "gatefold/sum.hpp"
 #include "gatefold/tuning.hpp"

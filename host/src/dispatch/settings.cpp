@@ -21,10 +21,11 @@ constexpr int largest_spin_limit = 1'000'000;
 int read_spin_limit() {
   const auto text = environment("GATEFOLD_WAIT_LIMIT");
   if (!text) return default_spin_limit;
+  if (*text == "off") return -1;
   int limit = -1;
   const char* const end = text->data() + text->size();
   if (std::from_chars(text->data(), end, limit).ptr != end || limit < 0 || limit > largest_spin_limit) {
-    refuse("GATEFOLD_WAIT_LIMIT is '{}', not a count of polls from 0 to {}", *text, largest_spin_limit);
+    refuse("GATEFOLD_WAIT_LIMIT is '{}', not off or a count of polls from 0 to {}", *text, largest_spin_limit);
   }
   return limit;
 }

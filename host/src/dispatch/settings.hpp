@@ -10,7 +10,7 @@ struct Settings {
   TuningTable tuning;
   /// The device's facts, with no more local memory than its driver reports.
   DeviceInfo documented_device;
-  /// How often a work-group polls for another before it gives up.
+  /// How often a work-group polls for another before it gives up. Negative if none may wait at all.
   int spin_limit;
 };
 

@@ -16,12 +16,6 @@ struct GemmProblem {
   bool may_split = true;  ///< Whether work-groups may share a tile's depth.
 };
 
-/// A GRU's weights are packed for the back end that multiplies this fastest.
-inline GemmProblem packing_problem(DataType type) {
-  constexpr Index large = 4096;
-  return {{.type = type, .a_aligned = true, .b_aligned = true}, 1, large, large, large};
-}
-
 /// The most scratch memory that partial tiles take.
 constexpr Index max_split_bytes = 32 * mebibyte;
 

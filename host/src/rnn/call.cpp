@@ -1,68 +1,27 @@
-// The GRU calls: check, choose, launch.
+// The recurrent calls: check, choose, launch.
 
-#include "dispatch/checker.hpp"
 #include "dispatch/choose.hpp"
+#include "rnn/candidates.hpp"
+#include "rnn/check.hpp"
 #include "rnn/passes.hpp"
 
 namespace gatefold {
 namespace detail {
 namespace {
 
-// Ticks are counted in 32 bits, with room for a wavefront's lag.
-constexpr Index max_steps = Index{1} << 29;
-// The bytes of so many rows of the widest layer still fit in 64 bits.
-constexpr Index max_rows = Index{1} << 36;
-
-void check_state(Checker& checker, const char* name, const View& state, const GruModel& model, Index rows) {
-  checker.shape(name, state, {model.packing.cells, rows, model.problem.hidden});
-  checker.type(name, state, {DataType::f32, model.options.type});
-  checker.unit_last_stride(name, state);
-}
-
-void check_sequence(Checker& checker, const GruModel& model, const GruSequence& sequence) {
-  checker.shape("x", sequence.x, {any_size, any_size, model.problem.input});
-  const Index steps = sequence.x.sizes[0];
-  const Index batch = sequence.x.sizes[1];
-  if (steps > max_steps) checker.fail("x", "has {} steps, more than {}", steps, max_steps);
-  if (steps * batch > max_rows) {
-    checker.fail("x", "has {} steps of {} rows; their product may be at most {}", steps, batch, max_rows);
-  }
-  checker.type("x", sequence.x, {model.options.type});
-  checker.unit_last_stride("x", sequence.x);
-  checker.reads("x", sequence.x);
-  if (sequence.y.present()) {
-    checker.shape("y", sequence.y, {steps, batch, model.problem.upper_input});
-    checker.type("y", sequence.y, {model.options.type});
-    checker.unit_last_stride("y", sequence.y);
-    checker.writes("y", sequence.y);
-  }
-  const Index state_rows = sequence.state_rows.present() ? any_size : batch;
-  if (sequence.h0.present()) check_state(checker, "h0", sequence.h0, model, state_rows);
-  if (sequence.h_n.present()) check_state(checker, "h_n", sequence.h_n, model, state_rows);
-  checker.reads_or_is("h0", sequence.h0, sequence.h_n);
-  checker.writes("h_n", sequence.h_n);
-  checker.optional_vector("lengths", sequence.lengths, DataType::i32, batch);
-  checker.optional_vector("state_rows", sequence.state_rows, DataType::i32, batch);
-  if (sequence.attention.present()) {
-    checker.shape("attention", sequence.attention, {steps, batch});
-    checker.floating("attention", sequence.attention);
-    checker.reads("attention", sequence.attention);
-  }
-  checker.check_overlaps();
-}
-
-void run_gru(Stream& stream, const GruModel& model, const GruSequence& sequence, Call call) {
-  if (stream.context().state() != model.context.state()) refuse("gru: the stream belongs to another Context");
-  Checker checker("gru", stream.state().shared());
-  check_sequence(checker, model, sequence);
+void run_model(Stream& stream, const RnnModel& model, const RecurrentSequence& sequence, Call call) {
+  const std::string_view name = model.problem.cell.name;
+  if (stream.context().state() != model.context.state()) refuse("{}: the stream belongs to another Context", name);
+  Checker checker(name.data(), stream.state().shared());
+  check_sequence(checker, model.problem, sequence);
   if (!call.prefer.backend) call.prefer.backend = model.options.backend;
   const std::optional<Backend> backend = call.prefer.config ? call.prefer.config->backend : call.prefer.backend;
   if (backend && !shares_packing(*backend, model.problem.packed_for)) {
-    refuse("gru: backend is {}, but the weights are packed for {}; set GruOptions::backend", to_string(*backend),
+    refuse("{}: backend is {}, but the weights are packed for {}; set the options' backend", name, to_string(*backend),
            to_string(model.problem.packed_for));
   }
 
-  GruProblem problem = model.problem;
+  RnnProblem problem = model.problem;
   // Lengths vary from call to call, and near ones choose alike.
   problem.steps = size_class(sequence.x.sizes[0]);
   problem.batch = sequence.x.sizes[1];
@@ -79,7 +38,8 @@ void run_gru(Stream& stream, const GruModel& model, const GruSequence& sequence,
   }
   problem.steps = sequence.x.sizes[0];
   if (problem.batch > 0) {
-    enqueue_gru({submission, call.action, backend, model, problem, config, sequence, checker.buffers_aligned()});
+    const RnnFeatures features = features_of(model, sequence, checker.buffers_aligned());
+    enqueue_passes({submission, backend, model, problem, features, config, sequence, checker.buffers_aligned()});
   }
   submission.finish();
 }
@@ -87,19 +47,30 @@ void run_gru(Stream& stream, const GruModel& model, const GruSequence& sequence,
 }  // namespace
 }  // namespace detail
 
-Gru::Gru(Stream& stream, std::span<const GruWeights> weights, const GruOptions& options, const Call& call)
+Recurrent::Recurrent(const detail::Cell& cell, Stream& stream, std::span<const CellWeights> weights,
+                     const RecurrentOptions& options, const Call& call)
     : model_(detail::translating_errors([&] {
-        return std::make_shared<const detail::GruModel>(detail::pack_gru(stream, weights, options, call));
+        return std::make_shared<const detail::RnnModel>(detail::pack_model(cell, stream, weights, options, call));
       })) {}
 
-void Gru::run(Stream& stream, const GruSequence& sequence, const Call& call) const {
-  detail::translating_errors([&] { detail::run_gru(stream, *model_, sequence, call); });
+Gru::Gru(Stream& stream, std::span<const CellWeights> weights, const RecurrentOptions& options, const Call& call)
+    : Recurrent(detail::gru_cell, stream, weights, options, call) {}
+
+Lstm::Lstm(Stream& stream, std::span<const CellWeights> weights, const RecurrentOptions& options, const Call& call)
+    : Recurrent(detail::lstm_cell, stream, weights, options, call) {}
+
+Rnn::Rnn(Stream& stream, std::span<const CellWeights> weights, const RecurrentOptions& options, const Call& call)
+    : Recurrent(detail::vanilla_cell, stream, weights, options, call) {}
+
+void Recurrent::run(Stream& stream, const RecurrentSequence& sequence, const Call& call) const {
+  detail::translating_errors([&] { detail::run_model(stream, *model_, sequence, call); });
 }
 
-void Gru::step(Stream& stream, const GruStep& frame, const Call& call) const {
-  const auto as_sequence = [](const char* name, const View& view, int rank) {
-    if (view.present() && view.rank != rank)
-      detail::refuse("gru: {} has {} axes, not a step's {}", name, view.rank, rank);
+void Recurrent::step(Stream& stream, const RecurrentStep& frame, const Call& call) const {
+  const auto as_sequence = [&](const char* name, const View& view, int rank) {
+    if (view.present() && view.rank != rank) {
+      detail::refuse("{}: {} has {} axes, not a step's {}", model_->problem.cell.name, name, view.rank, rank);
+    }
     return view.with_leading_axis();
   };
   run(stream,
@@ -108,14 +79,19 @@ void Gru::step(Stream& stream, const GruStep& frame, const Call& call) const {
        .h0 = frame.h0,
        .h_n = frame.h_n,
        .attention = as_sequence("attention", frame.attention, 1),
-       .state_rows = frame.state_rows},
+       .state_rows = frame.state_rows,
+       .mask = as_sequence("mask", frame.mask, 1),
+       .resets = as_sequence("resets", frame.resets, 1),
+       .c0 = frame.c0,
+       .c_n = frame.c_n},
       call);
 }
 
-int Gru::input_size() const { return model_->problem.input; }
-int Gru::hidden_size() const { return model_->problem.hidden; }
-int Gru::output_size() const { return model_->problem.upper_input; }
-int Gru::layers() const { return model_->problem.layers; }
-int Gru::directions() const { return model_->problem.directions; }
+int Recurrent::input_size() const { return model_->problem.input; }
+int Recurrent::hidden_size() const { return model_->problem.hidden; }
+int Recurrent::state_size() const { return model_->problem.state_size; }
+int Recurrent::output_size() const { return model_->problem.upper_input; }
+int Recurrent::layers() const { return model_->problem.layers; }
+int Recurrent::directions() const { return model_->problem.directions; }
 
 }  // namespace gatefold

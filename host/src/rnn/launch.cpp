@@ -1,90 +1,67 @@
 #include "rnn/launch.hpp"
 
-#include <bit>
-
 #include "dispatch/choose.hpp"
 #include "dispatch/layouts.hpp"
 #include "gemm/launch.hpp"
+#include "rnn/tiled.hpp"
 
 namespace gatefold::detail {
-namespace {
 
-constexpr int elementwise_run = 8;
-
-GruState state_of(const View& state, const View& rows) {
-  return {layout_of(state), static_cast<int>(state.type), rows.present() ? static_cast<int>(state.sizes[1]) : -1};
+RnnFeatures features_of(const RnnModel& model, const RecurrentSequence& sequence, bool buffers_aligned) {
+  const auto is_aligned = [&](int width) {
+    return model.problem.hidden % width == 0 && model.problem.state_size % width == 0 &&
+           std::ranges::all_of(std::array{&sequence.y, &sequence.h0, &sequence.h_n, &sequence.c0, &sequence.c_n},
+                               [&](const View* view) { return steps_by(*view, 2, width); });
+  };
+  constexpr int widest_vector = 16;
+  int aligned_width = buffers_aligned ? widest_vector : 0;
+  while (aligned_width > 0 && !is_aligned(aligned_width)) aligned_width /= 2;
+  return {.gate_activation = model.options.gate_activation,
+          .activation = model.options.activation,
+          .clip = model.options.clip.value_or(0),
+          .attention = sequence.attention.present() ? std::optional(sequence.attention.type) : std::nullopt,
+          .has_mask = sequence.mask.present(),
+          .has_resets = sequence.resets.present(),
+          .aligned_width = aligned_width};
 }
 
-}  // namespace
-
-Pass whole_pass(const GruRun& run) {
-  const GruSequence& sequence = run.sequence;
-  GruPass arguments{};
+Pass whole_pass(const RnnRun& run) {
+  const RecurrentSequence& sequence = run.sequence;
+  const auto state_of = [&](const View& state) -> RnnState {
+    const int indexed_rows = sequence.state_rows.present() ? static_cast<int>(state.sizes[1]) : -1;
+    return {layout_of(state), static_cast<int>(state.type), indexed_rows};
+  };
+  RnnPass arguments{};
   arguments.packing = run.model.packing;
   arguments.attention = layout_of(sequence.attention);
-  arguments.h0 = state_of(sequence.h0, sequence.state_rows);
-  arguments.h_n = state_of(sequence.h_n, sequence.state_rows);
+  arguments.mask = layout_of(sequence.mask);
+  arguments.resets = layout_of(sequence.resets);
+  arguments.initial[0] = state_of(sequence.h0);
+  arguments.initial[1] = state_of(sequence.c0);
+  arguments.final[0] = state_of(sequence.h_n);
+  arguments.final[1] = state_of(sequence.c_n);
   arguments.lengths_offset = sequence.lengths.offset;
   arguments.state_rows_offset = sequence.state_rows.offset;
   arguments.total_steps = static_cast<int>(run.problem.steps);
   arguments.batch = static_cast<int>(run.problem.batch);
   arguments.reverse = run.model.options.direction == Direction::reverse ? 1 : 0;
   arguments.spin_limit = run.submission.stream().shared().settings().spin_limit;
-  return {arguments, nullptr, nullptr, sequence.h0.buffer, sequence.h_n.buffer};
+  return {arguments,
+          nullptr,
+          nullptr,
+          {sequence.h0.buffer, sequence.c0.buffer},
+          {sequence.h_n.buffer, sequence.c_n.buffer}};
 }
 
-void define_gates(Program& program, const GruRun& run, int width) {
-  const GruOptions& options = run.model.options;
-  const auto bits = [](float value) { return std::bit_cast<std::uint32_t>(value); };
-  const auto slope = [&](GateActivation f) { return f.function == Activation::hard_sigmoid ? bits(f.slope) : 0; };
-  const bool aligned = width > 0 && run.buffers_aligned && run.problem.hidden % width == 0 &&
-                       steps_by(run.sequence.y, 2, width) && steps_by(run.sequence.h0, 2, width) &&
-                       steps_by(run.sequence.h_n, 2, width);
-  program.define({{"STRIP_INTERLEAVED", traits_of(run.problem.packed_for).strip_interleaved},
-                  {"OUTPUT_ALIGNED", aligned},
-                  {"HAS_ATTENTION", run.sequence.attention.present()},
-                  {"ATTENTION_TYPE", run.sequence.attention.type},
-                  {"LINEAR_BEFORE_RESET", run.problem.phases == 1},
-                  {"GATE_ACTIVATION", options.gate_activation.function},
-                  {"GATE_SLOPE", slope(options.gate_activation)},
-                  {"ACTIVATION", options.activation.function},
-                  {"SLOPE", slope(options.activation)},
-                  {"CLIP", bits(options.clip.value_or(0))}});
+Kernel& unfused_kernel(const RnnRun& run, const char* name) {
+  return run.submission.stream().kernel(unfused_program(run.problem, run.features), name);
 }
 
-Kernel& elementwise_kernel(const GruRun& run, const char* name) {
-  Program program{"rnn/elementwise.cl", {{"ARCH", "arch/generic.cl"}}};
-  program.define({{"OPERAND_TYPE", run.problem.type}, {"STRIP", traits_of(run.problem.packed_for).strip}});
-  define_gates(program, run, elementwise_run);
-  return run.submission.stream().kernel(program, name);
+Grid unfused_grid(const RnnRun& run, Index matrices, Index columns) {
+  return run.submission.grid_for(matrices * run.problem.batch * ceil_div(columns, unfused_vector_size));
 }
 
-Grid elementwise_grid(const GruRun& run, Index matrices, Index columns) {
-  return run.submission.grid_for(matrices * run.problem.batch * ceil_div(columns, elementwise_run));
-}
-
-void launch_pass(const GruRun& run, Kernel& kernel, Grid grid, const Pass& pass, cl_mem scratch,
-                 std::initializer_list<Argument> more) {
-  const GruSequence& sequence = run.sequence;
-  cl_mem weights = run.model.weights.get();
-  const std::initializer_list<Argument> shared{pass.arguments,
-                                               weights,
-                                               pass.x,
-                                               pass.y,
-                                               pass.h0,
-                                               pass.h_n,
-                                               sequence.lengths.buffer,
-                                               sequence.attention.buffer,
-                                               sequence.state_rows.buffer,
-                                               scratch};
-  std::vector<Argument> arguments;
-  arguments.reserve(shared.size() + more.size());
-  arguments = shared;
-  arguments.insert(arguments.end(), more);
-  run.submission.launch(kernel, grid, arguments);
-}
-
-void multiply(const GruRun& run, const View& a, const View& b, const View& d, Index typical_rows) {
+void multiply(const RnnRun& run, const View& a, const View& b, const View& d, Index typical_rows) {
   if (d.elements() == 0) return;
   const RaggedGemm product{.a = a, .b = b, .d = d};
   GemmProblem problem = problem_of(product, true);

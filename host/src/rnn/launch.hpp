@@ -1,82 +1,87 @@
-// Launching one pass of a checked GRU call: what the strategies share, and a `Recurrence` for each family of them.
+// Launching one pass of a checked recurrent call: what the drivers share, and a `Recurrence` for each family of them.
 #pragma once
 
 #include "rnn/model.hpp"
 
 namespace gatefold::detail {
 
-/// Far below the two seconds after which a display driver's watchdog ends a kernel.
-constexpr double longest_launch_ns = 20e6;
-
-struct GruRun {
+struct RnnRun {
   Submission& submission;
-  Action action;
   std::optional<Backend> forced_backend;
-  const GruModel& model;
-  const GruProblem& problem;
+  const RnnModel& model;
+  const RnnProblem& problem;
+  const RnnFeatures& features;
   const Config& config;
-  const GruSequence& sequence;
+  const RecurrentSequence& sequence;
   bool buffers_aligned;
 };
 
 /// Some steps of some layers, with their input made ready.
 struct Pass {
-  GruPass arguments;
+  RnnPass arguments;
   cl_mem x;
   cl_mem y;
-  cl_mem h0;
-  cl_mem h_n;
+  std::array<cl_mem, RNN_MOST_STATES> initial, final;
 };
 
 inline Layout layout_of(const View& view) { return {view.offset, view.strides[0], view.strides[1]}; }
 
+RnnFeatures features_of(const RnnModel& model, const RecurrentSequence& sequence, bool buffers_aligned);
+
 /// The caller's whole sequence, as the first layer sees it.
-Pass whole_pass(const GruRun& run);
+Pass whole_pass(const RnnRun& run);
 
-/// Adds the macros of pass.cl and gates.cl, for a kernel whose runs are `width` long, or 0 if it stores single
-/// values. `STRIP` is not among them.
-void define_gates(Program& program, const GruRun& run, int width);
+Kernel& unfused_kernel(const RnnRun& run, const char* name);
 
-Kernel& elementwise_kernel(const GruRun& run, const char* name);
+/// One work-item for each vector of an unfused kernel.
+Grid unfused_grid(const RnnRun& run, Index matrices, Index columns);
 
-/// One work-item for each run of an element-wise kernel.
-Grid elementwise_grid(const GruRun& run, Index matrices, Index columns);
-
-/// Launches a kernel that takes GRU_PARAMETERS and then `more`.
-void launch_pass(const GruRun& run, Kernel& kernel, Grid grid, const Pass& pass, cl_mem scratch,
-                 std::initializer_list<Argument> more);
+/// Launches a kernel that takes RNN_PARAMETERS and then `more`.
+template <class... More>
+void launch_pass(const RnnRun& run, Kernel& kernel, Grid grid, const Pass& pass, cl_mem scratch, const More&... more) {
+  const RecurrentSequence& sequence = run.sequence;
+  run.submission.launch(
+      kernel, grid,
+      {pass.arguments, run.model.weights.get(), pass.x, pass.y, pass.initial[0], pass.initial[1], pass.final[0],
+       pass.final[1], sequence.lengths.buffer, sequence.mask.buffer, sequence.resets.buffer, sequence.attention.buffer,
+       sequence.state_rows.buffer, scratch, more...});
+}
 
 /// `d = a b`, with the configuration that suits `typical_rows` rows.
-void multiply(const GruRun& run, const View& a, const View& b, const View& d, Index typical_rows);
+void multiply(const RnnRun& run, const View& a, const View& b, const View& d, Index typical_rows);
 
-/// The strategies whose state lives in scratch memory: `cell`, `unfused`, and the tiled `sequence` and `resident`.
+/// The drivers whose state lives in scratch memory.
 class TiledRecurrence {
  public:
-  explicit TiledRecurrence(const GruRun& run);
+  explicit TiledRecurrence(const RnnRun& run);
   [[nodiscard]] Index most_steps() const;
+  [[nodiscard]] static bool reads_any_input() { return false; }
   void enqueue(Pass pass) const;
 
  private:
-  void copy_h0(const Pass& pass) const;
+  void begin(const Pass& pass) const;
   void enqueue_unfused(const Pass& pass) const;
 
-  const GruRun& run_;
-  Index operands_start_, saved_start_, products_start_;
+  const RnnRun& run_;
+  Index operands_start_, rest_start_;
   cl_mem scratch_;
 };
 
-/// The strategies whose weights stay on chip.
+/// The drivers whose weights and state stay on chip.
 class ChipRecurrence {
  public:
-  explicit ChipRecurrence(const GruRun& run);
+  explicit ChipRecurrence(const RnnRun& run);
   [[nodiscard]] Index most_steps() const { return most_steps_; }
+  [[nodiscard]] bool reads_any_input() const;
   void enqueue(Pass pass) const;
 
  private:
-  const GruRun& run_;
+  void carry_states(Pass& pass) const;
+  void enqueue_persistent(Pass pass) const;
+
+  const RnnRun& run_;
   const DeviceInfo& device_;
-  Index teams_;
-  Index most_steps_;
+  Index most_steps_ = 1;
 };
 
 }  // namespace gatefold::detail

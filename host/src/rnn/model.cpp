@@ -1,61 +1,74 @@
 #include "rnn/model.hpp"
 
-#include "dispatch/choose.hpp"
-#include "gemm/candidates.hpp"
+#include "refuse.hpp"
+#include "rnn/candidates.hpp"
+#include "rnn/tiled.hpp"
 #include "rnn/weights.hpp"
 
 namespace gatefold::detail {
 namespace {
 
-// Lines are padded to whole blocks of the deepest tensor copy, and units to the widest strip.
-constexpr Index depth_padding = 64;
-
-GruPacking packing_of(const GruProblem& problem) {
-  GruPacking packing{};
-  packing.hidden = problem.hidden;
-  packing.hidden_pitch = static_cast<int>(round_up(problem.hidden, depth_padding));
-  packing.depth = packing.hidden_pitch + static_cast<int>(round_up(widest_input(problem), depth_padding));
-  packing.columns = 3 * static_cast<int>(round_up(problem.hidden, traits_of(problem.packed_for).strip));
-  packing.cells = problem.layers * problem.directions;
-  packing.directions = problem.directions;
-  packing.bias_start = Index{packing.cells} * packing.columns * packing.depth * size_of(problem.type);
-  return packing;
+Backend packing_backend(const Context& context, RnnProblem problem, std::optional<Backend> wanted) {
+  if (!wanted) {
+    for (const Backend backend : packing_backends(problem, context.device())) {
+      if (context.why_unavailable(backend).empty()) return backend;
+    }
+    return Backend::portable;
+  }
+  if (const std::string why = context.why_unavailable(*wanted); !why.empty()) {
+    refuse("{}: backend {} cannot run on {}: {}", problem.cell.name, to_string(*wanted), context.device().name, why);
+  }
+  problem.packed_for = *wanted;
+  const bool has_tiles = !fitting_tiles(*wanted, cell_operands(problem), context.device()).empty();
+  return has_tiles ? *wanted : traits_of(*wanted).helper.value_or(*wanted);
 }
 
-}  // namespace
-
-GruModel pack_gru(Stream& stream, std::span<const GruWeights> weights, const GruOptions& options, const Call& call) {
-  auto [problem, cells] = read_weights(stream.state().shared(), weights, options);
-  problem.packed_for =
-      choose(stream.state(), {.prefer = {.backend = options.backend}}, packing_problem(options.type)).backend;
-  const GruPacking packing = packing_of(problem);
-  const Index bias_bytes = Index{16} * packing.cells * packing.hidden_pitch;
-  GruModel model{stream.context(),
-                 options,
-                 problem,
-                 packing,
-                 stream.state().shared().allocate(packing.bias_start + bias_bytes, "gru: the packed weights"),
-                 {}};
-
-  const BackendTraits& traits = traits_of(problem.packed_for);
+void enqueue_packing(Submission& submission, const RnnModel& model, std::span<const StoredCell> cells) {
+  const RnnPacking& packing = model.packing;
+  const BackendTraits& traits = traits_of(model.problem.packed_for);
   Program program{"rnn/pack.cl", {{"ARCH", "arch/generic.cl"}}};
-  program.define({{"OPERAND_TYPE", options.type},
+  program.define({{"OPERAND_TYPE", model.problem.type},
+                  {"GATES", model.problem.cell.gates},
+                  {"TERMS", model.problem.cell.terms()},
                   {"B_K_MAJOR", traits.packs_k_major},
                   {"B_IN_PANELS", traits.packs_panels},
                   {"STRIP", traits.strip},
                   {"STRIP_INTERLEAVED", traits.strip_interleaved}});
-  Submission submission(stream.state(), {.wait = call.wait, .done = &model.packed()});
-  const int update_first = options.layout != WeightLayout::pytorch ? 1 : 0;
+  cl_mem packed = model.weights.get();
   for (int cell = 0; cell < packing.cells; ++cell) {
-    const CellSources& sources = cells[cell];
-    submission.launch(stream.state().kernel(program, "pack_weights"),
-                      submission.grid_for(Index{packing.columns} * packing.depth),
-                      {packing, cell, update_first, sources.input, weights[cell].input.buffer, sources.recurrent,
-                       weights[cell].recurrent.buffer, model.weights.get()});
+    const auto pack = [&](StoredMatrix stored, int first_k, int end_k) {
+      stored.matrix.first_k = first_k;
+      submission.launch(submission.stream().kernel(program, "pack_matrix"),
+                        submission.grid_for(Index{packing.columns} * (end_k - first_k)),
+                        {packing, cell, stored.matrix, end_k - first_k, stored.buffer, packed});
+    };
+    const bool projects = model.problem.cell.projects();
+    pack(cells[cell].recurrent, 0, projects ? packing.second_start : packing.input_start);
+    if (projects) pack(cells[cell].projection, packing.second_start, packing.input_start);
+    pack(cells[cell].input, packing.input_start, packing.depth);
+    const auto& [first, second, third] = cells[cell].terms;
     submission.launch(
-        stream.state().kernel(program, "pack_biases"), submission.grid_for(packing.hidden_pitch),
-        {packing, cell, sources.bias_terms, sources.bias_buffers[0], sources.bias_buffers[1], model.weights.get()});
+        submission.stream().kernel(program, "pack_terms"), submission.grid_for(packing.hidden_pitch),
+        {packing, cell, first.terms, first.buffer, second.terms, second.buffer, third.terms, third.buffer, packed});
   }
+}
+
+}  // namespace
+
+RnnModel pack_model(const Cell& cell, Stream& stream, std::span<const CellWeights> weights,
+                    const RecurrentOptions& options, const Call& call) {
+  auto [problem, cells] = read_weights(cell, stream.state().shared(), weights, options);
+  problem.packed_for = packing_backend(stream.context(), problem, options.backend);
+  const RnnPacking packing = packing_of(problem);
+  const Index bytes = packing.terms_start + Index{4} * problem.cell.terms() * packing.cells * packing.hidden_pitch;
+  RnnModel model{stream.context(),
+                 options,
+                 problem,
+                 packing,
+                 stream.state().shared().allocate(bytes, fmt::format("{}: the packed weights", cell.name)),
+                 {}};
+  Submission submission(stream.state(), {.wait = call.wait, .done = &model.packed()});
+  enqueue_packing(submission, model, cells);
   submission.finish();
   if (call.done != nullptr) {
     check(clRetainEvent(model.packed.get()), "clRetainEvent");
@@ -64,13 +77,13 @@ GruModel pack_gru(Stream& stream, std::span<const GruWeights> weights, const Gru
   return model;
 }
 
-View packed_matrix(const GruModel& model, int cell, bool recurrent, Index depth) {
-  const GruPacking& packing = model.packing;
+View packed_matrix(const RnnModel& model, int cell, Index first_k, Index depth) {
+  const RnnPacking& packing = model.packing;
   const bool k_major = traits_of(model.problem.packed_for).packs_k_major;
   View cells(model.weights, model.options.type,
              {packing.cells, k_major ? packing.columns : packing.depth, k_major ? packing.depth : packing.columns});
   if (k_major) cells = cells.transposed(1, 2);
-  return cells.at(cell).sliced(0, recurrent ? 0 : packing.hidden_pitch, depth);
+  return cells.at(cell).sliced(0, first_k, depth);
 }
 
 }  // namespace gatefold::detail

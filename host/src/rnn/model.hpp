@@ -1,18 +1,16 @@
-// A GRU's packed weights.
+// A recurrent layer's packed weights.
 #pragma once
 
-#include "gatefold/gru.hpp"
-#include "rnn/arguments.h"
-#include "rnn/candidates.hpp"
+#include "rnn/problem.hpp"
 #include "runtime/submission.hpp"
 
 namespace gatefold::detail {
 
-struct GruModel {
+struct RnnModel {
   Context context;
-  GruOptions options;
-  GruProblem problem;  ///< Without steps and batch.
-  GruPacking packing;
+  RecurrentOptions options;
+  RnnProblem problem;  ///< Without steps and batch.
+  RnnPacking packing;
   cl::Buffer weights;
   cl::Event packed;
   /// Saves asking the driver about that event at every call.
@@ -20,9 +18,10 @@ struct GruModel {
 };
 
 /// Checks the weights, and enqueues their packing.
-GruModel pack_gru(Stream& stream, std::span<const GruWeights> weights, const GruOptions& options, const Call& call);
+RnnModel pack_model(const Cell& cell, Stream& stream, std::span<const CellWeights> weights,
+                    const RecurrentOptions& options, const Call& call);
 
-/// One cell's input or recurrent weights as the B of a GEMM, [depth, packing.columns].
-View packed_matrix(const GruModel& model, int cell, bool recurrent, Index depth);
+/// Some depths of one cell's lines as the B of a GEMM, [depth, packing.columns].
+View packed_matrix(const RnnModel& model, int cell, Index first_k, Index depth);
 
 }  // namespace gatefold::detail

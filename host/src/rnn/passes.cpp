@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "dispatch/layouts.hpp"
-#include "rnn/small.hpp"
 #include "sum/launch.hpp"
 
 namespace gatefold::detail {
@@ -32,7 +31,7 @@ struct Timeline {
 template <class Recurrence>
 class Passes {
  public:
-  explicit Passes(const GruRun& run)
+  explicit Passes(const RnnRun& run)
       : run_(run),
         problem_(run.problem),
         recurrence_(run),
@@ -43,13 +42,13 @@ class Passes {
     // A smaller call may need staging where the one that prepares for it does not.
     const bool may_stage = stages_x_ || run.submission.prepares();
     staged_step_bytes_ = may_stage ? round_up(rows * pitch_bytes(problem_.input), 64) : 0;
-    if (may_stage) elementwise_kernel(run_, "stage_input");
+    if (may_stage) unfused_kernel(run_, "stage_input");
     const Index input_step_bytes = staged_step_bytes_ + (projects() ? 4 * rows * run.model.packing.columns : 0);
     input_bytes_ = bounded_bytes(problem_.steps, input_step_bytes, input_budget);
     chunk_ =
         std::min(recurrence_.most_steps(), input_step_bytes > 0 ? input_bytes_ / input_step_bytes : problem_.steps);
 
-    const Index layer_step_bytes = problem_.batch * pitch_bytes(Index{problem_.directions} * problem_.hidden);
+    const Index layer_step_bytes = problem_.batch * pitch_bytes(Index{problem_.directions} * problem_.state_size);
     if (problem_.directions == 2 && (summed_ || problem_.layers > 1)) {
       layer_bytes_ = problem_.steps * layer_step_bytes;  // The next layer's reverse starts where this one ends.
     } else if (pass_layers_ < problem_.layers) {
@@ -76,7 +75,7 @@ class Passes {
   }
 
   [[nodiscard]] bool is_ready(const View& x) const {
-    if (run_.config.on_chip == in_work_items) return true;  // It reads value by value.
+    if (recurrence_.reads_any_input() && !projects()) return true;
     const bool aligned = run_.buffers_aligned && x.sizes[2] > 0 && has_aligned_chunks(x, 2);
     return aligned && (!projects() || x.sizes[0] <= 1 || x.sizes[1] <= 1 || x.strides[0] == x.sizes[1] * x.strides[1]);
   }
@@ -106,7 +105,7 @@ class Passes {
         const Timeline y =
             layer + pass_layers_ == problem_.layers
                 ? Timeline{run_.sequence.y}
-                : Timeline{layer_buffer(layer, steps, problem_.hidden), first_time(0, first_step, steps)};
+                : Timeline{layer_buffer(layer, steps, problem_.state_size), first_time(0, first_step, steps)};
         enqueue_pass(layer, first_step, steps, x, y);
         x = y;
       }
@@ -120,7 +119,7 @@ class Passes {
                               ? run_.sequence.y
                               : layer_buffer(summed_ ? 1 : layer, problem_.steps, problem_.upper_input);
       const bool adds = summed_ && output.present();
-      const View both = adds ? layer_buffer(0, problem_.steps, Index{2} * problem_.hidden) : output;
+      const View both = adds ? layer_buffer(0, problem_.steps, Index{2} * problem_.state_size) : output;
       for_each_chunk([&](Index first_step, Index steps) { enqueue_pass(layer, first_step, steps, {x}, {both}); });
       if (adds) add_directions(both, output);
       x = output;
@@ -128,7 +127,8 @@ class Passes {
   }
 
   void add_directions(const View& both, const View& output) const {
-    const std::array halves{both.sliced(2, 0, problem_.hidden), both.sliced(2, problem_.hidden, problem_.hidden)};
+    const std::array halves{both.sliced(2, 0, problem_.state_size),
+                            both.sliced(2, problem_.state_size, problem_.state_size)};
     const Sum terms{.inputs = halves, .y = output};
     dispatch_sum(run_.submission, {}, terms, run_.buffers_aligned);
   }
@@ -137,7 +137,7 @@ class Passes {
     const Index steps = x.sizes[0];
     const View staged = padded(input_, problem_.type, 0, problem_.directions * steps, problem_.batch, x.sizes[2]);
     const View part = staged.sliced(0, direction * steps, steps);
-    run_.submission.launch(elementwise_kernel(run_, "stage_input"), elementwise_grid(run_, steps, x.sizes[2]),
+    run_.submission.launch(unfused_kernel(run_, "stage_input"), unfused_grid(run_, steps, x.sizes[2]),
                            {layout_of(x), x.buffer, layout_of(part), input_, static_cast<int>(steps),
                             static_cast<int>(problem_.batch), static_cast<int>(x.sizes[2])});
     return staged;
@@ -151,8 +151,10 @@ class Passes {
     View a(x.buffer, x.type, {steps * problem_.batch, x.sizes[2]}, x.offset);
     a.strides[0] = x.strides[problem_.batch == 1 ? 0 : 1];
     const View d(input_, DataType::f32, {a.sizes[0], columns}, products.offset + direction * a.sizes[0] * columns);
-    multiply(run_, a, packed_matrix(run_.model, layer * problem_.directions + direction, false, x.sizes[2]), d,
-             input_bytes_ / (4 * columns * problem_.directions));
+    multiply(
+        run_, a,
+        packed_matrix(run_.model, layer * problem_.directions + direction, run_.model.packing.input_start, x.sizes[2]),
+        d, input_bytes_ / (4 * columns * problem_.directions));
     return products;
   }
 
@@ -172,7 +174,7 @@ class Passes {
     }
 
     Pass pass = whole_pass(run_);
-    GruPass& arguments = pass.arguments;
+    RnnPass& arguments = pass.arguments;
     pass.x = source.buffer;
     pass.y = y.view.buffer;
     arguments.x = layout_of(source);
@@ -189,8 +191,8 @@ class Passes {
     recurrence_.enqueue(pass);
   }
 
-  const GruRun& run_;
-  const GruProblem& problem_;
+  const RnnRun& run_;
+  const RnnProblem& problem_;
   Recurrence recurrence_;
   int pass_layers_;
   bool summed_;
@@ -205,8 +207,8 @@ class Passes {
 
 }  // namespace
 
-void enqueue_gru(const GruRun& run) {
-  if (run.config.on_chip != 0) {
+void enqueue_passes(const RnnRun& run) {
+  if (driver_of(run.config) != Driver::tiled) {
     Passes<ChipRecurrence>(run).enqueue();
   } else {
     Passes<TiledRecurrence>(run).enqueue();

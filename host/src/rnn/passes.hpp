@@ -1,10 +1,10 @@
-// Cuts a GRU call into passes of a bounded number of steps, and feeds them.
+// Cuts a recurrent call into passes of a bounded number of steps, and feeds them.
 #pragma once
 
 #include "rnn/launch.hpp"
 
 namespace gatefold::detail {
 
-void enqueue_gru(const GruRun& run);
+void enqueue_passes(const RnnRun& run);
 
 }  // namespace gatefold::detail

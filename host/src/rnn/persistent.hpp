@@ -1,31 +1,46 @@
-// Sizing kernels/rnn/on_chip.cl: where a work-group's weights live, and what a step costs.
+// The driver whose weights stay on chip, over any product of few rows: kernels/rnn/driver/persistent.cl.
 #pragma once
 
-#include "rnn/candidates.hpp"
+#include "backend/few_rows.hpp"
+#include "rnn/problem.hpp"
 
 namespace gatefold::detail {
 
-/// What follows from a configuration for one pass.
-struct ChipPlan {
-  int input;    ///< The widest input that the kernel multiplies, or 0 if it is projected.
+/// What follows from a configuration for the pass that starts at one layer. It borrows the problem and the device.
+class PersistentPass {
+ public:
+  PersistentPass(const Config& config, const RnnProblem& problem, const DeviceInfo& device, int first_layer);
+
+  [[nodiscard]] bool fits() const { return plan.fits; }
+  [[nodiscard]] Index teams() const;
+  [[nodiscard]] double step_ns() const;
+  /// All of the problem's steps.
+  [[nodiscard]] double total_ns() const;
+  /// That one launch may have, as far as its time goes. It may be zero.
+  [[nodiscard]] Index most_steps() const;
+  /// In one cell's history.
+  [[nodiscard]] int step_frames(const RnnFeatures& features) const;
+  [[nodiscard]] Program program(const RnnFeatures& features) const;
+
+  FewRowsConfig division;
+  bool waits;  ///< Otherwise a team takes a launch for each phase.
+  int layers;
   int members;  ///< Work-groups in a team.
-  int slabs;    ///< Of each warp.
-  int register_slabs;
-  int local_slabs;
-  int poll_turns;
-  int registers;  ///< Of each work-item, estimated.
-  Index local_bytes;
-  Index frame_bytes;  ///< One tick of one cell in a team's history.
-  bool fits;
+  FewRowsWork work;
+  FewRowsPlan plan{};
+
+ private:
+  [[nodiscard]] Index teams_at_once() const;
+  [[nodiscard]] double loading_ns() const;
+
+  const RnnProblem& problem_;
+  const DeviceInfo& device_;
+  Figures figures_;
+  int input_;
 };
 
-ChipPlan plan_on_chip(const Config& config, const GruProblem& problem, const DeviceInfo& device, int first_layer);
-
-std::vector<Config> on_chip_configs(const GruProblem& problem, const DeviceInfo& device);
-
-double on_chip_step_ns(const Config& config, const GruProblem& problem, const DeviceInfo& device);
-
-/// The whole call, but for any projection.
-double on_chip_ns(const Config& config, const GruProblem& problem, const DeviceInfo& device);
+/// Their times leave out any projection.
+void add_persistent(std::vector<Candidate>& found, Backend backend, const RnnProblem& problem,
+                    const DeviceInfo& device);
 
 }  // namespace gatefold::detail

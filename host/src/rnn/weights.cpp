@@ -1,5 +1,6 @@
 #include "rnn/weights.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "dispatch/checker.hpp"
@@ -21,7 +22,7 @@ void check_activation(const Checker& checker, const char* name, GateActivation a
   if (!std::isfinite(activation.slope)) checker.fail(name, "has slope {}, which is not finite", activation.slope);
 }
 
-void check_options(const Checker& checker, const GruOptions& options) {
+void check_options(const Checker& checker, const RecurrentOptions& options) {
   View typed;
   typed.type = options.type;
   checker.floating("type", typed);
@@ -45,8 +46,8 @@ std::optional<bool> variant_shown(WeightLayout layout, const View& bias, Index h
   return bias.elements() != 3 * hidden;
 }
 
-bool is_linear_before_reset(const Checker& checker, std::span<const GruWeights> weights, const GruOptions& options,
-                            Index hidden) {
+bool is_linear_before_reset(const Checker& checker, std::span<const CellWeights> weights,
+                            const RecurrentOptions& options, Index hidden) {
   std::optional<bool> variant = options.linear_before_reset;
   for (Index cell = 0; cell < std::ssize(weights); ++cell) {
     const std::optional<bool> shown = variant_shown(options.layout, weights[cell].bias, hidden);
@@ -68,133 +69,188 @@ bool is_linear_before_reset(const Checker& checker, std::span<const GruWeights> 
   return *variant;
 }
 
+Cell variant_of(Cell cell, const Checker& checker, std::span<const CellWeights> weights,
+                const RecurrentOptions& options, Index hidden) {
+  const bool is_gru = cell.name == gru_cell.name;
+  if (is_gru && !is_linear_before_reset(checker, weights, options, hidden)) cell = with_reset_before(cell);
+  if (!is_gru && options.linear_before_reset) checker.fail("linear_before_reset", "is given, but only a GRU has it");
+  for (Index index = 0; index < std::ssize(weights); ++index) {
+    const bool has_peepholes = weights[index].peepholes.present();
+    const bool has_projection = weights[index].projection.present();
+    const Name name("weights", index, has_peepholes ? "peepholes" : "projection");
+    if ((has_peepholes || has_projection) && cell.name != lstm_cell.name) checker.fail(name, "is only for an LSTM");
+    if (has_peepholes && options.layout != WeightLayout::onnx) checker.fail(name, "is only for the ONNX layout");
+    if (has_projection != weights[0].projection.present()) {
+      checker.fail({"weights", index, "projection"}, "must be given for all cells or for none");
+    }
+    if (has_peepholes) cell = with_peepholes(cell);
+    if (has_projection) cell = with_projection(cell);
+  }
+  return cell;
+}
+
 // oneDNN joins the directions only after the last layer, so each of its upper layers reads one direction.
-void check_onednn_stack(const Checker& checker, std::span<const GruWeights> weights, const GruProblem& problem) {
+void check_onednn_stack(const Checker& checker, std::span<const CellWeights> weights, const RnnProblem& problem) {
   if (problem.directions == 1 || problem.layers == 1) return;
-  if (problem.upper_input != problem.hidden && weights[2].input.sizes[0] != problem.hidden) return;
+  if (problem.upper_input != problem.state_size && weights[2].input.sizes[0] != problem.state_size) return;
   checker.fail("layout",
                "is onednn, whose bidirectional stacks join the directions only after the last layer: run the layers of "
                "each direction as a stack of its own, forward and reverse, and then add or concatenate their outputs");
 }
 
-GruProblem sizes_of_model(const Checker& checker, std::span<const GruWeights> weights, const GruOptions& options) {
+RnnProblem problem_of(const Cell& cell, const Checker& checker, std::span<const CellWeights> weights,
+                      const RecurrentOptions& options) {
   const int directions = options.direction == Direction::bidirectional ? 2 : 1;
   if (weights.empty() || weights.size() % directions != 0 || std::ssize(weights) > max_cells) {
     checker.fail("weights", "has {} entries, not {} for each of 1 to {} layers", weights.size(), directions,
                  max_cells / directions);
   }
-  const int depth_axis = is_transposed(options.layout) ? 0 : 1;
   const auto width = [&](const char* member, const View& view, Index least) {
     checker.shape({"weights", 0, member}, view, {any_size, any_size});
-    const Index size = view.sizes[depth_axis];
+    const Index size = view.sizes[is_transposed(options.layout) ? 0 : 1];
     if (size < least || size > max_width) {
       checker.fail({"weights", 0, member}, "has width {}, not {} to {}", size, least, max_width);
     }
     return static_cast<int>(size);
   };
-  GruProblem problem{.type = options.type,
-                     .input = width("input", weights[0].input, 0),
-                     .hidden = width("recurrent", weights[0].recurrent, 1),
-                     .layers = static_cast<int>(weights.size()) / directions,
-                     .directions = directions};
-  problem.upper_input = problem.hidden * (options.merge == Merge::concat ? directions : 1);
+  const int input = width("input", weights[0].input, 0);
+  const int state_size = width("recurrent", weights[0].recurrent, 1);
+  const View& projection = weights[0].projection;
+  const int hidden = projection.present() ? width("projection", projection, state_size) : state_size;
+  const RnnProblem problem{.cell = variant_of(cell, checker, weights, options, hidden),
+                           .type = options.type,
+                           .input = input,
+                           .hidden = hidden,
+                           .state_size = state_size,
+                           .layers = static_cast<int>(weights.size()) / directions,
+                           .directions = directions,
+                           .upper_input = state_size * (options.merge == Merge::concat ? directions : 1)};
   if (options.layout == WeightLayout::onednn) check_onednn_stack(checker, weights, problem);
   return problem;
 }
 
-GruSource matrix_source(Checker& checker, const Name& name, const View& view, WeightLayout layout, Index hidden,
-                        int depth) {
-  const bool transposed = is_transposed(layout);
-  checker.shape(name, view, {transposed ? depth : 3 * hidden, transposed ? 3 * hidden : depth});
-  checker.floating(name, view);
-  checker.reads(name, view);
-  return {{view.offset, view.strides[transposed ? 0 : 1], view.strides[transposed ? 1 : 0]},
-          static_cast<int>(view.type),
-          depth};
-}
+class CellReader {
+ public:
+  CellReader(Checker& checker, const RnnProblem& problem, WeightLayout layout, Index index)
+      : checker_(checker),
+        problem_(problem),
+        cell_(problem.cell),
+        layout_(layout),
+        blocks_(cell_.blocks.at(static_cast<std::size_t>(layout))),
+        index_(index) {}
 
-// Where each of the four sums' biases starts in a vector, in units of H.
-using BiasOrder = std::array<int, 4>;
-constexpr BiasOrder pytorch_input{0, 1, 2, -1};
-constexpr BiasOrder pytorch_recurrent{0, 1, -1, 2};
-constexpr BiasOrder onnx_input{1, 0, 2, -1};
-constexpr BiasOrder onnx_recurrent{1, 0, -1, 2};
-constexpr BiasOrder onednn_merged{1, 0, 2, 3};
+  [[nodiscard]] StoredCell read(const CellWeights& weights) const {
+    const int input = input_of(problem_, static_cast<int>(index_) / problem_.directions);
+    StoredCell stored{};
+    stored.input = matrix("input", weights.input, cell_.gates, problem_.hidden, input);
+    stored.recurrent = matrix("recurrent", weights.recurrent, cell_.gates, problem_.hidden, problem_.state_size);
+    if (cell_.projects()) {
+      stored.projection = matrix("projection", weights.projection, 1, problem_.state_size, problem_.hidden);
+      std::ranges::fill(stored.projection.matrix.block_of_gate, -1);
+      stored.projection.matrix.block_of_gate[cell_.gates - 1] = 0;
+    }
+    const auto [for_input, for_state] = biases(weights);
+    stored.terms = {for_input, for_state, peepholes(weights.peepholes)};
+    return stored;
+  }
 
-struct BiasPart {
-  View vector{};
-  BiasOrder order{};
+ private:
+  [[nodiscard]] Name name(const char* member) const { return {"weights", index_, member}; }
+
+  void check_values(const char* member, const View& view) const {
+    if (!view.present()) return;
+    checker_.floating(name(member), view);
+    checker_.reads(name(member), view);
+  }
+
+  [[nodiscard]] StoredMatrix matrix(const char* member, const View& view, Index blocks, int units, int depth) const {
+    const bool transposed = is_transposed(layout_);
+    checker_.shape(name(member), view, {transposed ? depth : blocks * units, transposed ? blocks * units : depth});
+    check_values(member, view);
+    const Layout layout{view.offset, view.strides[transposed ? 0 : 1], view.strides[transposed ? 1 : 0]};
+    return {{layout, static_cast<int>(view.type), units, depth, 0, {blocks_[0], blocks_[1], blocks_[2], blocks_[3]}},
+            view.buffer};
+  }
+
+  static StoredTerms no_terms(const View& vector = {}) {
+    StoredTerms stored{{{}, vector.strides[0], static_cast<int>(vector.type), 0}, vector.buffer};
+    std::ranges::fill(stored.terms.starts, -1);
+    return stored;
+  }
+
+  [[nodiscard]] Index start_of(const View& vector, Index block) const {
+    return vector.offset + block * problem_.hidden * vector.strides[0];
+  }
+
+  // A second phase has no bias, so a recurrent one then joins the input's.
+  [[nodiscard]] StoredTerms bias(const View& vector, bool recurrent, int first_gate = 0) const {
+    StoredTerms stored = no_terms(vector);
+    for (int gate = first_gate; vector.present() && gate < cell_.gates; ++gate) {
+      const bool apart = recurrent && gate == cell_.gates - 1 && cell_.phases == 1;
+      stored.terms.starts[apart ? cell_.sums - 1 : gate] = start_of(vector, blocks_.at(gate));
+    }
+    return stored;
+  }
+
+  [[nodiscard]] std::pair<StoredTerms, StoredTerms> biases(const CellWeights& weights) const {
+    const View& given = weights.bias;
+    const Index hidden = problem_.hidden;
+    const Index width = cell_.gates * hidden;
+    check_values("bias", given);
+    check_values("recurrent_bias", weights.recurrent_bias);
+    if (layout_ == WeightLayout::pytorch) {
+      if (given.present()) checker_.shape(name("bias"), given, {width});
+      if (weights.recurrent_bias.present()) checker_.shape(name("recurrent_bias"), weights.recurrent_bias, {width});
+      return {bias(given, false), bias(weights.recurrent_bias, true)};
+    }
+    if (weights.recurrent_bias.present()) {
+      checker_.fail(name("recurrent_bias"), "is given, but only the PyTorch layout has one");
+    }
+    // OpenVINO orders an LSTM's gates in a way of its own, so a bias of its size would be a sign of other weights.
+    const bool only_onnx = layout_ == WeightLayout::onnx && cell_.name == lstm_cell.name;
+    const auto has_size = [&](Index size) { return given.rank == 1 && given.sizes[0] == size && !only_onnx; };
+    if (!given.present() || has_size(width)) return {bias(given, false), no_terms()};
+    if (layout_ == WeightLayout::keras && cell_.sums > cell_.gates) {
+      checker_.shape(name("bias"), given, {2, width});
+      return {bias(given.at(0), false), bias(given.at(1), true)};
+    }
+    if (layout_ != WeightLayout::onnx || has_size(cell_.sums * hidden)) {
+      checker_.shape(name("bias"), given, {cell_.sums * hidden});
+      return {bias(given, false), bias(given.sliced(0, hidden, width), true, cell_.gates - 1)};
+    }
+    checker_.shape(name("bias"), given, {2 * width});
+    return {bias(given, false), bias(given.sliced(0, width, width), true)};
+  }
+
+  [[nodiscard]] StoredTerms peepholes(const View& vector) const {
+    StoredTerms stored = no_terms(vector);
+    if (!vector.present()) return stored;
+    checker_.shape(name("peepholes"), vector, {Index{cell_.parameters} * problem_.hidden});
+    check_values("peepholes", vector);
+    for (int i = 0; i < cell_.parameters; ++i)
+      stored.terms.starts[cell_.sums + i] = start_of(vector, peephole_blocks.at(i));
+    return stored;
+  }
+
+  Checker& checker_;
+  const RnnProblem& problem_;
+  const Cell& cell_;
+  WeightLayout layout_;
+  std::array<int, 4> blocks_;
+  Index index_;
 };
-
-std::array<BiasPart, 2> bias_parts(Checker& checker, Index cell, const GruWeights& weights, const GruOptions& options,
-                                   Index hidden) {
-  const Name name("weights", cell, "bias");
-  const Name recurrent_name("weights", cell, "recurrent_bias");
-  const View& bias = weights.bias;
-  for (const auto& [view, its_name] : {std::pair{&bias, name}, {&weights.recurrent_bias, recurrent_name}}) {
-    if (!view->present()) continue;
-    checker.floating(its_name, *view);
-    checker.reads(its_name, *view);
-    if (options.layout == WeightLayout::pytorch) checker.shape(its_name, *view, {3 * hidden});
-  }
-  if (options.layout == WeightLayout::pytorch)
-    return {{{bias, pytorch_input}, {weights.recurrent_bias, pytorch_recurrent}}};
-  if (weights.recurrent_bias.present()) checker.fail(recurrent_name, "is given, but only the PyTorch layout has one");
-  if (!bias.present()) return {};
-
-  const auto has_size = [&](Index multiple) { return bias.rank == 1 && bias.sizes[0] == multiple * hidden; };
-  if (has_size(3)) return {{{bias, onnx_input}}};
-  if (options.layout == WeightLayout::keras) {
-    checker.shape(name, bias, {2, 3 * hidden});
-    return {{{bias.at(0), onnx_input}, {bias.at(1), onnx_recurrent}}};
-  }
-  if (options.layout == WeightLayout::onednn || has_size(4)) {
-    checker.shape(name, bias, {4 * hidden});
-    return {{{bias, onednn_merged}}};
-  }
-  checker.shape(name, bias, {6 * hidden});
-  return {{{bias.sliced(0, 0, 3 * hidden), onnx_input}, {bias.sliced(0, 3 * hidden, 3 * hidden), onnx_recurrent}}};
-}
-
-GruBiasTerms bias_terms(const std::array<BiasPart, 2>& parts, Index hidden) {
-  const auto start = [&](const BiasPart& part, std::size_t sum) {
-    return part.vector.present() && part.order[sum] >= 0
-               ? part.vector.offset + part.order[sum] * hidden * part.vector.strides[0]
-               : -1;
-  };
-  GruBiasTerms terms{{},
-                     {},
-                     parts[0].vector.strides[0],
-                     parts[1].vector.strides[0],
-                     static_cast<int>(parts[0].vector.type),
-                     static_cast<int>(parts[1].vector.type)};
-  for (std::size_t sum = 0; sum < BiasOrder().size(); ++sum) {
-    terms.first[sum] = start(parts[0], sum);
-    terms.second[sum] = start(parts[1], sum);
-  }
-  return terms;
-}
 
 }  // namespace
 
-ModelSources read_weights(const ContextState& context, std::span<const GruWeights> weights, const GruOptions& options) {
-  Checker checker("gru", context);
+StoredModel read_weights(const Cell& cell, const ContextState& context, std::span<const CellWeights> weights,
+                         const RecurrentOptions& options) {
+  Checker checker(cell.name.data(), context);
   check_options(checker, options);
-  GruProblem problem = sizes_of_model(checker, weights, options);
-  std::vector<CellSources> cells;
-  for (const GruWeights& cell : weights) {
-    const Index index = std::ssize(cells);
-    const int depth = index < problem.directions ? problem.input : problem.upper_input;
-    const GruSource input =
-        matrix_source(checker, {"weights", index, "input"}, cell.input, options.layout, problem.hidden, depth);
-    const GruSource recurrent = matrix_source(checker, {"weights", index, "recurrent"}, cell.recurrent, options.layout,
-                                              problem.hidden, problem.hidden);
-    const std::array<BiasPart, 2> biases = bias_parts(checker, index, cell, options, problem.hidden);
-    cells.push_back(
-        {input, recurrent, bias_terms(biases, problem.hidden), {biases[0].vector.buffer, biases[1].vector.buffer}});
+  StoredModel model{problem_of(cell, checker, weights, options), {}};
+  for (const CellWeights& entry : weights) {
+    model.cells.push_back(CellReader(checker, model.problem, options.layout, std::ssize(model.cells)).read(entry));
   }
-  problem.phases = is_linear_before_reset(checker, weights, options, problem.hidden) ? 1 : 2;
-  return {problem, cells};
+  return model;
 }
 
 }  // namespace gatefold::detail

@@ -1,24 +1,32 @@
-// A GRU's weights as frameworks store them: checks them, and finds each gate's part.
+// A recurrent layer's weights as frameworks store them: checks them, and finds each gate's part.
 #pragma once
 
-#include "gatefold/gru.hpp"
-#include "rnn/arguments.h"
-#include "rnn/candidates.hpp"
+#include "rnn/problem.hpp"
 #include "runtime/context_state.hpp"
 
 namespace gatefold::detail {
 
-struct CellSources {
-  GruSource input, recurrent;
-  GruBiasTerms bias_terms;
-  std::array<cl_mem, 2> bias_buffers;
+struct StoredMatrix {
+  RnnMatrix matrix;
+  cl_mem buffer;
 };
 
-struct ModelSources {
-  GruProblem problem;  ///< Without steps, batch and back end.
-  std::vector<CellSources> cells;
+struct StoredTerms {
+  RnnTerms terms;
+  cl_mem buffer;
 };
 
-ModelSources read_weights(const ContextState& context, std::span<const GruWeights> weights, const GruOptions& options);
+struct StoredCell {
+  StoredMatrix input, recurrent, projection;
+  std::array<StoredTerms, 3> terms;  ///< The input's biases, the state's, and the parameters.
+};
+
+struct StoredModel {
+  RnnProblem problem;  ///< With the cell's variant, and without steps, batch and back end.
+  std::vector<StoredCell> cells;
+};
+
+StoredModel read_weights(const Cell& cell, const ContextState& context, std::span<const CellWeights> weights,
+                         const RecurrentOptions& options);
 
 }  // namespace gatefold::detail

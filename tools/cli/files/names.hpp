@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "gatefold/gru.hpp"
+#include "gatefold/recurrent.hpp"
 
 namespace gatefold::cli {
 

@@ -9,7 +9,7 @@
 #include <variant>
 #include <vector>
 
-#include "gatefold/gru.hpp"
+#include "gatefold/recurrent.hpp"
 
 namespace gatefold::cli {
 

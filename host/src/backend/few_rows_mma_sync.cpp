@@ -1,0 +1,183 @@
+// kernels/mma/few_rows_mma_sync.cl. Its times are in nanoseconds of an H100, where they were measured.
+
+#include <algorithm>
+#include <cmath>
+
+#include "backend/few_rows.hpp"
+#include "backend/nvidia.hpp"
+
+namespace gatefold::detail {
+namespace {
+
+constexpr int schedulers = 4;
+constexpr int fragment_units = 16;
+constexpr Index frame_block_bytes = 512;
+// The kernel is unrolled over slots and rows, so this bounds the time to compile it.
+constexpr int most_unrolled_slots = 576;
+
+// How many parts of a size it takes to cover a width.
+int count_of(int width, int part) { return static_cast<int>(ceil_div(width, part)); }
+
+// A configuration in the kernel's terms.
+struct WarpDivision {
+  bool by_fma;
+  int row_tiles, row_chunks, unit_tiles, warps, parts, owned, block, state_iterations;
+  Index partial_bytes;
+
+  WarpDivision(const FewRowsConfig& config, const FewRowsWork& work)
+      : by_fma(config.rows < 8),
+        row_tiles(count_of(config.rows, 8)),
+        row_chunks(by_fma ? config.rows : row_tiles),
+        unit_tiles(config.units / fragment_units / config.sub_groups_n),
+        warps(config.sub_groups_n * config.k_slices),
+        parts(std::min(config.rows, 2) * row_tiles * unit_tiles),
+        owned(count_of(parts, config.k_slices)),
+        block(64 / size_of(work.type)),
+        state_iterations(count_of(work.hidden, block * config.k_slices)),
+        partial_bytes(config.k_slices > 1 ? Index{8} * parts * work.shared_sums() * warps * warp : 0) {}
+};
+
+// A poll takes all of a warp's iterations if that is at most 8 chunks. Otherwise it takes 4 or 8, at the cost of
+// registers.
+void add_polls(std::vector<FewRowsConfig>& configs, FewRowsConfig config, const FewRowsWork& work) {
+  const WarpDivision division(config, work);
+  const bool at_once = !work.team || division.state_iterations * division.row_chunks <= 8;
+  config.round = !work.team ? 1 : at_once ? division.state_iterations : 4 / division.row_chunks;
+  configs.push_back(config);
+  config.round = 8 / division.row_chunks;
+  if (!at_once) configs.push_back(config);
+}
+
+std::vector<FewRowsConfig> warp_configs(Backend backend, const FewRowsWork& work, const DeviceInfo& /*device*/) {
+  constexpr int most_warps = 16;
+  const int all_unit_tiles = count_of(work.hidden, fragment_units);
+  const int blocks = count_of(work.hidden, 64 / size_of(work.type));
+  // Steps of a lone work-group are short, so its input must be asked for further ahead.
+  const int stages = work.input == 0 ? 2 : (work.team ? 4 : 8);
+  std::vector<FewRowsConfig> configs;
+  for (const int rows : {1, 2, 4, 8, 16, 32}) {
+    if (rows < 8 && work.type != DataType::f32) continue;
+    for (const int warp_tiles : {1, 2}) {
+      for (int unit_warps = 1; unit_warps <= most_warps; ++unit_warps) {
+        const bool suits = work.team ? unit_warps <= 4 && warp_tiles * unit_warps <= all_unit_tiles
+                                     : unit_warps == count_of(all_unit_tiles, warp_tiles);
+        for (int slices = 1; suits && slices <= blocks && slices * unit_warps <= most_warps;
+             slices = slices < 4 ? slices + 1 : slices + 4) {
+          const int units = fragment_units * warp_tiles * unit_warps;
+          add_polls(configs, {&few_rows_mma_sync, backend, rows, units, warp, unit_warps, slices, 1, stages}, work);
+        }
+      }
+    }
+  }
+  return configs;
+}
+
+// Slots are placed an iteration's gates at a time.
+FewRowsPlan warp_plan(const FewRowsConfig& config, const FewRowsWork& work, const DeviceInfo& device) {
+  const WarpDivision division(config, work);
+  const Figures figures = figures_of(device);
+  FewRowsPlan plan{};
+  plan.items = division.warps * warp;
+  plan.slots = count_slots(work, division.block * config.k_slices, division.unit_tiles);
+  if (plan.slots * division.row_chunks > most_unrolled_slots) return plan;
+  const auto frame_bytes = [&](int depth) {
+    return division.row_tiles * count_of(depth, division.block) * frame_block_bytes;
+  };
+  plan.frame_bytes = frame_bytes(work.hidden);
+
+  const int polls = (config.round == division.state_iterations ? 1 : 2) + (work.stacked ? 1 : 0);
+  const auto fed = static_cast<int>(ceil_div(frame_bytes(work.input) / 16 * std::min(config.rows, 8) / 8, plan.items));
+  const int working = (work.team ? 44 : 28) +
+                      work.shared_sums() * (division.by_fma ? 2 : 4) * division.row_chunks * division.unit_tiles +
+                      work.pair_registers * division.owned +
+                      4 * division.row_chunks * (work.team ? polls * config.round : 1) + 3 * fed +
+                      (work.type == DataType::f32 && !division.by_fma ? 24 + 4 * division.row_tiles : 0);
+  const auto share = static_cast<int>(figures.core_registers / warp / round_up(division.warps, schedulers) / 8 * 8);
+  const int budget = std::min(share, figures.item_registers);
+  const bool all_in_registers = working + plan.slots * slot_registers <= budget;
+  // Weights from elsewhere need an iteration's registers to pass through.
+  const int spare_slots = std::max(budget - working, 0) / (slot_registers * work.gates) * work.gates;
+  plan.register_slots = all_in_registers ? plan.slots : spare_slots - work.gates;
+  plan.registers = all_in_registers ? working + plan.slots * slot_registers : budget;
+
+  const Index fixed =
+      division.partial_bytes + config.stages * frame_bytes(work.input) + (work.team ? 0 : 2 * plan.frame_bytes) + 512;
+  plan.fits =
+      plan.register_slots >= 0 && fixed <= device.local_memory_bytes && plan.items <= device.max_work_group_size;
+  if (!plan.fits) return plan;
+  const Index room = (device.local_memory_bytes - fixed) / (slot_bytes * work.gates * plan.items) * work.gates;
+  plan.local_slots = static_cast<int>(std::min<Index>(plan.slots - plan.register_slots, room));
+  // Those from the cache wait there for longer, a whole poll's at a time.
+  if (plan.register_slots + plan.local_slots < plan.slots) {
+    plan.register_slots = std::max(spare_slots - config.round * division.unit_tiles * work.gates, 0);
+  }
+  plan.local_bytes = fixed + Index{plan.local_slots} * slot_bytes * plan.items;
+  return plan;
+}
+
+double warp_step_ns(const FewRowsConfig& config, const FewRowsWork& work, const FewRowsPlan& plan,
+                    const FewRowsLoad& load, const DeviceInfo& device) {
+  const WarpDivision division(config, work);
+  const Figures figures = figures_of(device);
+  const bool f32 = work.type == DataType::f32;
+  const double scheduler_warps = std::ceil(load.sharing * division.warps / schedulers);
+
+  // A warp takes `latency` for a slot, of which it keeps its scheduler for `issue`.
+  const double rows = division.row_chunks;
+  const double issue = (division.by_fma ? 6 + 16 * rows : (f32 ? 60 + 70 * rows : 21 * rows)) / 3;
+  const double latency = (division.by_fma ? 15 + 28 * rows : (f32 ? 60 + 90 * rows : 18 + 22 * rows)) / 3;
+  const int streamed = plan.slots - plan.register_slots - plan.local_slots;
+  const double cache_rate = 1.184 * figures.cache_bytes_per_ns;
+  const double from_local = load.sharing * plan.items * plan.local_slots * slot_bytes / 200;
+  const double from_cache =
+      streamed * std::max(plan.items * slot_bytes / cache_rate, 600.0 / work.gates / config.round);
+  const double multiplying = std::max({plan.slots * latency + 3.33 * plan.local_slots,
+                                       0.7 * scheduler_warps * plan.slots * issue, from_local}) +
+                             from_cache;
+
+  const double collecting = division.by_fma ? 45 * rows * division.unit_tiles : 0;
+  const double adding =
+      config.k_slices > 1 ? 45 + config.k_slices + load.sharing * static_cast<double>(division.partial_bytes) / 160 : 0;
+  const double gates = division.owned * (f32 ? 1.4 : 1) * std::max(85.0, 30 * scheduler_warps);
+
+  double step = multiplying + work.phases * (collecting + adding + gates);
+  if (work.team) {
+    const double polled_bytes = load.sharing * load.rows * work.hidden * size_of(work.type) * config.sub_groups_n;
+    const double reading = (streamed > 0 ? 200.0 : 100.0) * (count_of(division.state_iterations, config.round) - 1) +
+                           polled_bytes / cache_rate;
+    const double exchanging = 0.447 * figures.exchange_ns + load.layer_members + 15 * config.sub_groups_n;
+    // Some of the input's products run while the state is on its way.
+    const int input_slots = count_of(work.input, division.block * config.k_slices) * division.unit_tiles * work.gates;
+    step += work.phases * (reading + exchanging) - std::min(multiplying * input_slots / plan.slots / 2, 150.0);
+    // Projected inputs are fetched in the step that uses them, and from memory if the cache cannot hold them.
+    if (load.projected_leaves_cache) step += 250;
+    if (work.stacked) step += 90 + reading;
+  } else {
+    // Warps in step with each other all want the tensor cores, and then all the gate units, at the same time.
+    step *= 0.65 + 0.45 * scheduler_warps;
+    if (work.input == 0) step = std::max(step, 600.0);  // Projected inputs are fetched in the step that uses them.
+  }
+  // With more than two warps on a scheduler, too few registers are left to hide any latency.
+  return division.warps > 2 * schedulers ? step * 1.25 : step;
+}
+
+void define_warps(Program& program, const FewRowsConfig& config, const FewRowsWork& work, const FewRowsPlan& /*plan*/) {
+  program.define({{"TILE_N", work.gates * config.units},
+                  {"SUB_GROUP_SIZE", warp},
+                  {"SUB_GROUPS_M", 1},
+                  {"SUB_GROUPS_N", config.sub_groups_n},
+                  {"POLL_ITERATIONS", config.round}});
+}
+
+}  // namespace
+
+const FewRowsProduct few_rows_mma_sync{.number = 1,
+                                       .file = "mma/few_rows_mma_sync.cl",
+                                       .reads_any_input = false,
+                                       .suits_single_steps = false,
+                                       .configs = warp_configs,
+                                       .plan = warp_plan,
+                                       .step_ns = warp_step_ns,
+                                       .define = define_warps};
+
+}  // namespace gatefold::detail

@@ -1,0 +1,120 @@
+#include "dispatch/settings.hpp"
+#include "rnn/launch.hpp"
+#include "rnn/persistent.hpp"
+#include "rnn/small.hpp"
+
+namespace gatefold::detail {
+namespace {
+
+// A short history stays in the cache from its wiping to its use. It grows toward the budget only to keep a launch from
+// having fewer steps than repay loading the weights.
+constexpr Index short_history = 4 * mebibyte;
+constexpr Index history_budget = 16 * mebibyte;
+constexpr Index worthwhile_frames = 257;
+
+constexpr Scratch exchange_scratch{"exchange", ~cl_uint{0}};
+constexpr Scratch history_scratch{"history"};
+
+// One frame of every team and layer.
+Index frames_bytes(const PersistentPass& pass) { return pass.teams() * pass.layers * pass.plan.frame_bytes; }
+
+// A larger local memory than the driver reports may be relied on only once it is proven.
+const DeviceInfo& device_of(const RnnRun& run) {
+  return traits_of(run.config.backend).needs_probe ? proven_device(run.model.context) : run.submission.device();
+}
+
+}  // namespace
+
+ChipRecurrence::ChipRecurrence(const RnnRun& run) : run_(run), device_(device_of(run)) {
+  if (run.problem.steps <= 1) return;
+  if (driver_of(run.config) == Driver::small) {
+    most_steps_ = static_cast<Index>(longest_launch_ns / small_step_ns(small_config(run.config), run.problem, device_));
+    return;
+  }
+  const PersistentPass pass(run.config, run.problem, device_, 0);
+  most_steps_ = pass.most_steps();
+  if (pass.layers < run.problem.layers) {
+    most_steps_ = std::min(most_steps_, PersistentPass(run.config, run.problem, device_, 1).most_steps());
+  }
+  if (!pass.waits) return;
+  const Index history = std::clamp(worthwhile_frames * frames_bytes(pass), short_history, history_budget);
+  most_steps_ = std::min(most_steps_, history / frames_bytes(pass) / pass.step_frames(run.features) - 1);
+}
+
+bool ChipRecurrence::reads_any_input() const {
+  return driver_of(run_.config) == Driver::small ||
+         few_rows_config(run_.config, run_.problem.cell.gates).product->reads_any_input;
+}
+
+// Between passes over the same layers, the states are carried in f32.
+void ChipRecurrence::carry_states(Pass& pass) const {
+  RnnPass& arguments = pass.arguments;
+  const bool first = arguments.first_step == 0;
+  const bool last = arguments.first_step + arguments.steps == arguments.total_steps;
+  if (first && last && !run_.submission.prepares()) return;
+  const RnnPacking& packing = run_.model.packing;
+  const Index cell_values = run_.problem.batch * packing.hidden_pitch;
+  const int states = run_.problem.cell.states;
+  cl_mem carry = run_.submission.scratch(Scratch::work, 4 * cell_values * packing.cells * states);
+  for (int state = 0; state < states; ++state) {
+    const RnnState carried{
+        {state * cell_values * packing.cells, cell_values, packing.hidden_pitch}, static_cast<int>(DataType::f32), -1};
+    if (!first) std::tie(pass.initial.at(state), arguments.initial[state]) = std::pair(carry, carried);
+    if (!last) std::tie(pass.final.at(state), arguments.final[state]) = std::pair(carry, carried);
+  }
+}
+
+void ChipRecurrence::enqueue(Pass pass) const {
+  carry_states(pass);
+  if (driver_of(run_.config) == Driver::persistent) return enqueue_persistent(pass);
+  const RnnProblem& problem = run_.problem;
+  const Program program =
+      small_program(run_.config, problem, run_.features, device_, pass.arguments.first_cell / problem.directions);
+  const Index rows = small_config(run_.config).rows;
+  launch_pass(run_, run_.submission.stream().kernel(program, "small"),
+              {ceil_div(problem.batch, rows) * problem.directions, rows * problem.hidden}, pass, nullptr);
+}
+
+void ChipRecurrence::enqueue_persistent(Pass pass) const {
+  RnnPass& arguments = pass.arguments;
+  Submission& submission = run_.submission;
+  const RnnProblem& problem = run_.problem;
+  const PersistentPass driver(run_.config, problem, device_, arguments.first_cell / problem.directions);
+  Kernel& kernel = submission.stream().kernel(driver.program(run_.features), "persistent");
+  const Index teams = driver.teams();
+  const Grid grid{teams * driver.members, driver.plan.items};
+  if (!driver.work.team) return launch_pass(run_, kernel, grid, pass, nullptr, 0);
+
+  // The teams' counters, their saved states, then their histories.
+  const Index saved_values =
+      teams * driver.layers * problem.cell.states * driver.division.rows * arguments.packing.hidden_pitch;
+  arguments.values_start = round_up(4 * teams, 512);
+  arguments.operands_start = round_up(arguments.values_start + 4 * saved_values, 512);
+  const auto history_bytes = [&](Index steps) {
+    return (steps + 1) * driver.step_frames(run_.features) * frames_bytes(driver);
+  };
+  if (!driver.waits) {
+    cl_mem history = submission.scratch(history_scratch, arguments.operands_start + history_bytes(1));
+    const int diagonals =
+        submission.runs() && arguments.steps > 0 ? (arguments.steps + driver.layers - 1) * problem.cell.phases : 0;
+    for (int diagonal = -1; diagonal < diagonals; ++diagonal) {
+      launch_pass(run_, kernel, grid, pass, history, diagonal);
+      pass.initial = {};  // Each buffer adds to the time of a launch, and only the first reads these.
+    }
+    return;
+  }
+
+  // Launches take turns with the two halves of the exchange.
+  const Index reserved = std::min(history_bytes(problem.steps), std::max(history_budget, history_bytes(1)));
+  cl_mem exchange = submission.scratch(exchange_scratch, 2 * (arguments.operands_start + reserved));
+  ByteRange& stale = submission.dirty(exchange_scratch);
+  const Index start = stale.start == 0 ? submission.scratch_size(exchange_scratch) / 1024 * 512 : 0;
+  const ByteRange used{start, arguments.operands_start + history_bytes(arguments.steps)};
+  arguments.control_start = start;
+  arguments.values_start += start;
+  arguments.operands_start += start;
+  launch_pass(run_, kernel, grid, pass, exchange, stale.start, stale.bytes);
+  if (submission.runs()) stale = used;
+}
+
+}  // namespace gatefold::detail

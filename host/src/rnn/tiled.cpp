@@ -1,0 +1,167 @@
+#include "rnn/tiled.hpp"
+
+#include <cmath>
+
+#include "backend/few_rows.hpp"
+#include "gemm/candidates.hpp"
+#include "rnn/candidates.hpp"
+
+namespace gatefold::detail {
+namespace {
+
+double mean_input(const RnnProblem& problem) {
+  return (problem.input + (problem.layers - 1.0) * problem.upper_input) / problem.layers;
+}
+
+// Of the recurrent products, over the phases.
+double mean_depth(const RnnProblem& problem) {
+  return problem.cell.phases == 1 ? problem.state_size : (problem.state_size + problem.hidden) / 2.0;
+}
+
+// Weights that the cache cannot hold come from memory at every use.
+double streaming_ns(double bytes, const Figures& figures) {
+  return bytes > figures.cache_bytes ? bytes / figures.memory_bytes_per_ns : 0;
+}
+
+// The best GEMM of some rows with one cell's weights.
+double gemm_ns(const RnnProblem& problem, const DeviceInfo& device, Index rows, double depth) {
+  const Figures figures = figures_of(device);
+  GemmProblem gemm{cell_operands(problem),    1,    rows, Index{problem.cell.gates} * problem.hidden,
+                   static_cast<Index>(depth), false};
+  gemm.operands.gates = 0;
+  double best = HUGE_VAL;
+  for (const Candidate& candidate : candidates(gemm, device)) {
+    if (shares_packing(candidate.config.backend, problem.packed_for)) best = std::min(best, candidate.ns);
+  }
+  // The products are f32, and so often take longer to store than to compute.
+  const double store_ns = 4.0 * static_cast<double>(rows * gemm.columns) / figures.memory_bytes_per_ns;
+  const double load_ns = streaming_ns(static_cast<double>(gemm.columns) * depth * size_of(problem.type), figures);
+  return std::max(best, store_ns + load_ns) + figures.launch_ns;
+}
+
+// One phase of `cells` cells, in one launch.
+double phase_ns(const Config& config, const RnnProblem& problem, const DeviceInfo& device, double cells) {
+  const TileConfig tile = tile_of(config);
+  const auto row_tiles = static_cast<double>(ceil_div(std::max<Index>(problem.batch, 1), tile.m));
+  const auto unit_tiles = static_cast<double>(ceil_div(problem.hidden, tile.n / problem.cell.gates));
+  const double input = config.project_input != 0 ? 0 : mean_input(problem);
+  const int block = traits_of(tile.backend).packs_panels ? 1 : tile.k;  // Only panels end with their depth.
+  const double depth =
+      (std::ceil(mean_depth(problem) / block) + std::ceil(input / block) / problem.cell.phases) * block;
+  const double rows = static_cast<double>(problem.batch) / row_tiles;
+  const Operands operands = cell_operands(problem);
+  const double streaming = streaming_ns(
+      cells * problem.directions * unit_tiles * tile.n * depth * size_of(problem.type), figures_of(device));
+  if (config.strategy == Strategy::sequence) {
+    const double tile_ns = product_ns(tile, operands, device, {row_tiles * problem.directions, depth, 1, rows});
+    return cells * unit_tiles * tile_ns + streaming / 4;  // The products hide the rest.
+  }
+  const TileWork work{cells * problem.directions * row_tiles * unit_tiles, depth, 1, rows};
+  return std::max(product_ns(tile, operands, device, work), streaming);
+}
+
+double step_ns(const Config& config, const RnnProblem& problem, const DeviceInfo& device) {
+  return problem.cell.phases * phase_ns(config, problem, device, layers_per_pass(config, problem));
+}
+
+double fused_ns(const Config& config, const RnnProblem& problem, const DeviceInfo& device) {
+  const Figures figures = figures_of(device);
+  const double launch = figures.launch_ns;
+  const int layers = layers_per_pass(config, problem);
+  const auto steps = static_cast<double>(std::max<Index>(problem.steps, 1));
+  const double passes = 1.0 * problem.layers / layers;
+  if (config.strategy == Strategy::sequence)
+    return launch + passes * (launch + steps * step_ns(config, problem, device));
+  // The wavefront takes some steps to widen and to narrow.
+  const double diagonals = steps + layers - 1;
+  const double phase = phase_ns(config, problem, device, steps * layers / diagonals);
+  const bool one_launch = config.strategy == Strategy::resident;
+  const double between = one_launch ? 500 : launch + (traits_of(config.backend).persistent ? 2000 : 0);
+  // A CPU's other threads sleep between launches, and miss the start of each.
+  const double waking = device.is_gpu ? 0 : std::min(phase * (figures.cores - 1), 15e3);
+  return launch + passes * (launch + diagonals * problem.cell.phases * (phase + between + waking));
+}
+
+double unfused_ns(const RnnProblem& problem, const DeviceInfo& device) {
+  const Figures figures = figures_of(device);
+  // On a CPU the gates' own kernel, with its short vectors, takes longer than its launch.
+  const double gates_ns = device.is_gpu ? 0 : 8.0 * static_cast<double>(problem.batch) * problem.hidden / figures.cores;
+  const double phase = gemm_ns(problem, device, problem.batch, mean_depth(problem)) + 2 * figures.launch_ns + gates_ns;
+  const auto steps = static_cast<double>(std::max<Index>(problem.steps, 1));
+  return figures.launch_ns + steps * problem.layers * problem.directions * problem.cell.phases * phase;
+}
+
+}  // namespace
+
+Operands cell_operands(const RnnProblem& problem) {
+  return {.type = problem.type,
+          .b_k_major = traits_of(problem.packed_for).packs_k_major,
+          .a_aligned = true,
+          .b_aligned = true,
+          .gates = problem.cell.gates,
+          .sums = problem.cell.sums,
+          .b_in_panels = traits_of(problem.packed_for).packs_panels};
+}
+
+bool is_small_tile(const Config& config, const RnnProblem& problem) {
+  const TileConfig tile = tile_of(config);
+  const int item_values = traits_of(tile.backend).vector_size * tile.sub_group_size * sub_groups(tile);
+  return tile.m * tile.n / problem.cell.gates <= 2 * item_values && !spills_readily(tile.backend);
+}
+
+double projection_ns(const RnnProblem& problem, const DeviceInfo& device) {
+  const Index rows = std::max<Index>(problem.steps, 1) * problem.batch;
+  return 1.0 * problem.layers * problem.directions * gemm_ns(problem, device, rows, mean_input(problem));
+}
+
+void add_tiled(std::vector<Candidate>& found, Backend backend, const RnnProblem& problem, const DeviceInfo& device) {
+  const BackendTraits& traits = traits_of(backend);
+  for (const TileConfig& tile : fitting_tiles(backend, cell_operands(problem), device)) {
+    for (const Strategy strategy : {Strategy::cell, traits.persistent ? Strategy::resident : Strategy::sequence}) {
+      for (int projected = 0; projected <= int{traits.projects_input}; ++projected) {
+        Config config = to_config(tile);
+        config.strategy = strategy;
+        config.project_input = projected;
+        config.overlap_layers = 1 - projected;
+        if (strategy == Strategy::resident && most_tiled_steps(config, problem, device) == 0) continue;
+        found.push_back({config, fused_ns(config, problem, device)});
+      }
+    }
+  }
+  found.push_back(
+      {{.backend = backend, .strategy = Strategy::unfused, .project_input = 1}, unfused_ns(problem, device)});
+}
+
+Index most_tiled_steps(const Config& config, const RnnProblem& problem, const DeviceInfo& device) {
+  constexpr double most = 4096;
+  // Unfused steps are launches of their own, so no watchdog cares how many there are.
+  if (config.strategy == Strategy::unfused) return most;
+  const double step = step_ns(config, problem, device);
+  if (config.strategy != Strategy::resident) return static_cast<Index>(std::clamp(longest_launch_ns / step, 1.0, most));
+  return static_cast<Index>(std::min(longest_recovery_ns / (step * figures_of(device).cores), most));
+}
+
+Program tiled_program(const Config& config, const RnnProblem& problem, const RnnFeatures& features,
+                      const DeviceInfo& device) {
+  const bool waits = config.strategy == Strategy::resident;
+  Program program = tile_program(waits ? "rnn/driver/wavefront.cl" : "rnn/driver/stepwise.cl", tile_of(config),
+                                 cell_operands(problem), device);
+  define_cell(program, problem, features, traits_of(config.backend).vector_size);
+  program.define({{"OPERAND_COPIES", operand_copies(problem, features)},
+                  {"WHOLE_SEQUENCE", config.strategy == Strategy::sequence},
+                  {"PROJECTED", config.project_input},
+                  {"SMALL_TILE", is_small_tile(config, problem)}});
+  return program;
+}
+
+Program unfused_program(const RnnProblem& problem, const RnnFeatures& features) {
+  Program program{"rnn/driver/unfused.cl", {{"ARCH", "arch/generic.cl"}}};
+  define_cell(program, problem, features, unfused_vector_size);
+  program.define({{"VECTOR_SIZE", unfused_vector_size},
+                  {"OPERAND_TYPE", problem.type},
+                  {"STRIP", traits_of(problem.packed_for).strip},
+                  {"OPERAND_COPIES", operand_copies(problem, features)}});
+  return program;
+}
+
+}  // namespace gatefold::detail

@@ -1,0 +1,64 @@
+// A cell in the terms of a product of few rows: which weights each operand meets, and where they and x lie.
+//
+// Needs the macros of pass.cl and of the product; HIDDEN and STATE_SIZE; FIRST_GATES: those that a first phase
+// multiplies h for; SECOND_START and INPUT_START, as in RnnPacking; and INPUT: the widest input of the pass, or 0 if x
+// holds the finished input products.
+
+#define VECTOR_SIZE 2
+#define PROJECTED (INPUT == 0)
+#define LAYER_MEMBERS CEIL_DIV(HIDDEN, TILE_UNITS)
+
+#include FEW_ROWS
+
+#include "rnn/phase.cl"
+
+// The recurrent weights come first, and so are the first to stay on chip.
+#define SECOND_SLOT SLOTS(STATE_SIZE, FIRST_GATES)
+#define INPUT_SLOT (SECOND_SLOT + SLOTS(HIDDEN, PHASES - 1))
+
+#define INPUT_SOURCE ((Source){INPUT, INPUT, INPUT_START, 0, GATES, GATES - 1, INPUT_SLOT, false})
+#define BELOW_SOURCE ((Source){STATE_SIZE, HIDDEN, INPUT_START, 0, GATES, GATES - 1, INPUT_SLOT, false})
+
+INLINE Source recurrent_source(int phase, int step) {
+  const bool mirrored = step % 2 != 0;
+  if (PHASES == 1 || phase == 0) return (Source){STATE_SIZE, HIDDEN, 0, 0, FIRST_GATES, SUMS - 1, 0, mirrored};
+  return (Source){HIDDEN, HIDDEN, SECOND_START, GATES - 1, GATES, SUMS - 1, SECOND_SLOT, mirrored};
+}
+
+// A bit for each sum that a phase's products add to.
+INLINE uint multiplied_sums(int phase) {
+  const uint last = 1 << (SUMS - 1), input = PROJECTED ? 0 : (1 << GATES) - 1;
+  return phase == 1 ? last : input | ((1 << (GATES - 1)) - 1) | (FIRST_GATES == GATES ? last : 0);
+}
+
+INLINE void hold_sources(Weights* weights, bool in_local) {
+  hold_weights(weights, recurrent_source(0, 0), in_local);
+  if (PHASES == 2) hold_weights(weights, recurrent_source(1, 0), in_local);
+  hold_weights(weights, INPUT_SOURCE, in_local);
+}
+
+INLINE void load_weights(Weights* weights, local ProductMemory* memory, const Rnn* rnn, int cell, int first_unit) {
+  weights->in_local = memory->weights.halves + item_id();
+  UNROLL
+  for (int tile = 0; tile < UNIT_TILES; ++tile) {
+    // Units past the padding are never used, so the last stand in for them.
+    const long column = packed_column(0, min(first_unit + unit_in_tile(tile), ROUND_UP(HIDDEN, STRIP) - 2));
+    const long in_cell =
+        B_K_MAJOR ? column * PACKED_DEPTH + first_k_of_item() : (long)first_k_of_item() * PACKED_COLUMNS + column;
+    weights->packed[tile] = rnn->weights + ((long)cell * PACKED_COLUMNS * PACKED_DEPTH + in_cell) * OPERAND_SIZE;
+  }
+  hold_sources(weights, true);
+  hold_sources(weights, false);
+}
+
+INLINE Rows input_rows(const Rnn* rnn, int direction, int first_row, Steps steps) {
+  const Layout x = rnn->pass.x;
+  const int matrix = x_matrix(rnn, direction, time_of(rnn, direction, rnn->pass.first_step + steps.first));
+  const Rows rows = {rnn->x + index_in(x, matrix, first_row) * OPERAND_SIZE,
+                     x.row_stride * OPERAND_SIZE,
+                     (runs_backward(rnn, direction) ? -1 : 1) * x.matrix_stride * OPERAND_SIZE,
+                     rnn->pass.batch - first_row,
+                     rnn->pass.input,
+                     steps.end - steps.first};
+  return rows;
+}

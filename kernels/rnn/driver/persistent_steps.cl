@@ -1,0 +1,264 @@
+// The step loop of a work-group whose weights are on chip. It owns TILE_UNITS units of TILE_M batch rows of one cell.
+//
+// A team's members post each operand to a history, which has its frames for every step of the launch, or without WAITS
+// for two steps in turn. A work-group that owns every unit passes them through local memory instead.
+//
+// Needs the macros of persistent_cell.cl; TEAM: 1 if work-groups share a cell; STACKED: 1 if the team holds several
+// layers; and STEP_FRAMES: one for each phase's operand, and for a stack with resets one more for the output.
+
+#include "rnn/driver/persistent_cell.cl"
+#include "rnn/driver/persistent_prefetch.cl"
+
+#define OWNED OWNED_PARTS(PARTS)
+
+typedef struct {
+  ProductMemory product;
+  uint4 operands[2][TEAM ? 1 : FRAME_BYTES(HIDDEN) / 16];
+  int gave_up;
+} StepMemory;
+
+// What a work-group is to run.
+typedef struct {
+  int layer, direction, first_row, first_unit;
+  Steps steps;         // Counted from the start of the launch.
+  Steps live;          // All that the team runs.
+  int phases;          // If fewer than PHASES, it only posts their operands, and leaves the states as they were.
+  bool resumes;        // From `saved`, and not from the initial states.
+  Bytes history;       // This cell's.
+  long history_bytes;  // The layer below lies this far back.
+  Bytes saved;         // [STATES, TILE_M, hidden_pitch] in f32. At first the initial states.
+} WorkRange;
+
+// Two neighbouring units of one row, which this work-item carries from step to step.
+typedef struct {
+  int row, unit;  // The row counts from the tile's first.
+  bool posted;    // They lie in a chunk that others read.
+  bool real;
+  int length;
+  Values values;
+  Terms terms;
+  long y_index;
+} Pair;
+
+// Frame 0 is the state before a step, and frame 1 its second phase's operand.
+INLINE Bytes frame_of(WorkRange range, int step, int frame) {
+  return range.history + ((WAITS ? step : step % 2) * STEP_FRAMES + frame) * FRAME_BYTES(HIDDEN);
+}
+
+#define OUTPUT_FRAME (STEP_FRAMES > PHASES ? PHASES : 0)
+
+INLINE ConstBytes frame_below(WorkRange range, int step) {
+  return frame_of(range, step + 1, OUTPUT_FRAME) - range.history_bytes;
+}
+
+INLINE void publish(local StepMemory* memory, WorkRange range, const Pair* pair, int step, int frame, Vector values) {
+  if (!pair->posted) return;
+  // Padding units stay zero, or an infinite input would make NaN of them and then of all others.
+  const int width = PHASES == 2 && frame == 1 ? HIDDEN : STATE_SIZE, byte = byte_in_frame(pair->row, pair->unit);
+  if (width < HIDDEN || HIDDEN % TILE_UNITS != 0) {
+    values = (Vector)(pair->unit < width ? values.x : 0.0f, pair->unit + 1 < width ? values.y : 0.0f);
+  }
+  local uchar* to = (local uchar*)memory->operands[(step * PHASES + frame) % 2] + byte;
+  if (TEAM) {
+    post_pair(frame_of(range, step, frame) + byte, FRAME_TYPE, values);
+  } else if (FRAME_TYPE == F32) {
+    *(local Vector*)to = values;
+  } else {
+    *(local VectorWords*)to = narrow(values, FRAME_TYPE);
+  }
+}
+
+// ---- The ends of a range
+
+INLINE Bytes saved_pair(const Rnn* rnn, WorkRange range, const Pair* pair, int state) {
+  return range.saved + ((state * TILE_M + pair->row) * rnn->pass.packing.hidden_pitch + pair->unit) * 4;
+}
+
+INLINE void save_states(const Pair* pair, const Rnn* rnn, WorkRange range) {
+  UNROLL
+  for (int state = 0; state < STATES; ++state) {
+    if (pair->real) post_pair(saved_pair(rnn, range, pair, state), F32, pair->values.of[state]);
+  }
+}
+
+INLINE void start_pair(Pair* pair, const Rnn* rnn, WorkRange range, int part) {
+  const int cell = cell_index(rnn, range.layer, range.direction), step = rnn->pass.first_step + range.steps.first;
+  pair->row = row_of_part(part);
+  pair->unit = range.first_unit + unit_of_part(part);
+  const int row = range.first_row + pair->row;
+  pair->posted = part < PARTS && pair->row < TILE_M && row < rnn->pass.batch &&
+                 pair->unit < ROUND_UP(HIDDEN, 16 / SIZE_OF(FRAME_TYPE));
+  pair->real = pair->posted && pair->unit < HIDDEN;
+  pair->length = pair->real ? length_of(rnn, row) : 0;
+  pair->values = (Values){{(Vector)0.0f}};
+  if (pair->real && !(TEAM && range.resumes)) pair->values = initial_values(rnn, cell, step, row, pair->unit);
+  UNROLL
+  for (int state = 0; state < STATES; ++state) {
+    if (!TEAM || !range.resumes || !pair->real) continue;
+    pair->values.of[state] = peek_pair(saved_pair(rnn, range, pair, state));
+  }
+  UNROLL
+  for (int term = 0; term < TERMS; ++term)
+    pair->terms.of[term] = load_term(rnn, cell, term, pair->real ? pair->unit : 0);
+  pair->y_index = y_index(rnn, range.direction, time_of(rnn, range.direction, step), row, pair->unit);
+}
+
+INLINE void start_pairs(Pair* pairs, local StepMemory* memory, const Rnn* rnn, WorkRange range) {
+  UNROLL
+  for (int i = 0; i < OWNED; ++i) start_pair(&pairs[i], rnn, range, owned_part(i));
+  UNROLL
+  for (int i = 0; i < OWNED; ++i) {
+    if (range.resumes) continue;
+    publish(memory, range, &pairs[i], range.steps.first, 0, pairs[i].values.of[0]);
+    if (TEAM) save_states(&pairs[i], rnn, range);
+  }
+}
+
+INLINE bool writes_y(const Pair* pair, const Rnn* rnn, WorkRange range) {
+  return pair->real && has_unit(rnn, 0, pair->unit) && rnn->y && (!STACKED || range.layer == rnn->pass.layers - 1);
+}
+
+INLINE void end_pairs(const Pair* pairs, const Rnn* rnn, WorkRange range) {
+  UNROLL
+  for (int i = 0; i < OWNED; ++i) {
+    const Pair* pair = &pairs[i];
+    const int row = range.first_row + pair->row;
+    if (TEAM && range.resumes) save_states(pair, rnn, range);
+    if (!pair->real || range.steps.end != range.live.end) continue;
+    store_final_states(rnn, cell_index(rnn, range.layer, range.direction), row, pair->unit, VECTOR_SIZE, pair->values);
+    NO_UNROLL
+    for (int ended = 0; ended < ended_count(rnn, range.live) && writes_y(pair, rnn, range); ++ended) {
+      const int time = time_of(rnn, range.direction, rnn->pass.first_step + ended_step(range.live, ended));
+      store_vector(rnn->y, y_index(rnn, range.direction, time, row, pair->unit), OPERAND_TYPE, STATE_SIZE - pair->unit,
+                   OUTPUT_ALIGNED, 0.0f);
+    }
+  }
+}
+
+// ---- A step
+
+// What a step reads from global memory. It is asked for first and used last.
+typedef struct {
+  RowStep row;
+  Vector projected[GATES];
+} Fetched;
+
+INLINE Fetched fetch_step(const Pair* pair, const Rnn* rnn, WorkRange range, int step) {
+  const int row = range.first_row + (pair->real ? pair->row : 0), time = time_of(rnn, range.direction, step);
+  Fetched fetched = {fetch_row_step(rnn, range.direction, step, row, pair->length), {(Vector)0.0f}};
+  if (PROJECTED && pair->real) {
+    const long start = index_in(rnn->pass.x, x_matrix(rnn, range.direction, time), row);
+    UNROLL
+    for (int gate = 0; gate < GATES; ++gate) {
+      fetched.projected[gate] = load_vector(rnn->x, start + packed_column(gate, pair->unit), F32, VECTOR_SIZE, true);
+    }
+  }
+  return fetched;
+}
+
+INLINE void finish_pair(Pair* pair, local StepMemory* memory, const Rnn* rnn, WorkRange range, const Sums* sums,
+                        int owned, Fetched fetched, int step, int phase) {
+  Terms terms = pair->terms;
+  UNROLL
+  for (int sum = 0; sum < SUMS; ++sum) {
+    if (PROJECTED && sum < GATES) terms.of[sum] += fetched.projected[sum];
+    if ((multiplied_sums(phase) >> sum & 1) == 0) continue;
+    const Vector total = owned_total(sums, &memory->product, owned, sum);
+    terms.of[sum] = phase == 0 ? terms.of[sum] + total : total;
+  }
+  const PhaseEnd end = end_phase(phase, terms, &pair->values, fetched.row);
+  if (phase < PHASES - 1) {
+    // A range that resumes has been preceded by one that only posted this.
+    if (!TEAM || !range.resumes || range.phases < PHASES) publish(memory, range, pair, step, 1, end.operand);
+    return;
+  }
+  publish(memory, range, pair, step + 1, 0, end.operand);
+  if (OUTPUT_FRAME > 0) publish(memory, range, pair, step + 1, OUTPUT_FRAME, end.output);
+  if (writes_y(pair, rnn, range)) {
+    store_vector(rnn->y, pair->y_index, OPERAND_TYPE, STATE_SIZE - pair->unit, OUTPUT_ALIGNED, end.output);
+  }
+  pair->y_index += runs_backward(rnn, range.direction) ? -rnn->pass.y.matrix_stride : rnn->pass.y.matrix_stride;
+}
+
+// Returns false if a wait ran out. Whatever was stored until then is right.
+INLINE bool run_range(local StepMemory* memory, const Rnn* rnn, WorkRange range) {
+  local ProductMemory* product = &memory->product;
+  const bool reads_x = !PROJECTED && (!STACKED || range.layer == 0);
+  const int rows = rnn->pass.batch - range.first_row;
+  if (!TEAM) {
+    for (int i = item_id(); i < 2 * FRAME_BYTES(HIDDEN) / 16; i += COMPUTING_ITEMS)
+      ((local uint4*)memory->operands)[i] = 0;
+    barrier(CLK_LOCAL_MEM_FENCE);  // Padding is zero before any state is stored beside it.
+  }
+  if (WAITS && item_id() == 0) memory->gave_up = 0;
+  Feed feed;
+  if (reads_x)
+    start_feed(&feed, product, input_rows(rnn, range.direction, range.first_row, range.steps), range.steps.first);
+  Weights weights;
+  load_weights(&weights, product, rnn, cell_index(rnn, range.layer, range.direction), range.first_unit);
+  Pair pairs[OWNED];
+  start_pairs(pairs, memory, rnn, range);
+  settle_weights(&weights, (uint)rnn->pass.steps >> 31);
+  Poll below;
+  if (STACKED && !reads_x) {
+    start_poll(&below, BELOW_SOURCE, frame_below(range, range.steps.first), 0,
+               range.steps.first < range.steps.end ? rows : 0);
+  }
+
+  int spins = rnn->pass.spin_limit;
+  NO_UNROLL
+  for (int step = range.steps.first; step < range.steps.end; ++step) {
+    Fetched fetched[OWNED];
+    UNROLL
+    for (int i = 0; i < OWNED; ++i) fetched[i] = fetch_step(&pairs[i], rnn, range, rnn->pass.first_step + step);
+    local const uint4* x = reads_x ? await_input(&feed, product, step) : 0;
+    barrier(CLK_LOCAL_MEM_FENCE);  // This step's x and a local state are whole; the last step's x and sums are free.
+
+    Sums sums = no_sums();
+    if (reads_x) {
+      multiply_local_frame(&sums, product, &weights, INPUT_SOURCE, x, rows);
+      if (!TEAM) feed_ahead(&feed, product, step);
+    } else if (STACKED) {
+      multiply_posted_frame(&sums, product, &weights, BELOW_SOURCE, true, frame_below(range, step), below, rows,
+                            &spins);
+      // The layer below is usually ahead, so its next frame can come with this layer's own.
+      start_poll(&below, BELOW_SOURCE, frame_below(range, step + 1), 0, step + 1 < range.steps.end ? rows : 0);
+    }
+
+    UNROLL
+    for (int phase = 0; phase < PHASES; ++phase) {
+      if (TEAM && phase == range.phases) return true;
+      if (phase == 1) {
+        sums = no_sums();
+        barrier(CLK_LOCAL_MEM_FENCE);  // A local operand is whole, and the first phase's sums are free.
+      }
+      const Source source = recurrent_source(phase, step);
+      if (TEAM) {
+        Poll poll;
+        start_poll(&poll, source, frame_of(range, step, phase), 0, rows);
+        multiply_posted_frame(&sums, product, &weights, source, false, frame_of(range, step, phase), poll, rows,
+                              &spins);
+        // Loads return in order, so x is asked for only once no poll has to wait behind it.
+        if (reads_x && phase == PHASES - 1) feed_ahead(&feed, product, step);
+      } else {
+        multiply_local_frame(&sums, product, &weights, source, memory->operands[(step * PHASES + phase) % 2], rows);
+      }
+
+      share_sums(&sums, product, multiplied_sums(phase));
+      // Every slice's sums are there, and all agree on whether the frames were.
+      if (WAITS && barrier_vote(&memory->gave_up, spins < 0)) return false;
+      if (!WAITS && K_SLICES > 1) barrier(CLK_LOCAL_MEM_FENCE);
+
+      UNROLL
+      for (int i = 0; i < OWNED; ++i) {
+        if (PARTS % K_SLICES != 0 && owned_part(i) >= PARTS) continue;
+        finish_pair(&pairs[i], memory, rnn, range, &sums, i, fetched[i], step, phase);
+      }
+    }
+    if (WAITS && reads_x) {
+      prefetch_steps(rnn, range.direction, range.first_row, range.first_unit / TILE_UNITS, range.history, step);
+    }
+  }
+  end_pairs(pairs, rnn, range);
+  return true;
+}

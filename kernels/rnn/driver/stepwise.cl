@@ -1,0 +1,41 @@
+// The tiled driver in which no work-group waits for another. With the strategy `cell`, a launch runs the tiles of one
+// diagonal, a work-group each. With `sequence`, a work-group owns one direction of some batch rows, and runs all their
+// tiles one after another.
+//
+// Needs WHOLE_SEQUENCE: 1 for `sequence`.
+
+#include "rnn/driver/tile.cl"
+
+// The order of launches, or of one work-group's tiles, already puts every source first.
+INLINE void await_source(Waiter* waiter, const Pipeline* pipeline, const Rnn* rnn, CellTile tile, bool recurrent) {}
+
+INLINE void run_tile(Pipeline* pipeline, local Vector* partials, const Rnn* rnn, Bytes maps, CellTile tile) {
+  CellSums sums;
+  multiply_cell(pipeline, 0, &sums, rnn, maps, tile, false);
+  if (pipeline->is_consumer) finish_cell(&sums, partials, rnn, tile);
+}
+
+INLINE void run_tiles(Pipeline* pipeline, local Vector* partials, const Rnn* rnn, Bytes maps, int diagonal) {
+  make_tensor_maps(pipeline, rnn, maps);
+  if (!WHOLE_SEQUENCE) {
+    run_tile(pipeline, partials, rnn, maps, tile_on(rnn, diagonal, PHASES, WORK_GROUP_NUMBER));
+    return;
+  }
+  const int direction = WORK_GROUP_NUMBER / row_tiles(rnn), first_row = WORK_GROUP_NUMBER % row_tiles(rnn) * TILE_M;
+  const int phase_tiles = unit_tiles(rnn), layer_tiles = PHASES * phase_tiles,
+            step_tiles = rnn->pass.layers * layer_tiles;
+  for (int number = 0; number < rnn->pass.steps * step_tiles; ++number) {
+    const int phase_index = (rnn->pass.first_step + number / step_tiles) * PHASES + number % layer_tiles / phase_tiles;
+    const CellTile tile = {
+        {number % step_tiles / layer_tiles, direction, phase_index}, first_row, number % phase_tiles * TILE_UNITS};
+    run_tile(pipeline, partials, rnn, maps, tile);
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);  // The new state is visible, and the partial sums are free.
+  }
+}
+
+TILE_KERNEL void stepwise(RNN_PARAMETERS, Bytes maps, int diagonal) {
+  KERNEL_PROLOGUE();
+  local CellMemory memory;
+  const Rnn rnn = RNN_FROM_PARAMETERS;
+  IN_EACH_ROLE(&memory.blocks, run_tiles(pipeline, memory.partials, &rnn, maps, diagonal));
+}
