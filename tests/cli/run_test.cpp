@@ -111,6 +111,16 @@ TEST_CASE("run gemm routes ragged rows, and multiplies listed groups", "[command
   CHECK(listed.load("d1", DataType::f32, {2, 1}, "").values() == Values{9, 10});
 }
 
+TEST_CASE("run gemm ends a dense layer in sigmoid or tanh", "[command]") {
+  const Folder folder;
+  for (const auto& [activation, expected] : {std::pair{"sigmoid", 0.7310586}, {"tanh", 0.7615942}}) {
+    const TensorFiles results =
+        results_of(folder, "gemm", {named("a", {1, 1}, {2}), named("b", {1, 1}, {3}), named("bias", {1}, {-5})},
+                   {"--activation", activation});
+    CHECK(results.load_flat("d", DataType::f32).get(0) == Approx(expected));
+  }
+}
+
 TEST_CASE("run sum keeps any rank, and the first input's type", "[command]") {
   const Folder folder;
   const Shape shape{1, 2, 1, 1};

@@ -120,12 +120,16 @@ TEST_CASE_METHOD(Fixture, "C: the sum") {
 TEST_CASE_METHOD(Fixture, "C: plain and listed products") {
   const Array a = floats({3, 5}), b = floats({5, 4}), c = floats({3, 4}), d0 = floats({3, 4}), d1 = floats({3, 4});
   const std::array<gatefold_gemm_args, 2> c_groups{
-      {{&two, &three, a.c, b.c, c.c, d0.c}, {nullptr, nullptr, a.c, b.c, c.c, d1.c}}};
+      {{&two, &three, a.c, b.c, c.c, d0.c, {}, 0}, {nullptr, nullptr, a.c, b.c, c.c, d1.c, {}, 0}}};
   const std::array<Gemm, 2> groups{{{a.view, b.view, c.view, d0.view, 2, 3}, {a.view, b.view, c.view, d1.view}}};
   SECTION("plain") {
+    const Array bias = floats({4});
+    const gatefold_gemm_args args{&two, &three, a.c, b.c, c.c, d0.c, bias.c, GATEFOLD_ACTIVATION_TANH};
     require_same(
-        {d0}, [&] { return gatefold_gemm(c_stream.get(), c_groups.data(), nullptr); },
-        [&] { gemm(stream, groups[0]); });
+        {d0}, [&] { return gatefold_gemm(c_stream.get(), &args, nullptr); },
+        [&] {
+          gemm(stream, {a.view, b.view, c.view, d0.view, 2, 3, bias.view, Activation::tanh});
+        });
   }
   SECTION("listed") {
     require_same(
@@ -268,7 +272,7 @@ TEST_CASE_METHOD(Fixture, "C: ONNX weights need their variant") {
 
 TEST_CASE_METHOD(Fixture, "C: a call's action, preference, choice and events") {
   const Array a = floats({3, 5}), b = floats({5, 4}), d = floats({3, 4});
-  const gatefold_gemm_args args{nullptr, nullptr, a.c, b.c, {}, d.c};
+  const gatefold_gemm_args args{nullptr, nullptr, a.c, b.c, {}, d.c, {}, 0};
   const auto programs = [&] { return c_info().programs_compiled + c_info().programs_from_cache; };
   gatefold_choice first{};
   gatefold_call call{};
@@ -326,7 +330,7 @@ TEST_CASE_METHOD(Fixture, "C: bad input becomes a status and a message") {
   require_refusal(gatefold_context_create(nullptr, nullptr), "context is null");
 
   const Array a = floats({3, 5}), b = floats({5, 4}), d = floats({3, 4});
-  gatefold_gemm_args args{nullptr, nullptr, a.c, b.c, {}, d.c};
+  gatefold_gemm_args args{nullptr, nullptr, a.c, b.c, {}, d.c, {}, 0};
   require_refusal(gatefold_gemm(nullptr, &args, nullptr), "stream is null");
   require_refusal(gatefold_gemm(c_stream.get(), nullptr, nullptr), "product is null");
   require_refusal(gatefold_grouped_gemm(c_stream.get(), nullptr, 1, nullptr), "groups is null");

@@ -158,7 +158,8 @@ GATEFOLD_EXPORT gatefold_status gatefold_sum(gatefold_stream* stream, const gate
 
 typedef struct gatefold_gemm_args {
   const float *alpha_ptr, *beta_ptr;
-  gatefold_view a, b, c, d;
+  gatefold_view a, b, c, d, bias;
+  gatefold_activation activation;
 } gatefold_gemm_args;
 
 typedef struct gatefold_ragged_gemm_args {

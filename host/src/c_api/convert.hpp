@@ -79,7 +79,9 @@ inline Gemm from_c(const gatefold_gemm_args& args) {
           .c = from_c(args.c),
           .d = from_c(args.d),
           .alpha = factor_of(args.alpha_ptr),
-          .beta = factor_of(args.beta_ptr)};
+          .beta = factor_of(args.beta_ptr),
+          .bias = from_c(args.bias),
+          .activation = static_cast<Activation>(args.activation)};
 }
 
 inline RaggedGemm from_c(const gatefold_ragged_gemm_args& args) {
