@@ -37,8 +37,9 @@ target_link_libraries(gatefold_tests PRIVATE gatefold_test_support)
 
 # Every test case belongs to exactly one of these.
 gatefold_add_test(gru gatefold_tests "[gru]")
-gatefold_add_test(gemm gatefold_tests "[gemm]~[gru]")
-gatefold_add_test(other gatefold_tests "~[gru]~[gemm]")
+gatefold_add_test(rnn gatefold_tests "[rnn]~[gru]")
+gatefold_add_test(gemm gatefold_tests "[gemm]~[gru]~[rnn]")
+gatefold_add_test(other gatefold_tests "~[gru]~[rnn]~[gemm]")
 
 add_subdirectory(devices)
 add_subdirectory(docs)

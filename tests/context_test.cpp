@@ -62,7 +62,7 @@ DEVICE_TEST_CASE("a model keeps its weights when their buffers change or go", "[
   GruTester tester(stream, {});
   {
     GruTester source(stream, {});
-    tester.model.emplace(stream, source.weight_arguments());
+    tester.model = Gru(stream, source.weight_arguments());
     stream.finish();
     const reference::CellWeights& cell = source.weights.front();
     for (const Tensor& tensor : {cell.input, cell.recurrent, cell.bias, cell.recurrent_bias}) {

@@ -104,7 +104,7 @@ DEVICE_TEST_CASE("a gru runs on another stream only after its packing", "[gru][e
   const Owned<cl_event> restored = tester.mirror.restore_all_after(gate.get());
   const cl_event wait[]{restored.get()};
   cl_event packed = nullptr;
-  tester.model.emplace(packer, weights, GruOptions{}, Call{.wait = wait, .done = &packed});
+  tester.model = Gru(packer, weights, GruOptions{}, Call{.wait = wait, .done = &packed});
   const Owned<cl_event> owner = own(packed);
   tester.enqueue_on(runner, {});
   check_status(clFlush(runner.get()));

@@ -6,43 +6,13 @@
 namespace gatefold::test {
 namespace {
 
-void check_tile_edges(Stream& stream, DataType type, const Preference& prefer) {
-  GruCase problem = GruCase{.steps = 3, .batch = 40, .input = 40, .hidden = 72}.with_type(type);
-  const Preference pinned = pin_gru(stream, problem, prefer);
-  const auto batches = sizes_around(pinned.config->tile_m);
-  const auto units = sizes_around(std::max(pinned.config->tile_n / 3, 1));
-  const auto depths = sizes_around(pinned.config->tile_k);
-  problem.distinct_rows = 11;
-  for (const std::int64_t batch : batches) {
-    problem.batch = batch;
-    for (const Placement placement : all_placements) {
-      problem.placement = placement;
-      check_gru(stream, problem, pinned, prefer);
-    }
-  }
-  for (std::size_t i = 0; i < units.size(); ++i) {
-    problem.batch = batches[(i + 3) % batches.size()];
-    problem.input = depths[(i + 1) % depths.size()];
-    problem.hidden = units[i];
-    problem.placement = i % 2 == 0 ? Placement::aligned : Placement::odd;
-    check_gru(stream, problem, pinned, prefer);
-  }
+STRATEGY_TEST_CASE("gru in f32 around the tile edges", "[gru]") {
+  check_cell_tile_edges(stream, Cell::gru, f32, prefer);
 }
 
-/// Unaligned and time-major, then aligned and batch-major, in each type that the back end multiplies differently.
-void check_paths(Stream& stream, GruCase problem, const Preference& prefer) {
-  for (const DataType type : path_types(prefer)) {
-    for (const Placement placement : {Placement::odd, Placement::aligned}) {
-      problem.placement = placement;
-      problem.batch_major = placement == Placement::aligned;
-      check_gru(stream, problem.with_type(type), prefer);
-    }
-  }
+STRATEGY_TEST_CASE("gru in bf16 around the tile edges", "[gru]") {
+  check_cell_tile_edges(stream, Cell::gru, bf16, prefer);
 }
-
-STRATEGY_TEST_CASE("gru in f32 around the tile edges", "[gru]") { check_tile_edges(stream, f32, prefer); }
-
-STRATEGY_TEST_CASE("gru in bf16 around the tile edges", "[gru]") { check_tile_edges(stream, bf16, prefer); }
 
 STRATEGY_TEST_CASE("gru in f16 with its state in f16", "[gru]") {
   check_gru(stream,

@@ -107,8 +107,9 @@ BACKEND_TEST_CASE("ragged gemm property", "[gemm][ragged][property]") {
 }
 
 /// Gates stay in [0, 1], so that the state forgets its errors.
-GruCase draw_model(Random& random) {
-  GruCase model{
+RecurrentCase draw_model(Random& random, Cell cell) {
+  RecurrentCase model{
+      .cell = cell,
       .input = draw_size(random, nullptr, nullptr, 150),
       .hidden = draw_size(random, nullptr, nullptr, 150),
       .layers = static_cast<int>(random.between(1, 3)),
@@ -129,7 +130,20 @@ GruCase draw_model(Random& random) {
       .lengths = random.one_in(2),
       .attention = random.one_in(4) ? std::optional(random.pick(floating_types)) : std::nullopt,
       .state_rows = random.one_in(4),
+      .mask = random.one_in(3),
+      .resets = random.one_in(3),
       .distinct_rows = 11};
+  if (cell != Cell::gru) {
+    model.options.linear_before_reset.reset();
+    model.attention.reset();
+  }
+  if (cell == Cell::rnn) model.options.gate_activation = {};
+  if (cell == Cell::lstm) {
+    model.peepholes = model.options.layout == WeightLayout::onnx && random.one_in(2);
+    model.projection = random.one_in(2) ? random.between(1, model.hidden) : 0;
+    model.c0 = random.pick({State::absent, State::in_f32, State::in_data_type});
+    model.c_n = random.pick({State::absent, State::in_f32, State::in_data_type});
+  }
   if (model.options.direction == Direction::bidirectional && random.one_in(2)) model.options.merge = Merge::sum;
   if (model.options.linear_before_reset == false && model.options.layout == WeightLayout::keras &&
       model.bias == BiasForm::usual)
@@ -140,21 +154,28 @@ GruCase draw_model(Random& random) {
   return model;
 }
 
-STRATEGY_TEST_CASE("gru property", "[gru][property]") {
+void check_cell_property(Stream& stream, Cell cell, const Preference& prefer) {
   check_property(prefer, [&](Random& random) -> Family {
-    return [&, problem = draw_model(random)](const Config* config) mutable {
+    return [&, problem = draw_model(random, cell)](const Config* config) mutable {
       problem.steps = random.between(config == nullptr ? 1 : 0, 9);
       problem.batch = draw_size(random, config, &Config::tile_m, 150);
       if (config != nullptr && config->on_chip == 0) {
         problem.input = random.between(1, 150);
         problem.hidden = random.between(1, 150);
+        if (problem.projection > 0) problem.projection = random.between(1, problem.hidden);
       }
       problem.as_step = problem.steps == 1 && !problem.lengths;
       problem.seed = random.seed();
-      return std::make_unique<GruTester>(stream, problem);
+      return std::make_unique<RecurrentTester>(stream, problem);
     };
   });
 }
+
+STRATEGY_TEST_CASE("gru property", "[gru][property]") { check_cell_property(stream, Cell::gru, prefer); }
+
+STRATEGY_TEST_CASE("lstm property", "[rnn][lstm][property]") { check_cell_property(stream, Cell::lstm, prefer); }
+
+STRATEGY_TEST_CASE("rnn property", "[rnn][property]") { check_cell_property(stream, Cell::rnn, prefer); }
 
 DEVICE_TEST_CASE("sum property", "[sum][property]") {
   check_property(prefer, [&](Random& random) -> Family {

@@ -84,6 +84,23 @@ TEST_CASE("reference gru tells the variants and gate orders apart", "[reference]
   CHECK(h_n({.layout = WeightLayout::onednn}, {f32, {4}, {-99, 99, 0, 1}}) == open);
 }
 
+TEST_CASE("reference resets come before a step, skipped or not, in each direction's order", "[reference]") {
+  // h' = relu(x + h) counts the steps since the last reset.
+  const reference::CellWeights weights[]{{{f32, {1, 1}, {1}}, {f32, {1, 1}, {1}}}};
+  const reference::RecurrentInputs inputs{.x = {f32, {6, 1, 1}, {1, 1, nan, 1, nan, 1}},
+                                          .h0 = {f32, {1, 1, 1}, {10}},
+                                          .mask = {i32, {6, 1}, {1, 1, 0, 1, 0, 1}},
+                                          .resets = {i32, {6, 1}, {0, 1, 0, 0, 1, 0}}};
+  const auto y = [&](Direction direction) {
+    return reference::Recurrent(reference::Cell::rnn, weights,
+                                {.direction = direction, .activation = {Activation::relu}})
+        .run_row(inputs, 0)
+        .y;
+  };
+  CHECK(y(Direction::forward) == Values{11, 1, 0, 2, 0, 1});
+  CHECK(y(Direction::reverse) == Values{2, 1, 0, 1, 0, 11});
+}
+
 DEVICE_TEST_CASE("a tensor of one repeated block is the same on the device", "[reference]") {
   const Tensor tensor(reference::dense_layout(bf16, {30, 11}), 7);
   tensor.fill_random(1);

@@ -1,4 +1,5 @@
 // Bad arguments: each is named in the message, and nothing is written.
+#include "reference/transfer.hpp"
 #include "support/checks.hpp"
 #include "support/gemm_tester.hpp"
 #include "support/gru_tester.hpp"
@@ -225,6 +226,62 @@ DEVICE_TEST_CASE("gru refuses oneDNN's bidirectional stacks", "[gru][refusal][pi
 DEVICE_TEST_CASE("gru names the activation that it refuses", "[gru][refusal]") {
   GruTester tester(stream, {.options = {.activation = {Activation::gelu}}});
   CHECK_THROWS_WITH(tester.enqueue(), ContainsSubstring("activation is gelu, not"));
+}
+
+DEVICE_TEST_CASE("lstm refuses a bad sequence", "[rnn][refusal]") {
+  RecurrentTester tester(stream,
+                         {.cell = Cell::lstm, .input = 8, .hidden = 12, .projection = 8, .mask = true, .resets = true});
+  const Lstm lstm(stream, tester.weight_arguments());
+  const Spoiler<LstmSequence> call(tester, tester.arguments(), [&](const LstmSequence& s) { lstm.run(stream, s); });
+  call.refuses_bad_view("mask", &LstmSequence::mask);
+  call.refuses_bad_view("resets", &LstmSequence::resets);
+  call.refuses("mask", [](LstmSequence& s) { s.mask.type = f32; });
+  call.refuses("resets", [](LstmSequence& s) { s.resets = s.resets.transposed(0, 1); });
+  call.refuses("h0", [](LstmSequence& s) { s.h0 = s.c0; });
+  call.refuses("c0", [](LstmSequence& s) { s.c0 = s.h0; });
+  call.refuses("c0", [](LstmSequence& s) { s.c0.type = f16; });
+  call.refuses("c0", [](LstmSequence& s) { s.c0.offset = huge; });
+  call.refuses("c_n", [](LstmSequence& s) { s.c_n.buffer = nullptr; });
+  call.refuses("c_n", [](LstmSequence& s) { s.c_n = shifted(s.c0); });
+  call.refuses("c_n", [](LstmSequence& s) { s.h_n = s.c_n.sliced(2, 0, 8); });
+  call.refuses("attention", [](LstmSequence& s) { (s.attention = s.mask).type = f32; });
+}
+
+DEVICE_TEST_CASE("lstm refuses bad weights and options", "[rnn][refusal]") {
+  struct Model {
+    std::vector<LstmWeights> weights;
+    LstmOptions options;
+  };
+  const LstmOptions options{.layout = WeightLayout::onnx};
+  RecurrentTester tester(stream,
+                         {.cell = Cell::lstm, .projection = 8, .layers = 2, .options = options, .peepholes = true});
+  const Spoiler<Model> call(tester, {tester.weight_arguments(), options},
+                            [&](const Model& m) { Lstm(stream, m.weights, m.options); });
+  call.refuses_bad_view("peepholes", [](Model& m) -> View& { return m.weights[1].peepholes; });
+  call.refuses_bad_view("projection", [](Model& m) -> View& { return m.weights[1].projection; });
+  call.refuses("projection", [](Model& m) { m.weights[1].projection = {}; });
+  call.refuses("peepholes", [](Model& m) { --m.weights[0].peepholes.sizes[0]; });
+  call.refuses("bias", [](Model& m) { m.weights[0].bias.sizes[0] /= 2; });  // OpenVINO's, whose gate order differs.
+  call.refuses("linear_before_reset", [](Model& m) { m.options.linear_before_reset = true; });
+  call.refuses("peepholes", [](Model& m) {
+    m.options.layout = WeightLayout::pytorch;
+    for (LstmWeights& cell : m.weights) cell.bias = {};
+  });
+}
+
+DEVICE_TEST_CASE("gru and rnn refuse what only an lstm has", "[rnn][refusal]") {
+  for (const Cell cell : {Cell::gru, Cell::rnn}) {
+    RecurrentTester tester(stream, {.cell = cell, .hidden = 8});
+    const RecurrentSequence valid = tester.arguments();
+    const Recurrent model = pack(stream, cell, tester.weight_arguments(), {});
+    require_refusal(tester, "c0", [&] { model.run(stream, {.x = valid.x, .y = valid.y, .c0 = valid.h0}); });
+    require_refusal(tester, "c_n", [&] { model.run(stream, {.x = valid.x, .c_n = valid.h_n}); });
+    std::vector<CellWeights> weights = tester.weight_arguments();
+    weights[0].projection = weights[0].recurrent.sliced(0, 0, 8);
+    require_refusal(tester, "projection", [&] { pack(stream, cell, weights, {}); });
+    weights[0] = {weights[0].input, weights[0].recurrent, weights[0].bias, {}, weights[0].bias};
+    require_refusal(tester, "peepholes", [&] { pack(stream, cell, weights, {.layout = WeightLayout::onnx}); });
+  }
 }
 
 DEVICE_TEST_CASE("sum refuses bad arguments", "[sum][refusal]") {

@@ -9,8 +9,16 @@ namespace {
 
 TEST_CASE("every --help has an example, and bad usage exits with 2", "[command]") {
   const Folder folder;
-  for (std::vector<std::string> words : std::vector<std::vector<std::string>>{
-           {}, {"devices"}, {"run"}, {"run", "gru"}, {"run", "gemm"}, {"run", "sum"}, {"bench"}, {"tune"}}) {
+  for (std::vector<std::string> words : std::vector<std::vector<std::string>>{{},
+                                                                              {"devices"},
+                                                                              {"run"},
+                                                                              {"run", "gru"},
+                                                                              {"run", "lstm"},
+                                                                              {"run", "rnn"},
+                                                                              {"run", "gemm"},
+                                                                              {"run", "sum"},
+                                                                              {"bench"},
+                                                                              {"tune"}}) {
     const std::string example = "Example:\n  gatefold " + (words.empty() ? "" : words[0]);
     words.emplace_back("--help");
     const Outcome help = run(folder, words);
@@ -50,6 +58,8 @@ TEST_CASE("bench reports every problem, also after one that fails", "[command]")
   const std::string problems = folder.write("p.json", R"([
     {"name": "too-big", "op": "gemm", "groups": [[1073741824, 1073741824, 1073741824]]},
     {"op": "gru", "steps": 5, "batch": 3, "input": 7, "hidden": 9, "layers": 2, "directions": 2, "lengths": true},
+    {"op": "lstm", "steps": 9, "batch": 3, "input": 7, "hidden": 9, "projection": 5, "mask": true, "resets": true},
+    {"op": "rnn", "steps": 5, "batch": 3, "input": 7, "hidden": 9, "length": 2},
     {"op": "gemm", "n": 33, "k": 20, "rows": [5, 0, 17], "c": true, "b_layout": "kn"},
     {"op": "gemm", "groups": [[3, 5, 7], [0, 4, 4], [20, 9, 31]], "dtype": "bf16"},
     {"op": "sum", "inputs": 3, "elements": 100001, "offset": 1},
@@ -58,7 +68,7 @@ TEST_CASE("bench reports every problem, also after one that fails", "[command]")
   INFO(outcome.err);
   CHECK(outcome.exit_code == 1);
   const auto results = nlohmann::json::parse(outcome.out);
-  REQUIRE(results.size() == 6);
+  REQUIRE(results.size() == 8);
   CHECK(results[0].at("microseconds").is_null());
   CHECK_THAT(results[0].at("failure").get<std::string>(), ContainsSubstring("largest buffer"));
   for (std::size_t i = 1; i < results.size(); ++i) {

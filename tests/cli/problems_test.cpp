@@ -22,8 +22,10 @@ TEST_CASE("optional keys reach the problem", "[readers]") {
      "linear_before_reset": 0, "attention": true, "lengths": true, "merge": "sum", "clip": 0.5,
      "gate_activation": "hard_sigmoid:0.25", "activation": "relu", "dtype": "bf16", "config": "backend=cpu,tile_m=6"},
     {"op": "gemm", "n": 8.0, "k": 0.9e1, "rows": [0, 2], "b_layout": "kn", "c": true},
-    {"op": "gemm", "groups": [[1, 2, 3]]}])");
-  const auto& gru = std::get<GruProblem>(problems[0].operation);
+    {"op": "gemm", "groups": [[1, 2, 3]]},
+    {"op": "lstm", "steps": 9, "batch": 1, "input": 1, "hidden": 4, "projection": 3, "length": 2, "mask": true,
+     "resets": true}])");
+  const auto& gru = std::get<RecurrentProblem>(problems[0].operation);
   CHECK(Shape{gru.steps, gru.batch, gru.input, gru.hidden, gru.layers} == Shape{1, 2, 3, 4, 5});
   CHECK((gru.attention && gru.lengths && gru.options.linear_before_reset == false));
   CHECK(gru.options.direction == Direction::bidirectional);
@@ -37,6 +39,9 @@ TEST_CASE("optional keys reach the problem", "[readers]") {
   CHECK((ragged.ragged && ragged.b_is_kn && ragged.has_c));
   CHECK(ragged.groups.at(1) == std::array<std::int64_t, 3>{2, 8, 9});
   CHECK_FALSE(std::get<GemmProblem>(problems[2].operation).ragged);
+  const auto& lstm = std::get<RecurrentProblem>(problems[3].operation);
+  CHECK(problems[3].op() == "lstm");
+  CHECK((lstm.projection == 3 && lstm.length == 2 && lstm.mask && lstm.resets));
 }
 
 TEST_CASE("a bad problem is refused with its place, key and value", "[readers]") {
@@ -48,7 +53,11 @@ TEST_CASE("a bad problem is refused with its place, key and value", "[readers]")
       {R"({"op": "sum", "inputs": 1, "elements": 18446744073709551615})", "from 1 to 1099511627776"},
       {R"({"op": "sum", "inputs": 1, "inputs": 2})", "given twice"},
       {R"({"op": "sum", "inputs": 2.5})", "inputs: 2.5 is not a whole number"},
-      {R"({"op": "lstm"})", "\"lstm\" is not one of"},
+      {R"({"op": "conv"})", "\"conv\" is not one of"},
+      {R"({"op": "lstm", "attention": true})", "unknown key \"attention\""},
+      {gru + R"("projection": 1})", "unknown key \"projection\""},
+      {gru + R"("length": 2})", "length: 2 is not a whole number from 0 to 1"},
+      {gru + R"("length": 1, "lengths": true})", "either length or lengths"},
       {R"({"op": "gemm", "n": 1, "k": 1, "rows": [1073741824, 1]})", "add up to 1073741825"},
       {R"({"op": "gemm", "n": 1, "groups": [[1, 1, 1]]})", "either groups"},
       {R"({"op": "gemm", "groups": [[1, 1]]})", "[1,1] is not [m, n, k]"},

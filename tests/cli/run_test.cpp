@@ -43,7 +43,7 @@ void check_refusal(const std::string& op, const std::vector<NamedTensor>& tensor
   CHECK(folder.file_count() == 2);
 }
 
-TEST_CASE("run gru finds each framework's weights", "[command]") {
+TEST_CASE("run finds each framework's weights", "[command]") {
   const NamedTensor x = named_random("x", {2, 3, 5});
   const NamedTensor lengths = indices("lengths", {3, 2});
   std::vector<NamedTensor> tensors{x, lengths};
@@ -56,7 +56,10 @@ TEST_CASE("run gru finds each framework's weights", "[command]") {
   }
   Words words{"--batch-first", "--prefix", "rnn."};
   std::vector<reference::CellWeights> cells;
-  GruOptions options;
+  RecurrentOptions options;
+  reference::Cell cell = reference::Cell::gru;
+  reference::RecurrentInputs inputs{.x = x.elements.transposed(0, 1), .lengths = lengths.elements};
+  std::int64_t width = 4;
   SECTION("a bidirectional PyTorch stack") {
     options.direction = Direction::bidirectional;
     for (const std::string suffix : {"_l0", "_l0_reverse", "_l1", "_l1_reverse"}) {
@@ -78,17 +81,46 @@ TEST_CASE("run gru finds each framework's weights", "[command]") {
     options = {.layout = WeightLayout::keras, .linear_before_reset = false};
     cells.push_back({add("kernel", {5, 12}), add("recurrent_kernel", {4, 12}), add("bias", {12})});
   }
+  SECTION("a PyTorch LSTM with a projection, c0, a mask and resets") {
+    cell = reference::Cell::lstm;
+    width = 3;
+    for (const std::string suffix : {"_l0", "_l1"}) {
+      cells.push_back({.input = add("weight_ih" + suffix, {16, cells.empty() ? 5 : 3}),
+                       .recurrent = add("weight_hh" + suffix, {16, 3}),
+                       .projection = add("weight_hr" + suffix, {3, 4})});
+    }
+    inputs.c0 = tensors.emplace_back(named_random("c0", {2, 2, 4})).elements;
+    inputs.mask =
+        tensors.emplace_back(named("mask", {2, 3}, {0, 1, 1, 1, 1, 1}, DataType::i32)).elements.transposed(0, 1);
+    inputs.resets =
+        tensors.emplace_back(named("resets", {2, 3}, {0, 0, 0, 0, 1, 0}, DataType::i32)).elements.transposed(0, 1);
+  }
+  SECTION("an ONNX LSTM with peepholes") {
+    cell = reference::Cell::lstm;
+    options.layout = WeightLayout::onnx;
+    cells.push_back(
+        {add("W", {1, 16, 5}).at(0), add("R", {1, 16, 4}).at(0), add("B", {1, 32}).at(0), {}, add("P", {1, 12}).at(0)});
+  }
+  SECTION("Keras's SimpleRNN") {
+    cell = reference::Cell::rnn;
+    options = {.layout = WeightLayout::keras, .activation = {Activation::relu}};
+    words.insert(words.end(), {"--activation", "relu"});
+    cells.push_back({add("kernel", {5, 4}), add("recurrent_kernel", {4, 4}), add("bias", {4})});
+  }
 
   const Folder folder;
-  const TensorFiles results = results_of(folder, "gru", tensors, words);
-  const Tensor y = results.load("y", DataType::f32, {2, 3, options.direction == Direction::bidirectional ? 8 : 4}, "");
-  const Tensor h_n = results.load("h_n", DataType::f32, {std::ssize(cells), 2, 4}, "");
+  const TensorFiles results = results_of(folder, std::string(name_of(cell)), tensors, words);
+  const Tensor y =
+      results.load("y", DataType::f32, {2, 3, options.direction == Direction::bidirectional ? 8 : width}, "");
+  const Tensor h_n = results.load("h_n", DataType::f32, {std::ssize(cells), 2, width}, "");
+  REQUIRE(results.has("c_n") == (cell == reference::Cell::lstm));
   for (const int row : {0, 1}) {
-    const reference::RecurrentRow expected =
-        reference::Recurrent(reference::Cell::gru, cells, options)
-            .run_row({.x = x.elements.transposed(0, 1), .lengths = lengths.elements}, row);
+    const reference::RecurrentRow expected = reference::Recurrent(cell, cells, options).run_row(inputs, row);
     CHECK(reference::compare(y.at(row).values(), expected.y).error < 1e-5);
     CHECK(reference::compare(h_n.transposed(0, 1).at(row).values(), expected.h_n).error < 1e-5);
+    if (!results.has("c_n")) continue;
+    const Tensor c_n = results.load("c_n", DataType::f32, {std::ssize(cells), 2, 4}, "");
+    CHECK(reference::compare(c_n.transposed(0, 1).at(row).values(), expected.c_n).error < 1e-5);
   }
 }
 
@@ -174,6 +206,11 @@ TEST_CASE("run refuses a layer with only some biases, and names another cell", "
                 "is an LSTM");
   check_refusal("gru", {x, named("W", {1, 4, 1}), named("R", {1, 4, 1}), named("P", {1, 3})}, {}, "is an LSTM");
   check_refusal("gru", {x, named("kernel", {1, 2}), named("recurrent_kernel", {2, 2})}, {}, "is a plain RNN");
+  check_refusal("lstm", {x, input, recurrent}, {}, "is a GRU");
+  const std::vector lstm{x, named("W", {1, 4, 1}), named("R", {1, 4, 1})};
+  check_refusal("lstm", {lstm[0], lstm[1], lstm[2], named("B", {1, 4})}, {}, "must be [D, 8H]");
+  check_refusal("lstm", {lstm[0], lstm[1], lstm[2], named("attention", {2, 1})}, {}, "attention would be ignored");
+  check_refusal("lstm", lstm, {"--linear-before-reset", "1"}, "--linear-before-reset");
 }
 
 TEST_CASE("run narrows no bias, and refuses a conversion that overflows", "[command]") {

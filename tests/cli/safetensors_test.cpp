@@ -74,7 +74,17 @@ TEST_CASE("wide types are narrowed, and unused ones ignored", "[readers]") {
   CHECK(files.load_flat("index", DataType::i32).get(0) == -5);
   CHECK_THROWS_WITH(files.load_flat("huge", DataType::i32), ContainsSubstring("huge: element 0 is 4294967296"));
   CHECK_THROWS_WITH(files.load_flat("exotic", DataType::f32), ContainsSubstring("exotic: is F4"));
-  CHECK_THROWS_WITH(files.load_flat("wide", DataType::i32), ContainsSubstring("must be I32 or I64"));
+  CHECK_THROWS_WITH(files.load_flat("wide", DataType::i32), ContainsSubstring("must be I32, I64"));
+}
+
+TEST_CASE("booleans are flags, and not numbers", "[readers]") {
+  const Folder folder;
+  const std::string header = R"({"flags":{"dtype":"BOOL","shape":[1,2],"data_offsets":[0,2]},
+      "signed":{"dtype":"I8","shape":[1],"data_offsets":[2,3]}})";
+  const TensorFiles files({folder.write("t", file_with(header, bytes_of<std::int8_t>({1, 0, -3})))});
+  CHECK(files.load_flags("flags", {1, 2}, "").values() == std::vector<double>{1, 0});
+  CHECK(files.load_flags("signed", {1}, "").get(0) == -3);
+  CHECK_THROWS_WITH(files.load_flat("flags", DataType::i32), ContainsSubstring("flags is BOOL"));
 }
 
 TEST_CASE("files merge by name, and numbered names have no gaps", "[readers]") {

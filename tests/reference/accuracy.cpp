@@ -33,7 +33,7 @@ double tolerance(DataType output, std::int64_t depth) {
   return unit_roundoff(output) + roundings * unit_roundoff(DataType::f32);
 }
 
-double gru_tolerance(DataType type, std::int64_t depth) {
+double recurrent_tolerance(DataType type, std::int64_t depth) {
   // The input, the state and the output are each rounded, and a step passes a part of its error on to the next.
   return 4 * tolerance(type, depth);
 }

@@ -21,7 +21,7 @@ Deviation compare(std::span<const double> actual, std::span<const double> expect
 /// For `depth` terms added in f32 and rounded once to `output`: a GEMM or a sum.
 double tolerance(DataType output, std::int64_t depth);
 
-/// For a GRU that forgets its errors, with data of `type` and `depth` = I + H terms in a gate.
-double gru_tolerance(DataType type, std::int64_t depth);
+/// For a cell that forgets its errors, with data of `type` and `depth` = I + H terms in a gate.
+double recurrent_tolerance(DataType type, std::int64_t depth);
 
 }  // namespace gatefold::reference

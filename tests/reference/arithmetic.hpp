@@ -1,4 +1,4 @@
-// What the references of the GEMM and the GRU share.
+// What the references of the GEMM and the recurrent cells share.
 #pragma once
 
 #include <vector>

@@ -43,7 +43,7 @@ Recurrent::Vector Recurrent::Gate::from_both(const Vector& x, const Vector& h) c
   return plus(from_input(x), from_state(h));
 }
 
-Recurrent::Recurrent(Cell cell, std::span<const CellWeights> weights, const GruOptions& options)
+Recurrent::Recurrent(Cell cell, std::span<const CellWeights> weights, const RecurrentOptions& options)
     : cell_(cell), options_(options) {
   const Tensor recurrent = depth_first(weights.front().recurrent);
   state_size_ = recurrent.size(0);

@@ -54,7 +54,7 @@ struct RecurrentRow {
 /// Rounds nothing, so `options.type` has no effect. Batch rows are independent, and computed one at a time.
 class Recurrent {
  public:
-  Recurrent(Cell cell, std::span<const CellWeights> weights, const GruOptions& options);
+  Recurrent(Cell cell, std::span<const CellWeights> weights, const RecurrentOptions& options);
 
   [[nodiscard]] RecurrentRow run_row(const RecurrentInputs& inputs, std::int64_t row) const;
 
@@ -92,7 +92,7 @@ class Recurrent {
   [[nodiscard]] State step(const Layer& layer, const Vector& x, const State& old, double attention) const;
 
   Cell cell_;
-  GruOptions options_;
+  RecurrentOptions options_;
   std::int64_t hidden_ = 0;
   std::int64_t state_size_ = 0;
   std::vector<Layer> layers_;

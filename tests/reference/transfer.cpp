@@ -44,4 +44,11 @@ Tensor download(Stream& stream, const View& view) {
   return tensor;
 }
 
+gatefold::Recurrent pack(Stream& stream, Cell cell, std::span<const gatefold::CellWeights> weights,
+                         const RecurrentOptions& options) {
+  if (cell == Cell::gru) return Gru(stream, weights, options);
+  if (cell == Cell::lstm) return Lstm(stream, weights, options);
+  return Rnn(stream, weights, options);
+}
+
 }  // namespace gatefold::reference

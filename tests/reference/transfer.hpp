@@ -1,8 +1,8 @@
-// Tensors to and from a device.
+// Tensors to and from a device, and weights into a layer.
 #pragma once
 
 #include "gatefold/context.hpp"
-#include "reference/tensor.hpp"
+#include "reference/recurrent.hpp"
 
 namespace gatefold::reference {
 
@@ -16,5 +16,9 @@ struct DeviceTensor {
 DeviceTensor upload(Stream& stream, const Tensor& tensor);
 /// The elements of a view after the stream's earlier calls. Reads only from its first element to its last.
 Tensor download(Stream& stream, const View& view);
+
+/// A `Gru`, an `Lstm` or an `Rnn`.
+gatefold::Recurrent pack(Stream& stream, Cell cell, std::span<const gatefold::CellWeights> weights,
+                         const RecurrentOptions& options);
 
 }  // namespace gatefold::reference

@@ -74,6 +74,33 @@ TEST_CASE("kernels of a reset-before gru in both directions", "[.kernels]") {
   check_gru_kernels(GENERATE(Backend::portable, Backend::cpu), problem);
 }
 
+TEST_CASE("kernels of a projected lstm with masks and resets", "[.kernels]") {
+  check_gru_kernels(GENERATE(Backend::portable, Backend::cpu), {.cell = Cell::lstm,
+                                                                .steps = 2,
+                                                                .batch = 3,
+                                                                .input = 3,
+                                                                .hidden = 7,
+                                                                .projection = 5,
+                                                                .layers = 2,
+                                                                .options = {.layout = WeightLayout::onnx},
+                                                                .peepholes = true,
+                                                                .in_place = true,
+                                                                .state_rows = true,
+                                                                .mask = true,
+                                                                .resets = true});
+}
+
+TEST_CASE("kernels of an lstm and a plain rnn in both directions", "[.kernels]") {
+  const Backend backend = GENERATE(Backend::portable, Backend::cpu);
+  check_gru_kernels(backend, {.cell = GENERATE(Cell::lstm, Cell::rnn),
+                              .steps = 2,
+                              .batch = 3,
+                              .input = 3,
+                              .hidden = 5,
+                              .options = {.direction = Direction::bidirectional},
+                              .lengths = true});
+}
+
 TEST_CASE("kernels of the sum and of routing", "[.kernels]") {
   Stream stream = stream_for(GENERATE(Backend::portable, Backend::cpu));
   check(SumTester(stream, {.shape = {3, 37}, .inputs = 70, .types = {bf16, f32}, .some_transposed = true}));

@@ -1,4 +1,4 @@
-// The tester of the GRU.
+// The tester of the recurrent layers.
 #pragma once
 
 #include <optional>
@@ -8,61 +8,73 @@
 
 namespace gatefold::test {
 
+using reference::Cell;
+
 /// The shapes that `WeightLayout` allows a bias.
 enum class BiasForm {
   absent,
-  usual,           ///< Two of [3H], [6H], [2, 3H] or [4H], by layout.
+  usual,           ///< The layout's own. Of a GRU, that of linear-before-reset.
   four_gates,      ///< [4H]
-  input_only,      ///< [3H]
-  recurrent_only,  ///< PyTorch's second [3H].
+  input_only,      ///< [GH]
+  recurrent_only,  ///< PyTorch's second [GH].
 };
 
 enum class State { absent, in_f32, in_data_type };
 
-struct GruCase {
+struct RecurrentCase {
+  Cell cell = Cell::gru;
   std::int64_t steps = 5;
   std::int64_t batch = 7;
   std::int64_t input = 19;
   std::int64_t hidden = 37;
+  std::int64_t projection = 0;  ///< Zero for none.
   int layers = 1;
-  GruOptions options{};
+  RecurrentOptions options{};
   std::optional<DataType> weight_type{};  ///< If not the data's.
   bool transposed_weights = false;        ///< Stored with the other axis contiguous.
   BiasForm bias = BiasForm::usual;
+  bool peepholes = false;
   Placement placement = Placement::odd;
   bool batch_major = false;
   bool y = true;
   State h0 = State::in_f32;
   State h_n = State::in_f32;
-  bool in_place = false;  ///< `h_n` is `h0`.
-  bool lengths = false;   ///< Unsorted, with T and 0 among them. The padding is NaN.
+  std::optional<State> c0{};   ///< If not as `h0`.
+  std::optional<State> c_n{};  ///< If not as `h_n`.
+  bool in_place = false;       ///< The final states are the initial ones.
+  bool lengths = false;        ///< Unsorted, with T and 0 among them. The padding is NaN.
   std::optional<DataType> attention{};
   bool state_rows = false;
+  bool mask = false;  ///< Row 0 is left-padded, and row 4 has no step. What is skipped is NaN.
+  bool resets = false;
   bool as_step = false;  ///< Call `step`. Needs one step and no lengths.
   /// Batch rows repeat with this period, which lets the reference check all rows of a large problem.
   std::int64_t distinct_rows = INT64_MAX;
   std::uint64_t seed = 1;
 
-  [[nodiscard]] GruCase with_type(DataType type) const;
+  [[nodiscard]] RecurrentCase with_type(DataType type) const;
 };
 
 /// The weights depend on neither `steps` nor `batch`, so testers that differ only in those may share `model`.
-class GruTester : public Tester {
+class RecurrentTester : public Tester {
  public:
-  GruTester(Stream& stream, const GruCase& problem);
+  RecurrentTester(Stream& stream, const RecurrentCase& problem);
 
-  std::vector<GruWeights> weight_arguments();
-  GruSequence arguments();
+  std::vector<CellWeights> weight_arguments();
+  RecurrentSequence arguments();
 
   std::vector<reference::CellWeights> weights;
   reference::RecurrentInputs inputs;
   Tensor y;
   Tensor h_n;
-  std::optional<Gru> model;  ///< Packed on the first call, for the preferred back end.
+  Tensor c_n;
+  std::optional<Recurrent> model;  ///< Packed on the first call, for the preferred back end.
 
  private:
   void draw_weights(Random& random);
   void draw_inputs(Random& random);
+  void draw_lengths(Random& random);
+  void draw_flags(Random& random);
   void repeat_rows();
   [[nodiscard]] std::int64_t length(std::int64_t row) const;
   /// Negative for a bad index.
@@ -72,10 +84,13 @@ class GruTester : public Tester {
   [[nodiscard]] std::vector<Tensor> outputs() const override;
   [[nodiscard]] std::vector<Expectation> expectations() const override;
 
-  GruCase case_;
+  RecurrentCase case_;
 };
 
+using GruCase = RecurrentCase;
+using GruTester = RecurrentTester;
+
 /// Puts NaNs with every bit set into `x` of batch row 0 and `h0` of row 3. Rows 1 and 2 stay between them.
-void plant_nans(GruTester& tester);
+void plant_nans(RecurrentTester& tester);
 
 }  // namespace gatefold::test

@@ -29,15 +29,17 @@ View DeviceArrays::allocate(std::string_view name, DataType type, const referenc
   return view;
 }
 
-Gru pack_gru(Stream& stream, std::span<const reference::CellWeights> cells, const GruOptions& options) {
+Recurrent upload_and_pack(Stream& stream, reference::Cell kind, std::span<const reference::CellWeights> cells,
+                          const RecurrentOptions& options) {
   DeviceArrays arrays(stream);
-  std::vector<GruWeights> weights;
+  std::vector<CellWeights> weights;
   for (const reference::CellWeights& cell : cells) {
     weights.push_back({arrays.upload("an input weight", cell.input),
                        arrays.upload("a recurrent weight", cell.recurrent), arrays.upload("a bias", cell.bias),
-                       arrays.upload("a bias", cell.recurrent_bias)});
+                       arrays.upload("a bias", cell.recurrent_bias), arrays.upload("the peepholes", cell.peepholes),
+                       arrays.upload("a projection", cell.projection)});
   }
-  return {stream, weights, options};
+  return reference::pack(stream, kind, weights, options);
 }
 
 }  // namespace gatefold::cli

@@ -28,6 +28,7 @@ class DeviceArrays {
 };
 
 /// Keeps no unpacked weights on the device.
-Gru pack_gru(Stream& stream, std::span<const reference::CellWeights> cells, const GruOptions& options);
+Recurrent upload_and_pack(Stream& stream, reference::Cell kind, std::span<const reference::CellWeights> cells,
+                          const RecurrentOptions& options);
 
 }  // namespace gatefold::cli

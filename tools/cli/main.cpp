@@ -14,6 +14,8 @@
 namespace gatefold::cli {
 namespace {
 
+using reference::Cell;
+
 enum ExitCode { success = 0, failure = 1, bad_input = 2 };
 
 /// Everything that the command line can set. Only one subcommand runs, so they share fields.
@@ -22,7 +24,8 @@ struct Arguments {
   bool json = false;
   std::vector<std::string> tensor_files;
   std::string output;
-  RunRecurrentOptions gru;
+  std::optional<Cell> cell;
+  RunRecurrentOptions recurrent;
   RunGemmOptions gemm;
   std::optional<DataType> sum_type;
   ProblemOptions problems;
@@ -96,8 +99,8 @@ void add_target_options(CLI::App& app, Target& target) {
   Preference& prefer = target.prefer;
   auto* backend = add_parsed(app, "--backend", "B", prefer.backend, parse_backend,
                              "portable, cpu, nvidia-mma, nvidia-wgmma, intel-subgroup or intel-xmx");
-  auto* strategy =
-      add_parsed(app, "--strategy", "S", prefer.strategy, parse_strategy, "GRU: cell, unfused, sequence or resident");
+  auto* strategy = add_parsed(app, "--strategy", "S", prefer.strategy, parse_strategy,
+                              "Recurrent layers: cell, unfused, sequence or resident");
   add_parsed(app, "--config", "TEXT", prefer.config, parse_config, "An exact configuration, as bench prints it")
       ->excludes(backend)
       ->excludes(strategy);
@@ -112,19 +115,23 @@ CLI::App& add_operation(CLI::App& run, Arguments& arguments, const std::string& 
   return app;
 }
 
-void add_gru_options(CLI::App& app, RunRecurrentOptions& gru) {
-  add_parsed(app, "--dtype", "T", gru.type, parse_dtype, "Convert to f32, f16 or bf16. Default: the type of x");
-  app.add_option("--prefix", gru.prefix, "Text before every weight's name")->type_name("P");
-  app.add_flag("--batch-first", gru.batch_first, "x, y and attention start with [N, T], not [T, N]");
-  app.add_flag("--reverse", gru.reverse, "Run one direction from the last step to the first");
-  add_parsed(app, "--linear-before-reset", "0|1", gru.variant.linear_before_reset, parse_bit,
-             "Required for ONNX weights, and for Keras weights without a bias");
-  add_parsed(app, "--merge", "M", gru.variant.merge, parse_merge, "Join two directions by concat (default) or sum");
-  add_parsed(app, "--gate-activation", "F", gru.variant.gate_activation, parse_gate_activation,
-             "sigmoid (default), tanh, relu or hard_sigmoid[:SLOPE]");
-  add_parsed(app, "--activation", "G", gru.variant.activation, parse_gate_activation,
-             "Of the candidate state; as F. Default: tanh");
-  add_parsed(app, "--clip", "C", gru.variant.clip, parse_positive, "Bound the inputs of F and G to [-C, C]");
+void add_recurrent_options(CLI::App& app, Cell cell, RunRecurrentOptions& options) {
+  RecurrentOptions& variant = options.variant;
+  add_parsed(app, "--dtype", "T", options.type, parse_dtype, "Convert to f32, f16 or bf16. Default: the type of x");
+  app.add_option("--prefix", options.prefix, "Text before every weight's name")->type_name("P");
+  app.add_flag("--batch-first", options.batch_first, "x, y and the other tensors with a time axis start with [N, T]");
+  app.add_flag("--reverse", options.reverse, "Run one direction from the last step to the first");
+  add_parsed(app, "--merge", "M", variant.merge, parse_merge, "Join two directions by concat (default) or sum");
+  if (cell == Cell::gru) {
+    add_parsed(app, "--linear-before-reset", "0|1", variant.linear_before_reset, parse_bit,
+               "Required for ONNX weights, and for Keras weights without a bias");
+  }
+  add_parsed(app, "--activation", "G", variant.activation, parse_gate_activation,
+             "tanh (default), sigmoid, relu or hard_sigmoid[:SLOPE]");
+  if (cell != Cell::rnn) {
+    add_parsed(app, "--gate-activation", "F", variant.gate_activation, parse_gate_activation, "As G. Default: sigmoid");
+  }
+  add_parsed(app, "--clip", "C", variant.clip, parse_positive, "Bound each gate's input to [-C, C]");
 }
 
 void add_gemm_options(CLI::App& app, RunGemmOptions& gemm) {
@@ -158,9 +165,10 @@ void add_problem_options(CLI::App& app, Arguments& arguments) {
     };
     add_text(app, name, value_name, store, help)->group("One problem, given by options");
   };
-  add_key("op", "gru, gemm, sum or experts", "OP");
-  for (const char* key : {"steps", "batch", "input", "layers", "directions"}) add_key(key, "gru");
-  add_key("hidden", "gru, experts");
+  add_key("op", "gru, lstm, rnn, gemm, sum or experts", "OP");
+  for (const char* key : {"steps", "batch", "input", "layers", "directions", "length"}) add_key(key, "gru, lstm, rnn");
+  add_key("projection", "lstm");
+  add_key("hidden", "gru, lstm, rnn, experts");
   add_key("rows", "gemm: the rows of each group", "M,...");
   for (const char* key : {"n", "k"}) add_key(key, "gemm");
   for (const char* key : {"inputs", "elements"}) add_key(key, "sum");
@@ -170,7 +178,7 @@ void add_problem_options(CLI::App& app, Arguments& arguments) {
 ExitCode run_command(int argc, char** argv) {
   Arguments arguments;
   const Target& target = arguments.target;
-  CLI::App app("GRU, grouped GEMM and sum kernels for OpenCL devices", "gatefold");
+  CLI::App app("GRU, LSTM, RNN, grouped GEMM and sum kernels for OpenCL devices", "gatefold");
   app.footer("Example:\n  gatefold bench --device cpu\n\nExit codes: 0 success, 1 failure, 2 bad usage or input");
   app.set_version_flag("--version", "gatefold " GATEFOLD_VERSION);
   app.require_subcommand(0, 1);
@@ -182,9 +190,14 @@ ExitCode run_command(int argc, char** argv) {
   CLI::App& run = add_command(app, "run", "Run one operation on safetensors files",
                               "run gru model.safetensors x.safetensors -o y.safetensors");
   run.require_subcommand(0, 1);
-  CLI::App& gru = add_operation(run, arguments, "gru", "Run PyTorch, ONNX or Keras weights on x; write y and h_n",
-                                "model.safetensors x.safetensors --prefix encoder.rnn. -o y.safetensors");
-  add_gru_options(gru, arguments.gru);
+  for (const Cell cell : reference::all_cells) {
+    const char* const outputs = cell == Cell::lstm ? "y, h_n and c_n" : "y and h_n";
+    CLI::App& layer = add_operation(run, arguments, std::string(name_of(cell)),
+                                    fmt::format("Run PyTorch, ONNX or Keras weights on x; write {}", outputs),
+                                    "model.safetensors x.safetensors --prefix encoder.rnn. -o y.safetensors");
+    add_recurrent_options(layer, cell, arguments.recurrent);
+    layer.callback([&arguments, cell] { arguments.cell = cell; });
+  }
   CLI::App& gemm =
       add_operation(run, arguments, "gemm", "Multiply a and b by offsets into d, or a0 and b0 into d0, ...",
                     "operands.safetensors --transpose-b --activation swiglu -o d.safetensors");
@@ -219,9 +232,10 @@ ExitCode run_command(int argc, char** argv) {
     return bench({arguments.problems, candidates, arguments.json}, target) ? success : failure;
   } else if (tuner) {
     return tune({arguments.problems, arguments.seconds}, target) ? success : failure;
-  } else if (gru || gemm || sum) {
+  } else if (arguments.cell || gemm || sum) {
     const TensorFiles files(arguments.tensor_files);
-    write_safetensors(arguments.output, gru    ? run_recurrent(files, reference::Cell::gru, arguments.gru, target)
+    write_safetensors(arguments.output, arguments.cell
+                                            ? run_recurrent(files, *arguments.cell, arguments.recurrent, target)
                                         : gemm ? run_gemm(files, arguments.gemm, target)
                                                : run_sum(files, arguments.sum_type, target));
   } else {

@@ -13,7 +13,7 @@ struct Target {
   Preference prefer{};
 };
 
-/// The back end that a GRU must be packed for, if the user named one.
+/// The back end that a recurrent layer must be packed for, if the user named one.
 inline std::optional<Backend> forced_backend(const Preference& prefer) {
   return prefer.config ? prefer.config->backend : prefer.backend;
 }

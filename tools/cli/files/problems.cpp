@@ -12,6 +12,7 @@ namespace gatefold::cli {
 namespace {
 
 using Json = nlohmann::json;
+using reference::Cell;
 
 constexpr std::int64_t max_axis = std::int64_t{1} << 30;
 constexpr std::int64_t max_sum_elements = std::int64_t{1} << 40;
@@ -65,24 +66,38 @@ class Fields {
   const Json& object_;
 };
 
-Problem::Operation read_gru(const Fields& fields) {
-  GruProblem gru{fields.number("steps"), fields.number("batch"), fields.number("input"), fields.number("hidden")};
-  if (fields.has("layers")) gru.layers = fields.number("layers", max_layers);
-  if (fields.has("directions") && fields.number("directions", 2) == 2) gru.options.direction = Direction::bidirectional;
-  fields.flag("linear_before_reset", gru.options.linear_before_reset.emplace(true));
-  fields.flag("attention", gru.attention);
-  fields.flag("lengths", gru.lengths);
-  fields.word("merge", gru.options.merge, parse_merge);
-  fields.word("gate_activation", gru.options.gate_activation, parse_gate_activation);
-  fields.word("activation", gru.options.activation, parse_gate_activation);
+template <Cell Kind>
+Problem::Operation read_recurrent(const Fields& fields) {
+  RecurrentProblem layer{Kind, fields.number("steps"), fields.number("batch"), fields.number("input"),
+                         fields.number("hidden")};
+  if (fields.has("layers")) layer.layers = fields.number("layers", max_layers);
+  if (fields.has("directions") && fields.number("directions", 2) == 2)
+    layer.options.direction = Direction::bidirectional;
+  if (Kind == Cell::gru) fields.flag("linear_before_reset", layer.options.linear_before_reset.emplace(true));
+  fields.flag("attention", layer.attention);
+  fields.flag("lengths", layer.lengths);
+  fields.flag("mask", layer.mask);
+  fields.flag("resets", layer.resets);
+  if (fields.has("projection")) layer.projection = fields.number("projection", layer.hidden);
+  if (fields.has("length")) layer.length = fields.number("length", layer.steps, 0);
+  if (layer.length && layer.lengths) refuse("give either length or lengths");
+  fields.word("merge", layer.options.merge, parse_merge);
+  fields.word("gate_activation", layer.options.gate_activation, parse_gate_activation);
+  fields.word("activation", layer.options.activation, parse_gate_activation);
   if (fields.has("clip")) {
-    gru.options.clip = fields.get("clip", [](const Json& value) {
+    layer.options.clip = fields.get("clip", [](const Json& value) {
       if (!value.is_number() || value < FLT_MIN || value > FLT_MAX)
         refuse("{} is not a positive number", excerpt(value));
       return value.get<float>();
     });
   }
-  return gru;
+  return layer;
+}
+
+std::vector<std::string_view> recurrent_keys(std::vector<std::string_view> of_cell) {
+  of_cell.insert(of_cell.begin(), {"steps", "batch", "input", "hidden", "layers", "directions", "merge", "activation",
+                                   "clip", "lengths", "length", "mask", "resets"});
+  return of_cell;
 }
 
 template <class Parse>
@@ -141,18 +156,18 @@ struct OperationReader {
 };
 
 Problem read_problem(const Json& object, std::size_t number) {
-  static const std::array<OperationReader, 4> readers{{
-      {GruProblem::op,
-       {"steps", "batch", "input", "hidden", "layers", "directions", "linear_before_reset", "attention", "merge",
-        "gate_activation", "activation", "clip", "lengths"},
-       read_gru},
+  static const std::array<OperationReader, 6> readers{{
+      {name_of(Cell::gru), recurrent_keys({"gate_activation", "linear_before_reset", "attention"}),
+       read_recurrent<Cell::gru>},
+      {name_of(Cell::lstm), recurrent_keys({"gate_activation", "projection"}), read_recurrent<Cell::lstm>},
+      {name_of(Cell::rnn), recurrent_keys({}), read_recurrent<Cell::rnn>},
       {GemmProblem::op, {"n", "k", "rows", "groups", "b_layout", "c"}, read_gemm},
       {SumProblem::op, {"inputs", "elements", "offset"}, read_sum},
       {ExpertsProblem::op, {"experts", "tokens", "top_k", "hidden", "intermediate"}, read_experts},
   }};
   if (!object.contains("op")) refuse("{} is not an object with the key \"op\"", excerpt(object));
   const auto reader = std::ranges::find_if(readers, [&](const auto& entry) { return object["op"] == Json(entry.op); });
-  if (reader == readers.end()) refuse("op: {} is not one of gru, gemm, sum, experts", excerpt(object["op"]));
+  if (reader == readers.end()) refuse("op: {} is not one of gru, lstm, rnn, gemm, sum, experts", excerpt(object["op"]));
 
   const Fields fields(object, reader->keys);
   Problem problem{fmt::format("{}-{}", reader->op, number), reader->read(fields)};

@@ -9,20 +9,24 @@
 #include <variant>
 #include <vector>
 
-#include "gatefold/recurrent.hpp"
+#include "reference/recurrent.hpp"
 
 namespace gatefold::cli {
 
-struct GruProblem {
-  static constexpr std::string_view op = "gru";
+struct RecurrentProblem {
+  reference::Cell cell = reference::Cell::gru;
   std::int64_t steps = 1;
   std::int64_t batch = 1;
   std::int64_t input = 1;
   std::int64_t hidden = 1;
+  std::int64_t projection = 0;  ///< Zero for none.
   std::int64_t layers = 1;
-  GruOptions options{};
+  RecurrentOptions options{};
   bool attention = false;
-  bool lengths = false;
+  bool lengths = false;                  ///< Random ones.
+  std::optional<std::int64_t> length{};  ///< Of every row.
+  bool mask = false;
+  bool resets = false;
 };
 
 struct GemmProblem {
@@ -50,8 +54,11 @@ struct ExpertsProblem {
   std::int64_t intermediate = 1;
 };
 
+constexpr std::string_view op_of(const auto& sizes) { return sizes.op; }
+constexpr std::string_view op_of(const RecurrentProblem& sizes) { return name_of(sizes.cell); }
+
 struct Problem {
-  using Operation = std::variant<GruProblem, GemmProblem, SumProblem, ExpertsProblem>;
+  using Operation = std::variant<RecurrentProblem, GemmProblem, SumProblem, ExpertsProblem>;
 
   std::string name;
   Operation operation;
@@ -59,7 +66,7 @@ struct Problem {
   std::optional<Config> config{};
 
   [[nodiscard]] std::string_view op() const {
-    return std::visit([](const auto& sizes) { return sizes.op; }, operation);
+    return std::visit([](const auto& sizes) { return op_of(sizes); }, operation);
   }
 };
 

@@ -27,12 +27,15 @@ struct StoredType {
 };
 
 /// The exact forms come first, so that the writer finds them.
-constexpr std::array<StoredType, 6> stored_types{{{"F32", 4, DataType::f32},
+constexpr std::array<StoredType, 9> stored_types{{{"F32", 4, DataType::f32},
                                                   {"F16", 2, DataType::f16},
                                                   {"BF16", 2, DataType::bf16},
                                                   {"I32", 4, DataType::i32},
                                                   {"F64", 8, DataType::f32},
-                                                  {"I64", 8, DataType::i32}}};
+                                                  {"I64", 8, DataType::i32},
+                                                  {"I8", 1, DataType::i32},
+                                                  {"U8", 1, DataType::i32},
+                                                  {"BOOL", 1, DataType::i32}}};
 
 const StoredType* find_stored_type(std::string_view name) {
   const auto found = std::ranges::find(stored_types, name, &StoredType::name);
@@ -94,6 +97,7 @@ void refuse_overlaps(const std::map<std::string, StoredTensor>& tensors) {
 }
 
 double decode_stored(const StoredType& type, std::uint64_t bits, std::int64_t index) {
+  if (type.name == "I8") return static_cast<std::int8_t>(bits);
   if (type.bytes < 8) return reference::decode(type.natural, static_cast<std::uint32_t>(bits));
   if (type.natural == DataType::f32) return std::bit_cast<double>(bits);
   const auto value = std::bit_cast<std::int64_t>(bits);
@@ -138,7 +142,8 @@ std::optional<DataType> natural_type(const StoredTensor& stored) {
 Tensor read_elements(std::istream& file, const StoredTensor& stored, DataType type) {
   const StoredType* source = find_stored_type(stored.dtype);
   if (source == nullptr || (source->natural == DataType::i32) != (type == DataType::i32)) {
-    refuse("is {}, but must be {}", stored.dtype, type == DataType::i32 ? "I32 or I64" : "F32, F16, BF16 or F64");
+    refuse("is {}, but must be {}", stored.dtype,
+           type == DataType::i32 ? "I32, I64, I8 or U8" : "F32, F16, BF16 or F64");
   }
   const std::int64_t count = stored.bytes / source->bytes;
   const Tensor tensor(type, {count});

@@ -29,7 +29,7 @@ struct StoredTensor {
 /// Checks the whole header, and reads none of the data.
 std::map<std::string, StoredTensor> read_header(std::istream& file);
 
-/// The type that the library holds these values in: f32 for F64 and i32 for I64. None if it cannot.
+/// The type that the library holds these values in: f32 for F64 and i32 for integers and booleans. None if it cannot.
 std::optional<DataType> natural_type(const StoredTensor& stored);
 
 /// The elements along one axis, each rounded once. Refuses floats as integers and the reverse, and a number that

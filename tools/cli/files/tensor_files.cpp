@@ -73,7 +73,7 @@ DataType TensorFiles::floating_type(const std::string& name) const {
   return type;
 }
 
-Tensor TensorFiles::load_flat(const std::string& name, DataType type) const {
+Tensor TensorFiles::read(const std::string& name, DataType type) const {
   const Entry& source = entry(name);
   return within(fmt::format("{}: {}", source.path, name), [&] {
     std::ifstream file = open_input(source.path);
@@ -81,8 +81,17 @@ Tensor TensorFiles::load_flat(const std::string& name, DataType type) const {
   });
 }
 
-Tensor TensorFiles::load(const std::string& name, DataType type, const Shape& expected, std::string_view axes) const {
+void TensorFiles::require_shape(const std::string& name, const Shape& expected, std::string_view axes) const {
   if (shape(name) != expected) refuse("{} is {}, but must be {} = {}", name, shape(name), axes, expected);
+}
+
+Tensor TensorFiles::load_flat(const std::string& name, DataType type) const {
+  if (entry(name).stored.dtype == "BOOL") refuse("{} is BOOL, but must hold numbers", name);
+  return read(name, type);
+}
+
+Tensor TensorFiles::load(const std::string& name, DataType type, const Shape& expected, std::string_view axes) const {
+  require_shape(name, expected, axes);
   return load_flat(name, type).with_layout(reference::dense_layout(type, expected));
 }
 
@@ -93,6 +102,12 @@ Tensor TensorFiles::load_optional(const std::string& name, DataType type, const 
 
 Tensor TensorFiles::load_unconverted(const std::string& name, const Shape& expected, std::string_view axes) const {
   return has(name) ? load(name, floating_type(name), expected, axes) : Tensor{};
+}
+
+Tensor TensorFiles::load_flags(const std::string& name, const Shape& expected, std::string_view axes) const {
+  if (!has(name)) return {};
+  require_shape(name, expected, axes);
+  return read(name, DataType::i32).with_layout(reference::dense_layout(DataType::i32, expected));
 }
 
 }  // namespace gatefold::cli

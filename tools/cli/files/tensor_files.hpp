@@ -34,6 +34,8 @@ class TensorFiles {
                                      std::string_view axes) const;
   /// As `load_optional`, in the tensor's own floating type.
   [[nodiscard]] Tensor load_unconverted(const std::string& name, const Shape& expected, std::string_view axes) const;
+  /// As `load_optional`, from integers or booleans into i32.
+  [[nodiscard]] Tensor load_flags(const std::string& name, const Shape& expected, std::string_view axes) const;
 
  private:
   struct Entry {
@@ -42,6 +44,8 @@ class TensorFiles {
   };
 
   [[nodiscard]] const Entry& entry(const std::string& name) const;
+  [[nodiscard]] Tensor read(const std::string& name, DataType type) const;
+  void require_shape(const std::string& name, const Shape& expected, std::string_view axes) const;
 
   std::map<std::string, Entry> entries_;
 };

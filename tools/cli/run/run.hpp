@@ -17,7 +17,7 @@ struct RunRecurrentOptions {
   std::string prefix{};
   bool batch_first = false;
   bool reverse = false;
-  GruOptions variant{};  ///< Gives the GRU's variant, the merge, the activations and the clip.
+  RecurrentOptions variant{};  ///< Gives the GRU's variant, the merge, the activations and the clip.
 };
 
 struct RunGemmOptions {

@@ -21,8 +21,9 @@ bool looks_like_input(const LooseName& name) {
 }
 
 TensorNames inputs_of(Cell cell) {
-  TensorNames names{"x", "h0", "lengths"};
+  TensorNames names{"x", "h0", "lengths", "mask", "resets"};
   if (cell == Cell::gru) names.insert("attention");
+  if (cell == Cell::lstm) names.insert("c0");
   return names;
 }
 
@@ -50,8 +51,13 @@ std::vector<NamedTensor> run_recurrent(const TensorFiles& files, Cell cell, cons
   const std::int64_t steps = outer[batch_first ? 1 : 0];
   const std::int64_t batch = outer[batch_first ? 0 : 1];
   const Shape h_shape{std::ssize(stored.weights), batch, stored.state};
+  const Shape c_shape{h_shape[0], batch, stored.hidden};
   const Tensor x = files.load("x", type, {outer[0], outer[1], stored.input}, x_axes);
-  const Tensor h0 = files.load_optional("h0", DataType::f32, h_shape, "[L * D, N, H]");
+  const Tensor h0 = files.load_optional("h0", DataType::f32, h_shape,
+                                        stored.state == stored.hidden ? "[L * D, N, H]" : "[L * D, N, P]");
+  const Tensor c0 = files.load_optional("c0", DataType::f32, c_shape, "[L * D, N, H]");
+  const Tensor mask = files.load_flags("mask", frames, frame_axes);
+  const Tensor resets = files.load_flags("resets", frames, frame_axes);
   const Tensor attention = files.load_unconverted("attention", frames, frame_axes);
   const Tensor lengths = files.load_optional("lengths", DataType::i32, {batch}, "[N]");
   check_range("lengths", lengths, 0, steps, "the steps of x");
@@ -59,21 +65,28 @@ std::vector<NamedTensor> run_recurrent(const TensorFiles& files, Cell cell, cons
 
   Stream stream{Context(target.device)};
   DeviceArrays arrays(stream);
-  const Gru gru = pack_gru(stream, stored.weights, stored.options);
+  const Recurrent network = upload_and_pack(stream, cell, stored.weights, stored.options);
   const auto time_major = [&](const View& view) {
     return batch_first && view.present() ? view.transposed(0, 1) : view;
   };
   const View y = arrays.allocate("y", type, {outer[0], outer[1], stored.output()});
   const View h_n = arrays.allocate("h_n", type, h_shape);
-  gru.run(stream,
-          {.x = time_major(arrays.upload("x", x)),
-           .y = time_major(y),
-           .h0 = arrays.upload("h0", h0),
-           .h_n = h_n,
-           .lengths = arrays.upload("lengths", lengths),
-           .attention = time_major(arrays.upload("attention", attention))},
-          {.prefer = target.prefer});
-  return {fetch(stream, "y", y), fetch(stream, "h_n", h_n)};
+  const View c_n = cell == Cell::lstm ? arrays.allocate("c_n", type, c_shape) : View{};
+  network.run(stream,
+              {.x = time_major(arrays.upload("x", x)),
+               .y = time_major(y),
+               .h0 = arrays.upload("h0", h0),
+               .h_n = h_n,
+               .lengths = arrays.upload("lengths", lengths),
+               .attention = time_major(arrays.upload("attention", attention)),
+               .mask = time_major(arrays.upload("mask", mask)),
+               .resets = time_major(arrays.upload("resets", resets)),
+               .c0 = arrays.upload("c0", c0),
+               .c_n = c_n},
+              {.prefer = target.prefer});
+  std::vector results{fetch(stream, "y", y), fetch(stream, "h_n", h_n)};
+  if (c_n.present()) results.push_back(fetch(stream, "c_n", c_n));
+  return results;
 }
 
 }  // namespace gatefold::cli

@@ -8,7 +8,7 @@ namespace gatefold::cli {
 
 struct StoredNetwork {
   reference::Cell cell;
-  GruOptions options;
+  RecurrentOptions options;
   std::vector<reference::CellWeights> weights{};  ///< In the order that the library takes.
   std::int64_t input = 0;
   std::int64_t hidden = 0;

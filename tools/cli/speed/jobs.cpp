@@ -26,8 +26,9 @@ std::vector<Problem> built_in_problems(const DeviceInfo& device) {
   GemmProblem ragged;
   for (const std::int64_t rows : {70, 3, 0, 129, 41, 18, 200, 51})
     ragged.groups.push_back({rows * scale, width, width});
-  return {{"gru-stream", GruProblem{.steps = 50, .batch = 1, .input = 128, .hidden = 128, .layers = 2}},
-          {"gru-batch", GruProblem{.steps = 16, .batch = 16 * scale, .input = width, .hidden = width}},
+  return {{"gru-stream", RecurrentProblem{.steps = 50, .batch = 1, .input = 128, .hidden = 128, .layers = 2}},
+          {"gru-batch", RecurrentProblem{.steps = 16, .batch = 16 * scale, .input = width, .hidden = width}},
+          {"lstm-stream", RecurrentProblem{.cell = reference::Cell::lstm, .steps = 50, .input = 128, .hidden = 128}},
           {"gemm-ragged", ragged},
           {"sum-of-8", SumProblem{.inputs = 8, .elements = width * width * 4}},
           {"expert-layer",

@@ -49,7 +49,7 @@ struct Workload {
 /// The problem's own `config` overrides `prefer`.
 Workload make_workload(Stream& stream, const Problem& problem, DataType type, Preference prefer);
 
-Workload make_workload(Stream& stream, const GruProblem& problem, DataType type, const Preference& prefer);
+Workload make_workload(Stream& stream, const RecurrentProblem& problem, DataType type, const Preference& prefer);
 Workload make_workload(Stream& stream, const GemmProblem& problem, DataType type, const Preference& prefer);
 Workload make_workload(Stream& stream, const SumProblem& problem, DataType type, const Preference& prefer);
 Workload make_workload(Stream& stream, const ExpertsProblem& problem, DataType type, const Preference& prefer);
