@@ -195,9 +195,9 @@ enum { GATEFOLD_DIRECTION_FORWARD, GATEFOLD_DIRECTION_REVERSE, GATEFOLD_DIRECTIO
 typedef int32_t gatefold_merge;
 enum { GATEFOLD_MERGE_CONCAT, GATEFOLD_MERGE_SUM };
 
-typedef struct gatefold_gru_weights {
-  gatefold_view input, recurrent, bias, recurrent_bias;
-} gatefold_gru_weights;
+typedef struct gatefold_recurrent_weights {
+  gatefold_view input, recurrent, bias, recurrent_bias, peepholes, projection;
+} gatefold_recurrent_weights, gatefold_gru_weights, gatefold_lstm_weights, gatefold_rnn_weights;
 
 typedef struct gatefold_gate_activation {
   gatefold_activation function;
@@ -206,31 +206,32 @@ typedef struct gatefold_gate_activation {
 
 enum { GATEFOLD_UNSTATED = -1 };
 
-/** Start from `gatefold_gru_default_options`. */
-typedef struct gatefold_gru_options {
+/** Start from the default options. */
+typedef struct gatefold_recurrent_options {
   gatefold_type type;
   gatefold_layout layout;
   gatefold_direction direction;
   gatefold_merge merge;
-  int32_t linear_before_reset; /**< 0, 1, or `GATEFOLD_UNSTATED` where the weights show it. */
+  int32_t linear_before_reset; /**< GRU: 0, 1, or `GATEFOLD_UNSTATED` where the weights show it. */
   gatefold_gate_activation gate_activation, activation;
   float clip; /**< Zero for none. */
   gatefold_backend backend;
-} gatefold_gru_options;
+} gatefold_recurrent_options, gatefold_gru_options, gatefold_lstm_options, gatefold_rnn_options;
 
-typedef struct gatefold_gru_run_args {
-  gatefold_view x, y, h0, h_n, lengths, attention, state_rows;
-} gatefold_gru_run_args;
+typedef struct gatefold_recurrent_run_args {
+  gatefold_view x, y, h0, h_n, lengths, attention, state_rows, mask, resets, c0, c_n;
+} gatefold_recurrent_run_args, gatefold_gru_run_args, gatefold_lstm_run_args, gatefold_rnn_run_args;
 
-typedef struct gatefold_gru_step_args {
-  gatefold_view x, y, h0, h_n, attention, state_rows;
-} gatefold_gru_step_args;
+typedef struct gatefold_recurrent_step_args {
+  gatefold_view x, y, h0, h_n, attention, state_rows, mask, resets, c0, c_n;
+} gatefold_recurrent_step_args, gatefold_gru_step_args, gatefold_lstm_step_args, gatefold_rnn_step_args;
 
-typedef struct gatefold_gru_info {
-  int32_t input_size, hidden_size, output_size, layers, directions;
-} gatefold_gru_info;
+typedef struct gatefold_recurrent_info {
+  int32_t input_size, hidden_size, output_size, layers, directions, state_size;
+} gatefold_recurrent_info, gatefold_gru_info, gatefold_lstm_info, gatefold_rnn_info;
 
-/** PyTorch's forward GRU in f32. */
+typedef struct gatefold_gru gatefold_gru; /**< Packed weights. Any number of threads and streams may run them. */
+/** PyTorch's forward layer in f32. */
 GATEFOLD_EXPORT gatefold_gru_options gatefold_gru_default_options(void);
 /** `weights` has one entry for each layer and direction. Null `options` are the defaults. */
 GATEFOLD_EXPORT gatefold_status gatefold_gru_create(gatefold_stream* stream, const gatefold_gru_weights* weights,
@@ -242,6 +243,30 @@ GATEFOLD_EXPORT gatefold_status gatefold_gru_run(gatefold_stream* stream, const 
                                                  const gatefold_gru_run_args* sequence, const gatefold_call* call);
 GATEFOLD_EXPORT gatefold_status gatefold_gru_step(gatefold_stream* stream, const gatefold_gru* gru,
                                                   const gatefold_gru_step_args* frame, const gatefold_call* call);
+
+typedef struct gatefold_lstm gatefold_lstm;
+GATEFOLD_EXPORT gatefold_lstm_options gatefold_lstm_default_options(void);
+GATEFOLD_EXPORT gatefold_status gatefold_lstm_create(gatefold_stream* stream, const gatefold_lstm_weights* weights,
+                                                     size_t count, const gatefold_lstm_options* options,
+                                                     const gatefold_call* call, gatefold_lstm** lstm);
+GATEFOLD_EXPORT void gatefold_lstm_destroy(gatefold_lstm* lstm);
+GATEFOLD_EXPORT gatefold_status gatefold_lstm_describe(const gatefold_lstm* lstm, gatefold_lstm_info* info);
+GATEFOLD_EXPORT gatefold_status gatefold_lstm_run(gatefold_stream* stream, const gatefold_lstm* lstm,
+                                                  const gatefold_lstm_run_args* sequence, const gatefold_call* call);
+GATEFOLD_EXPORT gatefold_status gatefold_lstm_step(gatefold_stream* stream, const gatefold_lstm* lstm,
+                                                   const gatefold_lstm_step_args* frame, const gatefold_call* call);
+
+typedef struct gatefold_rnn gatefold_rnn;
+GATEFOLD_EXPORT gatefold_rnn_options gatefold_rnn_default_options(void);
+GATEFOLD_EXPORT gatefold_status gatefold_rnn_create(gatefold_stream* stream, const gatefold_rnn_weights* weights,
+                                                    size_t count, const gatefold_rnn_options* options,
+                                                    const gatefold_call* call, gatefold_rnn** rnn);
+GATEFOLD_EXPORT void gatefold_rnn_destroy(gatefold_rnn* rnn);
+GATEFOLD_EXPORT gatefold_status gatefold_rnn_describe(const gatefold_rnn* rnn, gatefold_rnn_info* info);
+GATEFOLD_EXPORT gatefold_status gatefold_rnn_run(gatefold_stream* stream, const gatefold_rnn* rnn,
+                                                 const gatefold_rnn_run_args* sequence, const gatefold_call* call);
+GATEFOLD_EXPORT gatefold_status gatefold_rnn_step(gatefold_stream* stream, const gatefold_rnn* rnn,
+                                                  const gatefold_rnn_step_args* frame, const gatefold_call* call);
 
 #ifdef __cplusplus
 }

@@ -109,11 +109,13 @@ inline Routing from_c(const gatefold_route_args& args) {
           .row_scale = from_c(args.row_scale)};
 }
 
-inline GruWeights from_c(const gatefold_gru_weights& weights) {
+inline CellWeights from_c(const gatefold_recurrent_weights& weights) {
   return {.input = from_c(weights.input),
           .recurrent = from_c(weights.recurrent),
           .bias = from_c(weights.bias),
-          .recurrent_bias = from_c(weights.recurrent_bias)};
+          .recurrent_bias = from_c(weights.recurrent_bias),
+          .peepholes = from_c(weights.peepholes),
+          .projection = from_c(weights.projection)};
 }
 
 inline GateActivation from_c(gatefold_gate_activation activation) {
@@ -124,7 +126,7 @@ inline gatefold_gate_activation to_c(GateActivation activation) {
   return {static_cast<gatefold_activation>(activation.function), activation.slope};
 }
 
-inline GruOptions from_c(const gatefold_gru_options& options) {
+inline RecurrentOptions from_c(const gatefold_recurrent_options& options) {
   return {.type = static_cast<DataType>(options.type),
           .layout = static_cast<WeightLayout>(options.layout),
           .direction = static_cast<Direction>(options.direction),
@@ -138,7 +140,7 @@ inline GruOptions from_c(const gatefold_gru_options& options) {
           .backend = optional_of<Backend>(options.backend)};
 }
 
-inline gatefold_gru_options to_c(const GruOptions& options) {
+inline gatefold_recurrent_options to_c(const RecurrentOptions& options) {
   return {
       .type = static_cast<gatefold_type>(options.type),
       .layout = static_cast<gatefold_layout>(options.layout),
@@ -151,23 +153,31 @@ inline gatefold_gru_options to_c(const GruOptions& options) {
       .backend = options.backend ? static_cast<gatefold_backend>(*options.backend) + 1 : 0};
 }
 
-inline GruSequence from_c(const gatefold_gru_run_args& args) {
+inline RecurrentSequence from_c(const gatefold_recurrent_run_args& args) {
   return {.x = from_c(args.x),
           .y = from_c(args.y),
           .h0 = from_c(args.h0),
           .h_n = from_c(args.h_n),
           .lengths = from_c(args.lengths),
           .attention = from_c(args.attention),
-          .state_rows = from_c(args.state_rows)};
+          .state_rows = from_c(args.state_rows),
+          .mask = from_c(args.mask),
+          .resets = from_c(args.resets),
+          .c0 = from_c(args.c0),
+          .c_n = from_c(args.c_n)};
 }
 
-inline GruStep from_c(const gatefold_gru_step_args& args) {
+inline RecurrentStep from_c(const gatefold_recurrent_step_args& args) {
   return {.x = from_c(args.x),
           .y = from_c(args.y),
           .h0 = from_c(args.h0),
           .h_n = from_c(args.h_n),
           .attention = from_c(args.attention),
-          .state_rows = from_c(args.state_rows)};
+          .state_rows = from_c(args.state_rows),
+          .mask = from_c(args.mask),
+          .resets = from_c(args.resets),
+          .c0 = from_c(args.c0),
+          .c_n = from_c(args.c_n)};
 }
 
 template <class Item>

@@ -8,9 +8,6 @@ struct gatefold_context {
 struct gatefold_stream {
   gatefold::Stream object;
 };
-struct gatefold_gru {
-  gatefold::Gru object;
-};
 
 namespace gatefold::c_api {
 namespace {
@@ -157,37 +154,41 @@ gatefold_status gatefold_route(gatefold_stream* stream, const gatefold_route_arg
                    [&](Stream& on, const Call& how) { route(on, from_c(required(routing, "routing")), how); });
 }
 
-gatefold_gru_options gatefold_gru_default_options() { return to_c(GruOptions{}); }
+// A cell's handle and functions. They differ only in its name and its class.
+#define DEFINE_CELL(cell, Class)                                                                                  \
+  struct gatefold_##cell {                                                                                        \
+    Class object;                                                                                                 \
+  };                                                                                                              \
+  gatefold_recurrent_options gatefold_##cell##_default_options() { return to_c(RecurrentOptions{}); }             \
+  gatefold_status gatefold_##cell##_create(gatefold_stream* stream, const gatefold_recurrent_weights* weights,    \
+                                           size_t count, const gatefold_recurrent_options* options,               \
+                                           const gatefold_call* call, gatefold_##cell** cell) {                   \
+    return on_stream(stream, call, [&](Stream& on, const Call& how) {                                             \
+      create(required(cell, #cell), on, list_from_c(weights, count, "weights"),                                   \
+             options != nullptr ? from_c(*options) : RecurrentOptions{}, how);                                    \
+    });                                                                                                           \
+  }                                                                                                               \
+  void gatefold_##cell##_destroy(gatefold_##cell* cell) { delete (cell); }                                        \
+  gatefold_status gatefold_##cell##_describe(const gatefold_##cell* cell, gatefold_recurrent_info* info) {        \
+    return guarded([&] {                                                                                          \
+      const Recurrent& object = required(cell, #cell).object;                                                     \
+      required(info, "info") = {object.input_size(), object.hidden_size(), object.output_size(),                  \
+                                object.layers(),     object.directions(),  object.state_size()};                  \
+    });                                                                                                           \
+  }                                                                                                               \
+  gatefold_status gatefold_##cell##_run(gatefold_stream* stream, const gatefold_##cell* cell,                     \
+                                        const gatefold_recurrent_run_args* sequence, const gatefold_call* call) { \
+    return on_stream(stream, call, [&](Stream& on, const Call& how) {                                             \
+      required(cell, #cell).object.run(on, from_c(required(sequence, "sequence")), how);                          \
+    });                                                                                                           \
+  }                                                                                                               \
+  gatefold_status gatefold_##cell##_step(gatefold_stream* stream, const gatefold_##cell* cell,                    \
+                                         const gatefold_recurrent_step_args* frame, const gatefold_call* call) {  \
+    return on_stream(stream, call, [&](Stream& on, const Call& how) {                                             \
+      required(cell, #cell).object.step(on, from_c(required(frame, "frame")), how);                               \
+    });                                                                                                           \
+  }
 
-gatefold_status gatefold_gru_create(gatefold_stream* stream, const gatefold_gru_weights* weights, size_t count,
-                                    const gatefold_gru_options* options, const gatefold_call* call,
-                                    gatefold_gru** gru) {
-  return on_stream(stream, call, [&](Stream& on, const Call& how) {
-    create(required(gru, "gru"), on, list_from_c(weights, count, "weights"),
-           options != nullptr ? from_c(*options) : GruOptions{}, how);
-  });
-}
-
-void gatefold_gru_destroy(gatefold_gru* gru) { delete gru; }
-
-gatefold_status gatefold_gru_describe(const gatefold_gru* gru, gatefold_gru_info* info) {
-  return guarded([&] {
-    const Gru& object = required(gru, "gru").object;
-    required(info, "info") = {object.input_size(), object.hidden_size(), object.output_size(), object.layers(),
-                              object.directions()};
-  });
-}
-
-gatefold_status gatefold_gru_run(gatefold_stream* stream, const gatefold_gru* gru,
-                                 const gatefold_gru_run_args* sequence, const gatefold_call* call) {
-  return on_stream(stream, call, [&](Stream& on, const Call& how) {
-    required(gru, "gru").object.run(on, from_c(required(sequence, "sequence")), how);
-  });
-}
-
-gatefold_status gatefold_gru_step(gatefold_stream* stream, const gatefold_gru* gru, const gatefold_gru_step_args* frame,
-                                  const gatefold_call* call) {
-  return on_stream(stream, call, [&](Stream& on, const Call& how) {
-    required(gru, "gru").object.step(on, from_c(required(frame, "frame")), how);
-  });
-}
+DEFINE_CELL(gru, Gru)
+DEFINE_CELL(lstm, Lstm)
+DEFINE_CELL(rnn, Rnn)
