@@ -1,6 +1,8 @@
 // Sigmoid and tanh without branches or tables. CPU runtimes' own take longer than a small GRU's products, and
 // those of Intel's GPUs are too long to unroll.
 
+#include "common/base.cl"
+
 // e^x = power * (1 + rest), where `power` is a power of two. It is infinite above the range of float.
 typedef struct {
   Vector power, rest;

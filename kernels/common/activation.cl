@@ -1,5 +1,7 @@
 // Element-wise functions. All of them pass NaN on, which `fmax` and `clamp` would not.
 
+#include ARCH
+
 // Numbered as the host's Activation.
 #define IDENTITY 0
 #define RELU 1

@@ -1,6 +1,7 @@
 // What every kernel file builds on.
 //
-// Needs VECTOR_SIZE: the number of neighbouring values that a work-item handles as one vector (2, 4, 8 or 16).
+// Needs VECTOR_SIZE: the number of neighbouring values that a work-item handles as one vector (2, 4, 8 or 16); and
+// HAS_FMA, which the runtime defines.
 
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("unroll")

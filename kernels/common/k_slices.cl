@@ -5,6 +5,8 @@
 // those work-items: each finishes `owned_part(0)`, `owned_part(1)`, ... as long as there is such a part. With one slice
 // nothing touches memory, and `owned_part(i)` is the constant i.
 
+#include "common/sub_groups.cl"
+
 #define PARTIALS_SIZE(vectors) (K_SLICES > 1 ? (vectors)*COMPUTING_ITEMS : 1)
 #define OWNED_PARTS(parts) CEIL_DIV(parts, K_SLICES)
 

@@ -3,6 +3,8 @@
 //
 // Needs TILE_M, TILE_N, SUB_GROUP_SIZE, SUB_GROUPS_M, SUB_GROUPS_N and K_SLICES.
 
+#include "common/base.cl"
+
 #define SG_TILE_M (TILE_M / SUB_GROUPS_M)
 #define SG_TILE_N (TILE_N / SUB_GROUPS_N)
 #define SLICE_ITEMS (SUB_GROUP_SIZE * SUB_GROUPS_M * SUB_GROUPS_N)

@@ -3,6 +3,9 @@
 // Needs OUTPUT_TYPE, BIAS_TYPE, ACTIVATION, HAS_C, HAS_BIAS, HAS_ROW_SCALE, HAS_SCATTER, and OUTPUT_ALIGNED: 1 if every
 // vector of C, D and the bias is whole and aligned.
 
+#include "common/activation.cl"
+#include "gemm/tiles.cl"
+
 typedef struct {
   ConstBytes c;
   Bytes d;
@@ -54,7 +57,7 @@ INLINE void prefetch_c(GemmGroup group, Outputs outputs, Tile tile) {
 INLINE void prefetch_c(GemmGroup group, Outputs outputs, Tile tile) {}
 #endif
 
-// Where all columns are treated alike, a back end can put them in order after rounding, when they are half as many
+// Where all columns are treated alike, a multiplier can put them in order after rounding, when they are half as many
 // words.
 #ifdef ORDERS_WORDS
 #define ORDER_LAST (!HAS_C && !HAS_BIAS && OUTPUT_TYPE != F32)
@@ -69,7 +72,7 @@ typedef struct {
   Vector of[PART_VECTORS];
 } Part;
 
-// The products are as the back end holds them, and the addends, beta * C + bias, in column order.
+// The products are as the multiplier holds them, and the addends, beta * C + bias, in column order.
 INLINE void finish_part(GemmGroup group, Bytes d, OutputRow row, int column, Part products, Part addends) {
   const int count = group.n - column;
   const bool stored = row.destination >= 0 && count > 0;

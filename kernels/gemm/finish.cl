@@ -1,7 +1,27 @@
 // From a tile's sums to its epilogue: adds those of K slices and of other work-groups, and loads what the epilogue
 // needs.
-//
-// Needs K_SPLIT: 1 if several work-groups share a tile's depth.
+
+#include "common/k_slices.cl"
+#include "gemm/epilogue.cl"
+
+#define ROW_PARTS (ITEM_VECTORS / PART_VECTORS)
+#define PARTS (ITEM_ROWS * ROW_PARTS)
+
+typedef union {
+  TileMemory blocks;
+  Vector partials[PARTIALS_SIZE(ITEM_ROWS * ITEM_VECTORS)];
+} GemmMemory;
+
+// What a work-group works with.
+typedef struct {
+  Groups groups;
+  ConstBytes a, b;
+  global const int* gather;
+  Outputs outputs;
+  Bytes scratch;         // Partial tiles, or tensor maps.
+  global int* counters;  // Zero between launches.
+  local Vector* partials;
+} Job;
 
 // Vector `member` of the part that this work-item finishes in an iteration, summed over the K slices.
 INLINE Vector owned_vector(const Job* job, const Accumulator* sums, int iteration, int member) {

@@ -3,25 +3,16 @@
 // Needs LONG_SUMS: 1 to sum the depth in parts.
 
 #include MAINLOOP
-#include "common/activation.cl"
-#include "common/k_slices.cl"
-#include "common/sums.cl"
-#include "gemm/arguments.h"
-#include "gemm/tiles.cl"
-
-#include "gemm/epilogue.cl"
-#include "gemm/job.cl"
-
 #include "gemm/finish.cl"
 
 #define SHORT_DEPTH ROUND_UP(2048, TILE_K)
 
-INLINE Bytes map_of(const Job* job, int generation, int traits) {
-  return job->scratch + (GEMM_MAPS * get_group_id(0) + 2 * generation + traits) * MAP_BYTES;
+INLINE Bytes map_of(const Job* job, int generation, int operand) {
+  return job->scratch + (GEMM_MAPS * get_group_id(0) + 2 * generation + operand) * MAP_BYTES;
 }
 
 INLINE Tensor tensor_a(const Job* job, GemmGroup group, int generation) {
-  const Tensor a = {job->a + group.a.offset * OPERAND_SIZE,
+  const Tensor a = {job->a + group.a.offset * SIZE_OF(A_TYPE),
                     group.a.row_stride,
                     group.a.matrix_stride,
                     LISTED ? group.m : job->groups.launch.a_rows,
@@ -33,7 +24,7 @@ INLINE Tensor tensor_a(const Job* job, GemmGroup group, int generation) {
 }
 
 INLINE Tensor tensor_b(const Job* job, GemmGroup group, int generation) {
-  const Tensor b = {job->b + group.b.offset * OPERAND_SIZE,
+  const Tensor b = {job->b + B_BYTES(group.b.offset),
                     group.b.row_stride,
                     group.b.matrix_stride,
                     PART_VECTORS * group.n,
@@ -44,38 +35,30 @@ INLINE Tensor tensor_b(const Job* job, GemmGroup group, int generation) {
   return b;
 }
 
-INLINE GemmGroup group_of(const Job* job, int group) {
-  return LISTED ? job->groups.listed[group] : job->groups.launch.ragged;
-}
-
-INLINE void compute_tile(Pipeline* pipeline, const Job* job, Tile tile, int generation, int tile_number, int split) {
-  GemmGroup group = group_of(job, tile.group);
-  // The rows past the last group are a product of nothing, with a row scale of zero.
-  if (is_tail(job->groups.launch, tile)) group.k = 0, group.alpha = group.beta = 0;
-  const int split_depth = K_SPLIT ? ROUND_UP(CEIL_DIV(group.k, job->groups.launch.k_splits), TILE_K) : group.k;
-  const int first_k = split * split_depth;
-  const int depth = clamp(group.k - first_k, 0, split_depth);
-  Operand a = {tensor_a(job, group, generation), 0, tile.first_row, tile.end_row, first_k};
+INLINE void compute_tile(Pipeline* pipeline, const Job* job, Tile tile, int generation, int tile_number) {
+  GemmGroup group = group_of(&job->groups, tile.group);
+  if (is_tail(job->groups.launch, tile)) group.alpha = group.beta = 0;
+  Operand a = {tensor_a(job, group, generation), 0, tile.first_row, tile.end_row, tile.first_k};
   const bool evict_first = tile.has_all_rows && job->groups.launch.b_exceeds_cache;
   Operand b = {
-      tensor_b(job, group, generation), LISTED ? 0 : tile.group, tile.first_column, group.n, first_k, evict_first};
+      tensor_b(job, group, generation), LISTED ? 0 : tile.group, tile.first_column, group.n, tile.first_k, evict_first};
 
   if (pipeline->is_consumer) prefetch_c(group, job->outputs, tile);
   Accumulator sums;
   clear_sums(&sums);
-  if (!LONG_SUMS) multiply(pipeline, &sums, a, b, depth);
+  if (!LONG_SUMS) multiply(pipeline, &sums, a, b, tile.depth);
   // Roundings of like terms lean one way, and grow with the sum that they join. So a long sum is made of short ones.
-  for (int k = 0; LONG_SUMS && k < depth; k += SHORT_DEPTH) {
+  for (int k = 0; LONG_SUMS && k < tile.depth; k += SHORT_DEPTH) {
     Accumulator part;
     clear_sums(&part);
-    a.first_k = b.first_k = first_k + k;
-    multiply(pipeline, &part, a, b, min(depth - k, SHORT_DEPTH));
+    a.first_k = b.first_k = tile.first_k + k;
+    multiply(pipeline, &part, a, b, min(tile.depth - k, SHORT_DEPTH));
     add_sums(&sums, &part);
   }
   if (pipeline->is_consumer) finish_tile(job, &sums, group, tile, tile_number);
 }
 
-#ifdef PERSISTENT_TILES
+#if PERSISTENT_TILES
 #include "gemm/queue.cl"
 
 #if GEMM_MAPS < 2 * (MESSAGES + 1)
@@ -84,8 +67,8 @@ INLINE void compute_tile(Pipeline* pipeline, const Job* job, Tile tile, int gene
 
 INLINE void make_group_maps(Pipeline* pipeline, const Job* job, int group, int generation) {
   forget_maps(pipeline);
-  if (!A_GATHERED) make_tensor_map(pipeline, tensor_a(job, group_of(job, group), generation), TRAITS_A);
-  make_tensor_map(pipeline, tensor_b(job, group_of(job, group), generation), TRAITS_B);
+  if (!A_GATHERED) make_tensor_map(pipeline, tensor_a(job, group_of(&job->groups, group), generation), TRAITS_A);
+  make_tensor_map(pipeline, tensor_b(job, group_of(&job->groups, group), generation), TRAITS_B);
 }
 
 INLINE Tile broadcast_tile(Pipeline* pipeline, Tile tile, bool sends) {
@@ -123,7 +106,7 @@ INLINE void compute_tiles(Pipeline* pipeline, const Job* job) {
     const Tile tile = broadcast_tile(pipeline, (Tile){0, 0, 0, 0}, false);
     if (is_empty(tile)) return;
     if (LISTED) make_group_maps(pipeline, job, tile.group, generation);
-    compute_tile(pipeline, job, tile, generation, 0, 0);
+    compute_tile(pipeline, job, with_depth(&job->groups, tile, 0), generation, 0);
   }
 }
 
@@ -134,7 +117,7 @@ INLINE void compute_tiles(Pipeline* pipeline, const Job* job) {
   const int splits = K_SPLIT ? job->groups.launch.k_splits : 1, number = (int)WORK_GROUP_NUMBER / splits;
   const Tile tile = find_tile(&job->groups, number);
   if (is_empty(tile)) return;
-  compute_tile(pipeline, job, tile, 0, number, (int)WORK_GROUP_NUMBER % splits);
+  compute_tile(pipeline, job, with_depth(&job->groups, tile, (int)WORK_GROUP_NUMBER % splits), 0, number);
   // PoCL 3.1 takes the first work-item's branches for all others between a conditional barrier and the kernel's end.
   if (WORK_GROUP_SIZE > 1 && !K_SPLIT) barrier(CLK_LOCAL_MEM_FENCE);
 }

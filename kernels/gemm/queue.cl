@@ -3,7 +3,9 @@
 // A short group's tiles wait for memory, and a tall group's for the tensor cores. The two kinds are dealt out in
 // proportion, which keeps both busy. The last tiles are low ones, so that all work-groups finish together.
 //
-// Needs ROW_GRAIN: the rows that the back end multiplies, or leaves out, together.
+// Needs ROW_GRAIN: the rows that the main loop multiplies, or leaves out, together.
+
+#include "gemm/tiles.cl"
 
 #define SHORT_ROWS 128
 #define LOWER_TILE_M LARGER(TILE_M - ROW_GRAIN, ROW_GRAIN)

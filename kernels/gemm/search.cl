@@ -1,5 +1,7 @@
 // The tile of a work-group that takes only one: a search from its number to its group.
 
+#include "gemm/tiles.cl"
+
 // A ragged group's tiles are numbered from a row of tiles that its own offset gives, with no sum over the groups
 // before it. That leaves at most one empty row of tiles after each group.
 INLINE int first_tile(const Groups* groups, int group) {

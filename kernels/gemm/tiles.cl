@@ -1,6 +1,10 @@
 // The groups of a launch, and how each is cut into tiles.
 //
-// Needs LISTED and HAS_OFFSETS. With neither there is one group.
+// Needs LISTED and HAS_OFFSETS, with neither of which there is one group; and K_SPLIT: 1 if several work-groups share
+// a tile's depth.
+
+#include MAINLOOP
+#include "gemm/arguments.h"
 
 // Columns of D in a tile.
 #define TILE_COLUMNS (B_PAIRED ? TILE_N / 2 : TILE_N)
@@ -25,7 +29,8 @@ typedef struct {
   int group;
   int first_row, end_row;
   int first_column;
-  int has_all_rows;  // Of its group, so that no other tile reads its part of B.
+  int has_all_rows;    // Of its group, so that no other tile reads its part of B.
+  int first_k, depth;  // See `with_depth`.
 } Tile;
 
 INLINE bool is_tail(GemmLaunch launch, Tile tile) { return HAS_OFFSETS && tile.group == launch.groups; }
@@ -49,6 +54,19 @@ INLINE Region region_of(const Groups* groups, int group) {
                          LISTED ? groups->listed[group].m : ragged_first_row(groups, group + 1), 0,
                          CEIL_DIV(columns, TILE_COLUMNS)};
   return region;
+}
+
+INLINE GemmGroup group_of(const Groups* groups, int group) {
+  return LISTED ? groups->listed[group] : groups->launch.ragged;
+}
+
+// Gives a tile one work-group's share of its group's depth. The rows past the last group are a product of nothing.
+INLINE Tile with_depth(const Groups* groups, Tile tile, int split) {
+  const int depth = is_tail(groups->launch, tile) ? 0 : group_of(groups, tile.group).k;
+  const int share = K_SPLIT ? ROUND_UP(CEIL_DIV(depth, groups->launch.k_splits), TILE_K) : depth;
+  tile.first_k = split * share;
+  tile.depth = clamp(depth - tile.first_k, 0, share);
+  return tile;
 }
 
 INLINE uint rows_of(Region region) { return max(region.end_row - region.first_row, 0); }

@@ -8,6 +8,8 @@
 //
 // Needs OPERAND_TYPE.
 
+#include "arch/nvidia.cl"
+
 #define MMA(shape_and_types, sums, wide, slim)                                                               \
   PTX("mma.sync.aligned." shape_and_types " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
       : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                                           \
@@ -22,11 +24,11 @@ typedef struct {
 // overflows. An infinity gives 2 and is wholly in the rest, where it meets no rest that is zero or of the other sign,
 // and so stays an infinity. Volatile, or the compiler would keep both parts of every weight that stays in registers.
 INLINE uint tf32_part(uint bits) {
-  float raised, one_if_infinite;
-  PTX("{.reg .f32 size; mul.rz.f32 %0, %2, 0f3F801000; abs.f32 size, %2; set.eq.f32.f32 %1, size, 0f7F800000;}"
-      : "=&f"(raised), "=f"(one_if_infinite)
-      : "f"(as_float(bits)));
-  return as_uint(raised) & ~as_uint(one_if_infinite) & 0xFFFFE000u;
+  PTX("{.reg .f32 raised, size, one_if_infinite; mul.rz.f32 raised, %0, 0f3F801000;"
+      "abs.f32 size, %0; set.eq.f32.f32 one_if_infinite, size, 0f7F800000;"
+      "lop3.b32 %0, raised, one_if_infinite, 0xFFFFE000, 0x20;}"  // a & ~b & c
+      : "+r"(bits));
+  return bits;
 }
 
 INLINE Fragment make_fragment(uint4 bits) {

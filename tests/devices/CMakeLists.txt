@@ -1,4 +1,5 @@
-# Tests for devices that the machine need not have. .ci/devices runs those that need Intel's runtime and compiler.
+# Tests for devices that the machine need not have. .ci/devices runs those that need Intel's runtime, and .ci/compile
+# compiles what gatefold_programs writes.
 
 target_sources(gatefold_tests PRIVATE tiles_test.cpp)
 
@@ -23,5 +24,11 @@ add_executable(gatefold_selection_tests selection_test.cpp)
 target_link_libraries(gatefold_selection_tests PRIVATE gatefold_described gatefold_catch)
 gatefold_add_test(selection gatefold_selection_tests)
 
-add_executable(gatefold_intel_programs intel_programs.cpp)
-target_link_libraries(gatefold_intel_programs PRIVATE gatefold_described)
+target_sources(gatefold_tests PRIVATE formats_test.cpp)
+set_source_files_properties(
+  formats_test.cpp TARGET_DIRECTORY gatefold_tests
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_DEFINITIONS FMT_HEADER_ONLY
+             INCLUDE_DIRECTORIES "${PROJECT_SOURCE_DIR}/host/src;${PROJECT_SOURCE_DIR}/kernels")
+
+add_executable(gatefold_programs programs.cpp)
+target_link_libraries(gatefold_programs PRIVATE gatefold_described)

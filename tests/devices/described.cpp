@@ -29,17 +29,17 @@ DeviceInfo gpu(const char* name, Vendor vendor, Limits limits, std::vector<int> 
 }
 
 Described intel(const char* name, Limits limits, std::vector<int> sub_group_sizes, bool xmx,
-                std::string_view ocloc_name = {}) {
-  Described device{
-      gpu(name, Vendor::intel, limits, std::move(sub_group_sizes)), {portable, intel_subgroup}, ocloc_name};
+                std::string_view target = {}) {
+  Described device{gpu(name, Vendor::intel, limits, std::move(sub_group_sizes)), {portable, intel_subgroup}, target};
   device.info.intel_sub_groups = true;
   device.info.intel_xmx = xmx;
   if (xmx) device.backends.push_back(intel_xmx);
   return device;
 }
 
-Described nvidia(const char* name, int sm, int compute_units, std::vector<Backend> backends) {
-  Described device{gpu(name, Vendor::nvidia, {compute_units, 1700, 1024, 48, 4352}, {32}), std::move(backends)};
+Described nvidia(const char* name, int sm, int compute_units, std::vector<Backend> backends,
+                 std::string_view target = {}) {
+  Described device{gpu(name, Vendor::nvidia, {compute_units, 1700, 1024, 48, 4352}, {32}), std::move(backends), target};
   device.info.nvidia_sm = sm;
   device.info.local_memory_bytes = detail::usable_local_memory_bytes(device.info);
   return device;
@@ -61,7 +61,7 @@ const std::vector<Described>& described_devices() {
       intel("Arc A770", {512, 2400, 1024, 64, 2048}, {8, 16, 32}, true, "dg2"),
       intel("Battlemage", {160, 2850, 1024, 128, 2048}, {16, 32}, true),
       intel("Ponte Vecchio", {512, 1600, 1024, 128, 2048}, {16, 32}, true, "pvc"),
-      {gpu("RDNA 3", Vendor::amd, {48, 2500, 256, 64, 1024}, {32}), {portable}},
+      {gpu("RDNA 3", Vendor::amd, {48, 2500, 256, 64, 1024}, {32}), {portable}, "gfx1100"},
       {gpu("Mali", Vendor::other, {10, 850, 512, 32, 1024}), {portable}},
       {gpu("Adreno", Vendor::other, {6, 1, 1024, 32, 1024}), {portable}},
       {gpu("Apple", Vendor::other, {10, 1000, 256, 32, 4096}), {portable}},
@@ -70,9 +70,9 @@ const std::vector<Described>& described_devices() {
       nvidia("Volta", 70, 80, {portable}),
       nvidia("Turing", 75, 40, {portable}),
       nvidia("Ampere A100", 80, 108, {portable, nvidia_mma}),
-      nvidia("Ampere GeForce", 86, 82, {portable, nvidia_mma}),
+      nvidia("Ampere GeForce", 86, 82, {portable, nvidia_mma}, "sm_86"),
       nvidia("Ada", 89, 128, {portable, nvidia_mma}),
-      nvidia("Hopper", 90, 132, {portable, nvidia_mma, nvidia_wgmma}),
+      nvidia("Hopper", 90, 132, {portable, nvidia_mma, nvidia_wgmma}, "sm_90a"),
       nvidia("Blackwell B200", 100, 148, {portable, nvidia_mma}),
       nvidia("Blackwell GeForce", 120, 170, {portable, nvidia_mma}),
       processor("AVX-512 CPU", 64, 16, 1024),

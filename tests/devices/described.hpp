@@ -14,7 +14,7 @@ struct Described {
   /// The back ends whose instructions it has, written out apart from the dispatcher's own rules. The last is its
   /// fastest in 16 bits.
   std::vector<Backend> backends;
-  std::string_view ocloc_name{};  ///< If Intel's offline compiler is to build for it.
+  std::string_view target{};  ///< Its name to an offline compiler, if one is to build for it.
 };
 
 const std::vector<Described>& described_devices();

@@ -14,6 +14,7 @@ namespace gatefold::detail {
 
 constexpr Index nvidia_local_memory_bytes = 48 * kibibyte;
 constexpr Index tensor_map_bytes = 128;
+constexpr std::string_view dense_format = "format/dense.cl";
 
 /// The operands of a tile product.
 struct Operands {
@@ -30,8 +31,12 @@ struct Operands {
   int sums = 0;                      ///< That a tile holds for each unit.
   bool b_in_panels = false;          ///< B is a cell's weights, packed by a back end with `packs_panels`.
   std::optional<DataType> a_type{};  ///< In memory, if it is not the arithmetic's.
-  std::optional<DataType> b_type{};  ///< The same.
+  std::optional<DataType> b_type{};  ///< The same, for a dense B.
+  std::string_view b_format = dense_format;
 };
+
+/// Whether memory holds B as the multiplier takes it.
+inline bool is_b_verbatim(const Operands& operands) { return !operands.b_type && operands.b_format == dense_format; }
 
 /// How a work-group divides a tile product. The fields mean what those of `Config` do.
 struct TileConfig {
@@ -75,14 +80,17 @@ struct TileWork {
 struct BackendTraits {
   std::string_view name;
   std::string_view arch_file;
+  std::string_view multiplier_file;
   std::string_view mainloop_file;
   int vector_size;         ///< Neighbouring columns that a work-item holds.
   int strip;               ///< Columns that a sub-group covers with one vector for each work-item.
-  bool strip_interleaved;  ///< See kernels/rnn/packed_order.cl.
+  bool strip_interleaved;  ///< A work-item's share of a strip is a pair from each 8 columns.
   bool packs_k_major;      ///< How it likes a cell's weights.
   bool needs_probe;        ///< It must pass the known-answer test.
   bool orders_work_groups = false;
-  bool persistent = false;
+  bool persistent = false;      ///< Its work-groups take tile after tile, and keep tensor maps.
+  int row_grain = 1;            ///< Rows that a persistent one multiplies, or leaves out, together.
+  bool copies_async = false;    ///< All of its stages but one are in flight.
   bool sums_by_block = false;   ///< Each block is summed from zero, so that no sum is long.
   bool packs_panels = false;    ///< A cell's weights lie as [strip][k][column], which no other back end reads.
   bool projects_input = false;  ///< Its recurrent tiles are also offered behind a GEMM of the input.
@@ -99,8 +107,8 @@ struct BackendTraits {
   double (*product_ns)(const TileConfig&, const Operands&, const DeviceInfo&, TileWork) = nullptr;
   /// Work-items beyond those that compute.
   int producer_items = 0;
-  void (*define)(Program&, const TileConfig&, const Operands&,
-                 const DeviceInfo&) = [](Program&, const TileConfig&, const Operands&, const DeviceInfo&) {};
+  /// Adds the macros that only its own files need.
+  void (*define)(Program&, const TileConfig&, const Operands&, const DeviceInfo&);
 };
 
 /// Throws `InvalidArgument` for a value that is no back end.

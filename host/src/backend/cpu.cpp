@@ -1,4 +1,4 @@
-// kernels/backend/cpu.cl
+// kernels/mma/cpu.cl behind kernels/mainloop/packed.cl
 
 #include <cmath>
 
@@ -70,7 +70,8 @@ void define(Program& program, const TileConfig& tile, const Operands& operands, 
 const BackendTraits& cpu_traits() {
   static constexpr BackendTraits traits{.name = "cpu",
                                         .arch_file = "arch/cpu.cl",
-                                        .mainloop_file = "backend/cpu.cl",
+                                        .multiplier_file = "mma/cpu.cl",
+                                        .mainloop_file = "mainloop/packed.cl",
                                         .vector_size = vector_size,
                                         .strip = vector_size,
                                         .strip_interleaved = false,

@@ -1,4 +1,4 @@
-// kernels/arch/nvidia.cl and nvidia_fragments.cl
+// kernels/arch/nvidia.cl
 #pragma once
 
 #include "backend/backends.hpp"

@@ -1,4 +1,4 @@
-// kernels/backend/nvidia_mma.cl
+// kernels/mma/mma_sync.cl behind kernels/mainloop/cp_async.cl
 
 #include <algorithm>
 
@@ -80,13 +80,15 @@ void define(Program& program, const TileConfig& tile, const Operands& operands, 
 const BackendTraits& nvidia_mma_traits() {
   static constexpr BackendTraits traits{.name = "nvidia-mma",
                                         .arch_file = "arch/nvidia.cl",
-                                        .mainloop_file = "backend/nvidia_mma.cl",
+                                        .multiplier_file = "mma/mma_sync.cl",
+                                        .mainloop_file = "mainloop/cp_async.cl",
                                         .vector_size = 8,
                                         .strip = 32,
                                         .strip_interleaved = true,
                                         .packs_k_major = true,
                                         .needs_probe = true,
                                         .orders_work_groups = true,
+                                        .copies_async = true,
                                         .lacks = lacks,
                                         .tiles = tiles,
                                         .block_bytes = block_bytes,

@@ -1,4 +1,4 @@
-// kernels/backend/nvidia_wgmma.cl
+// kernels/mma/wgmma.cl behind kernels/mainloop/tma.cl
 
 #include <algorithm>
 
@@ -26,7 +26,9 @@ Index block_bytes(const TileConfig& tile, const Operands& operands) {
 }
 
 std::vector<TileConfig> tiles(const Operands& operands, const DeviceInfo& /*device*/) {
-  if (operands.type == DataType::f32 || !operands.a_aligned || !operands.b_aligned) return {};
+  if (operands.type == DataType::f32 || !operands.a_aligned || !operands.b_aligned || operands.a_type ||
+      !is_b_verbatim(operands))
+    return {};
   if (operands.gates > 0) {
     std::vector<TileConfig> table = tile_table(
         operands, warp_group,
@@ -55,7 +57,7 @@ std::vector<TileConfig> tiles(const Operands& operands, const DeviceInfo& /*devi
   return table;
 }
 
-// The sums that a computing work-item holds.
+// The sums that a consumer holds.
 int sums(const TileConfig& tile, const Operands& operands) {
   return tile.m * row_sums(tile, operands) / (sub_groups(tile) * warp_group);
 }
@@ -71,7 +73,7 @@ Speed speed(const TileConfig& tile, const Operands& operands, const DeviceInfo& 
           operands.gates == 0 && 2 * registers * items <= figures_of(device).core_registers ? 2 : 1};
 }
 
-// Where a work-group has its unit to itself, the loading warps hand registers to the computing ones. The tile of the
+// Where a work-group has its unit to itself, the producer warps hand registers to the consumers. The tile of the
 // known-answer test is such a one.
 void define_registers(Program& program, const TileConfig& tile, const Operands& operands) {
   constexpr int at_start = 168;
@@ -93,13 +95,16 @@ void define(Program& program, const TileConfig& tile, const Operands& operands, 
 const BackendTraits& nvidia_wgmma_traits() {
   static constexpr BackendTraits traits{.name = "nvidia-wgmma",
                                         .arch_file = "arch/nvidia.cl",
-                                        .mainloop_file = "backend/nvidia_wgmma.cl",
+                                        .multiplier_file = "mma/wgmma.cl",
+                                        .mainloop_file = "mainloop/tma.cl",
                                         .vector_size = 8,
                                         .strip = 32,
                                         .strip_interleaved = true,
                                         .packs_k_major = true,
                                         .needs_probe = true,
                                         .persistent = true,
+                                        .row_grain = 64,
+                                        .copies_async = true,
                                         .helper = Backend::nvidia_mma,
                                         .lacks = lacks,
                                         .tiles = tiles,

@@ -1,4 +1,4 @@
-// kernels/backend/portable.cl
+// kernels/mma/fma.cl behind kernels/mainloop/staged.cl
 
 #include <algorithm>
 
@@ -6,6 +6,8 @@
 
 namespace gatefold::detail {
 namespace {
+
+constexpr int block_padding = 4;
 
 std::string_view lacks(const DeviceInfo& /*device*/) { return {}; }
 
@@ -38,8 +40,7 @@ std::vector<TileConfig> tiles(const Operands& operands, const DeviceInfo& device
 }
 
 Index block_bytes(const TileConfig& tile, const Operands& /*operands*/) {
-  constexpr int padding = 8;
-  return Index{4} * tile.stages * tile.k * (tile.m + tile.n + padding);
+  return Index{4} * tile.stages * tile.k * (tile.m + tile.n + 2 * block_padding);
 }
 
 Speed speed(const TileConfig& tile, const Operands& /*operands*/, const DeviceInfo& device) {
@@ -56,12 +57,17 @@ Speed speed(const TileConfig& tile, const Operands& /*operands*/, const DeviceIn
           device.is_gpu ? std::max((rows * columns > 96 ? 8 : 16) / sub_groups(tile), 1) : 1};
 }
 
+void define(Program& program, const TileConfig& /*tile*/, const Operands& /*operands*/, const DeviceInfo& /*device*/) {
+  program.define({{"BLOCK_PADDING", block_padding}});
+}
+
 }  // namespace
 
 const BackendTraits& portable_traits() {
   static constexpr BackendTraits traits{.name = "portable",
                                         .arch_file = "arch/generic.cl",
-                                        .mainloop_file = "backend/portable.cl",
+                                        .multiplier_file = "mma/fma.cl",
+                                        .mainloop_file = "mainloop/staged.cl",
                                         .vector_size = 4,
                                         .strip = 32,
                                         .strip_interleaved = false,
@@ -70,7 +76,8 @@ const BackendTraits& portable_traits() {
                                         .lacks = lacks,
                                         .tiles = tiles,
                                         .block_bytes = block_bytes,
-                                        .speed = speed};
+                                        .speed = speed,
+                                        .define = define};
   return traits;
 }
 

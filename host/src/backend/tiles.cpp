@@ -72,10 +72,19 @@ void define_division(Program& program, const TileConfig& tile, DataType type) {
 Program tile_program(std::string_view file, const TileConfig& tile, const Operands& operands,
                      const DeviceInfo& device) {
   const BackendTraits& traits = traits_of(tile.backend);
-  Program program{file, {{"ARCH", traits.arch_file}, {"MAINLOOP", traits.mainloop_file}}};
+  Program program{file,
+                  {{"ARCH", traits.arch_file},
+                   {"MULTIPLIER", traits.multiplier_file},
+                   {"MAINLOOP", traits.mainloop_file},
+                   {"B_FORMAT", operands.b_format}}};
   define_division(program, tile, operands.type);
   program.define({{"TILE_K", tile.k},
+                  {"VECTOR_SIZE", traits.vector_size},
                   {"STRIP", traits.strip},
+                  {"ROW_GRAIN", traits.row_grain},
+                  {"MAP_BYTES", traits.persistent ? tensor_map_bytes : 0},
+                  {"A_TYPE", operands.a_type.value_or(operands.type)},
+                  {"B_TYPE", operands.b_type.value_or(operands.type)},
                   {"A_K_MAJOR", operands.a_k_major},
                   {"B_K_MAJOR", operands.b_k_major},
                   {"A_ALIGNED", operands.a_aligned},

@@ -15,10 +15,10 @@ double pieces(Index total, Index count, int width) {
   return std::max(filled, static_cast<double>(total) / width + filled / 2);
 }
 
-// NVIDIA's memory runs at full speed only with enough of B on its way to each unit. 0 is enough, and 1 is nothing.
+// Memory runs at full speed only with enough of B on its way to each unit. 0 is enough, and 1 is nothing.
 double shortfall_in_flight(const TileConfig& tile, const GemmProblem& problem, const DeviceInfo& device,
                            TileWork work) {
-  if (device.nvidia_sm == 0 || tile.backend == Backend::portable) return 1;  // Only asynchronous copies count.
+  if (!traits_of(tile.backend).copies_async) return 1;
   constexpr double enough_bytes = 96 * kibibyte;
   const double together =
       std::min<double>(occupancy(tile, problem.operands, device), work.tiles / device.compute_units);
@@ -28,7 +28,7 @@ double shortfall_in_flight(const TileConfig& tile, const GemmProblem& problem, c
 
 // Work-groups that take tile after tile multiply only the bands of rows that exist: kernels/gemm/queue.cl.
 double queued_ns(const TileConfig& tile, const GemmProblem& problem, const DeviceInfo& device, TileWork work) {
-  constexpr int band = 64;
+  const int band = traits_of(tile.backend).row_grain;
   const Figures figures = figures_of(device);
   const double row_tiles = std::max(pieces(problem.rows, problem.groups, tile.m), 1.0);
   const double bands = std::max(pieces(problem.rows, problem.groups, band) / row_tiles, 1.0);

@@ -41,7 +41,7 @@ struct Program {
   bool newest_language = false;
 
   Program& define(std::initializer_list<Macro> more) {
-    constexpr std::size_t usual_most = 40;
+    constexpr std::size_t usual_most = 48;
     macros.reserve(usual_most);
     macros.insert(macros.end(), more);
     return *this;

@@ -1,6 +1,8 @@
-// The sums of a back end that holds them vector by vector, in column order.
+// The sums of a multiplier that holds them vector by vector, in column order.
 //
-// Needs ITEM_ROWS and ITEM_VECTORS.
+// The multiplier defines ITEM_ROWS and ITEM_VECTORS first.
+
+#include "common/base.cl"
 
 typedef struct {
   Vector vectors[ITEM_ROWS * ITEM_VECTORS];
@@ -16,3 +18,5 @@ INLINE void write_vector(Accumulator* sums, int row, int vector, Vector value) {
   sums->vectors[vector_index(row, vector)] = value;
 }
 INLINE Vector in_column_order(Vector vector) { return vector; }
+
+#include "mma/sums.cl"

@@ -1,26 +1,13 @@
-// The tile product on Hopper, for aligned 16-bit operands. A sub-group is four warps, which multiply 64 rows by wgmma.
+// The main loop for Hopper, whose operands must be verbatim, aligned and of 16 bits. Producer warps fill a ring of
+// local memory by tensor copies, and consumer warps multiply.
 //
 // Needs B_BOX_LINES: the columns of B in one tensor copy.
 
-#define VECTOR_SIZE 8
-#include "arch/nvidia.cl"
-#include "common/storage.cl"
-#include "common/sub_groups.cl"
-
-#include "backend/nvidia_hopper.cl"
-#include "common/operand.cl"
-
-// The tile's bands of WGMMA_M rows are dealt out to the sub-groups in turn, so that a low tile still occupies them all.
-#define SG_BANDS (SG_TILE_M / WGMMA_M)
-#define ITEM_ROWS (2 * SG_BANDS)
-#define ROW_GRAIN WGMMA_M
-#define LINE_BYTES (TILE_K * OPERAND_SIZE)
-#include "backend/nvidia_gather.cl"
-#include "backend/nvidia_tile.cl"
-#include "backend/warp_specialised.cl"
-
-INLINE int band_row(int band) { return (band * SUB_GROUPS_M + sub_group_m()) * WGMMA_M; }
-INLINE int item_row(int row) { return band_row(row / 2) + lane() / WARP * 16 + row % 2 * 8 + warp_lane() / 4; }
+#include MULTIPLIER
+#include "arch/hopper.cl"
+#include "format/operand.cl"
+#include "mainloop/tma_gather.cl"
+#include "mainloop/warp_specialised.cl"
 
 INLINE int box_lines(OperandTraits traits) { return traits.is_b ? B_BOX_LINES : BOX_WIDTH; }
 
@@ -118,11 +105,6 @@ INLINE void gather_blocks(Pipeline* pipeline, Operand a, int depth) {
   }
 }
 
-INLINE void hold_sums(Accumulator* sums, int bands) {
-  UNROLL
-  for (int band = 0; band < bands; ++band) hold(sums->at[band]);
-}
-
 INLINE void multiply_blocks(Pipeline* pipeline, Accumulator* sums, int bands, int depth) {
   local TileMemory* memory = pipeline->memory;
   int previous = -1;
@@ -132,13 +114,7 @@ INLINE void multiply_blocks(Pipeline* pipeline, Accumulator* sums, int bands, in
     const int stage = pipeline->stage.place;
     await_phase(&memory->stage_full[stage], pipeline->stage.phase);
     if (A_GATHERED) fence_async_local();
-    open_product_group();
-    UNROLL
-    for (int band = 0; band < bands; ++band) {
-      start_product(sums->at[band], matrix_descriptor(memory->a[stage] + band_row(band) * LINE_BYTES),
-                    matrix_descriptor(memory->b[stage] + sub_group_n() * SG_TILE_N * LINE_BYTES));
-    }
-    close_product_group();
+    multiply_block(sums, memory->a[stage], memory->b[stage], bands);
     await_all_but_last_product_group();
     if (previous >= 0) leave(&memory->stage_empty[previous]);
     previous = stage;

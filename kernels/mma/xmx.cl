@@ -1,16 +1,16 @@
-// The tile product on Intel's XMX units, for f16 and bf16, at sub-group size 8 or 16.
+// The multiplier on Intel's XMX units, for f16 and bf16, at sub-group size 8 or 16.
 //
 // The instruction (cl_intel_subgroup_matrix_multiply_accumulate) gives each lane one column of an 8 x SUB_GROUP_SIZE
 // product, 16 deep. Here it computes the transposed product, so that the lane gets a vector of one row:
 //
-//   first operand    a fragment of B, as in intel.cl
+//   first operand    a fragment of B, as in intel_fragments.cl
 //   second operand   word j of lane l holds row l of A at depth 2j in its low half, and 2j + 1 in its high half
 //   sums             component c of lane l holds row l, column c
 
 #define MMA_K 16
 #define LANE_DEPTH (MMA_K / SUB_GROUP_SIZE)
 #define STEP_FRAGMENTS 2
-#include "backend/intel.cl"
+#include "mma/intel_fragments.cl"
 
 #if SUB_GROUP_SIZE == 8
 #define as_first_operand as_int8

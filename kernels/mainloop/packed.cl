@@ -1,39 +1,19 @@
-// The tile product for CPUs. A work-group is one work-item, which sweeps each block with a tile of vector registers.
-// An operand is read where it lies if its layout suits that sweep, and is otherwise copied into float panels first.
+// The main loop for CPUs, which sweeps each block with the multiplier's tile of registers. An operand is read where it
+// lies if its layout suits that sweep, and is otherwise packed into float panels first.
 //
-// Needs REGISTER_ROWS and REGISTER_VECTORS: the size of that tile, which divides the work-group's; and B_IN_PANELS: 1
-// if B lies as [strip][k][column].
-
-#define VECTOR_SIZE 16
+// Needs TILE_K, B_TYPE and B_IN_PANELS: 1 if a dense B lies as [strip][k][column].
 
 // PoCL gives its first thread up to half of the work-groups at once, and smaller shares after that. A ragged product's
 // empty tiles come last, so counting down puts them in that first share, which the later ones can then even out.
 #define WORK_GROUP_NUMBER (get_num_groups(0) - 1 - get_group_id(0))
 
-#include ARCH
-#include "common/storage.cl"
-#include "common/sub_groups.cl"
+#include MULTIPLIER
+#include "format/operand.cl"
+#include "mainloop/one_role.cl"
 
-#include "common/operand.cl"
-
-#define ITEM_ROWS TILE_M
-#define ITEM_VECTORS (TILE_N / VECTOR_SIZE)
-#define UNROLL_TILE NO_UNROLL
-
-#define A_IN_PLACE (OPERAND_TYPE == F32 && A_K_MAJOR && !A_GATHERED)
+#define A_IN_PLACE (A_TYPE == F32 && A_K_MAJOR && !A_GATHERED)
 // Widening 16-bit panels ahead pays only if they are swept many times.
-#define B_IN_PLACE (B_IN_PANELS && (OPERAND_TYPE == F32 || TILE_M <= 4 * REGISTER_ROWS))
-
-typedef struct {
-  Vector a[REGISTER_ROWS][TILE_K / VECTOR_SIZE];
-  Vector b[TILE_K][ITEM_VECTORS];
-} TileMemory;
-
-#include "backend/one_role.cl"
-#include "backend/plain_sums.cl"
-
-INLINE int item_row(int row) { return row; }
-INLINE int item_column(void) { return 0; }
+#define B_IN_PLACE (B_IN_PANELS && (B_TYPE == F32 || TILE_M <= 4 * REGISTER_ROWS))
 
 // Part of the product's depth.
 typedef struct {
@@ -53,22 +33,22 @@ INLINE void prefetch_line(ConstBytes address) {
 
 // The hardware follows a row only once it has missed a few times.
 INLINE void prefetch_a(const Block* block, int first_row) {
-  const int bytes = min(block->depth * OPERAND_SIZE, 8 * CACHE_LINE);
+  const int bytes = min(block->depth * SIZE_OF(A_TYPE), 8 * CACHE_LINE);
   for (int row = first_row; row < first_row + REGISTER_ROWS; ++row) {
     const long start = element_index(block->a, TRAITS_A, find_line(block->a, TRAITS_A, row), block->first_k);
     for (int byte = 0; byte < bytes; byte += CACHE_LINE)
-      prefetch_line(block->a.tensor.data + start * OPERAND_SIZE + byte);
+      prefetch_line(block->a.tensor.data + start * SIZE_OF(A_TYPE) + byte);
   }
 }
 
 // Up to `count` values that are neighbours in memory, starting at a line and a depth.
 INLINE Vector load_neighbours(Operand operand, OperandTraits traits, Line line, int k, int count) {
   if (line.remaining <= 0) return 0.0f;
-  return load_vector(operand.tensor.data, element_index(operand, traits, line, k), OPERAND_TYPE, count, false);
+  return decode_neighbours(operand.tensor, traits, element_index(operand, traits, line, k), count);
 }
 
 INLINE Vector load_panel(const Block* block, int vector, long k) {
-  return load_vector(block->panels[vector], (block->first_k + k) * VECTOR_SIZE, OPERAND_TYPE, VECTOR_SIZE, true);
+  return load_vector(block->panels[vector], (block->first_k + k) * VECTOR_SIZE, B_TYPE, VECTOR_SIZE, true);
 }
 
 INLINE void pack_a(local TileMemory* memory, const Block* block, int first_row) {
@@ -124,8 +104,8 @@ INLINE void pack_b_columns(local TileMemory* memory, const Block* block) {
       if (first.remaining >= VECTOR_SIZE && block->depth - k >= VECTOR_SIZE) {
         UNROLL
         for (int i = 0; i < VECTOR_SIZE; ++i) {
-          square[i] = load_vector(b.tensor.data, start + i * b.tensor.stride, OPERAND_TYPE, VECTOR_SIZE, false);
-          prefetch_line(b.tensor.data + (start + (i + VECTOR_SIZE) * b.tensor.stride) * OPERAND_SIZE);
+          square[i] = decode_vector(b.tensor.data, start + i * b.tensor.stride, VECTOR_SIZE);
+          prefetch_line(b.tensor.data + B_BYTES(start + (i + VECTOR_SIZE) * b.tensor.stride));
         }
       } else {
         // The panel holds the edge meanwhile, so that `square` has only constant indices and stays in registers.
@@ -144,8 +124,7 @@ INLINE void pack_b_columns(local TileMemory* memory, const Block* block) {
   }
 }
 
-// A block is summed from zero, which keeps long sums accurate. `rows` and `vectors` are constants, up to REGISTER_ROWS
-// and REGISTER_VECTORS.
+// `rows` and `vectors` are constants, up to REGISTER_ROWS and REGISTER_VECTORS.
 INLINE void sweep(Accumulator* sums, local const TileMemory* memory, const Block* block, int first_row,
                   int first_vector, int rows, int vectors) {
   const Operand a = block->a;
@@ -166,19 +145,13 @@ INLINE void sweep(Accumulator* sums, local const TileMemory* memory, const Block
     }
     UNROLL
     for (int row = 0; row < REGISTER_ROWS; ++row) {
-      const Vector factor = A_IN_PLACE ? a_rows[row][k] : ((local const float*)memory->a[row])[k];
-      UNROLL
-      for (int vector = 0; vector < REGISTER_VECTORS; ++vector) {
-        if (row < rows && vector < vectors)
-          registers[row][vector] = multiply_add(factor, columns[vector], registers[row][vector]);
-      }
+      const float factor = A_IN_PLACE ? a_rows[row][k] : ((local const float*)memory->a[row])[k];
+      if (row < rows) multiply_row(registers[row], factor, columns, vectors);
     }
   }
   UNROLL
-  for (int i = 0; i < REGISTER_ROWS * REGISTER_VECTORS; ++i) {
-    const int row = i / REGISTER_VECTORS, vector = i % REGISTER_VECTORS;
-    if (row < rows && vector < vectors)
-      sums->vectors[vector_index(first_row + row, first_vector + vector)] += registers[row][vector];
+  for (int row = 0; row < REGISTER_ROWS; ++row) {
+    if (row < rows) add_row(sums, first_row + row, first_vector, registers[row], vectors);
   }
 }
 
@@ -206,8 +179,7 @@ INLINE void multiply(Pipeline* pipeline, Accumulator* sums, Operand a, Operand b
   for (int vector = 0; vector < ITEM_VECTORS; ++vector) {
     // Runs past the last panel repeat it.
     const long column = min(b.first + vector * VECTOR_SIZE, b.end - VECTOR_SIZE);
-    block.panels[vector] =
-        b.tensor.data + (element_index(b, TRAITS_B, (Line){0, 1}, 0) + column * depth) * OPERAND_SIZE;
+    block.panels[vector] = b.tensor.data + B_BYTES(element_index(b, TRAITS_B, (Line){0, 1}, 0) + column * depth);
   }
   for (; block.first_k < depth; block.first_k += TILE_K) {
     block.depth = min(depth - block.first_k, TILE_K);

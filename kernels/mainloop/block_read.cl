@@ -1,100 +1,39 @@
-// What Intel's two back ends share: the layout of a tile, and how its operands reach the registers.
-//
-// Each lane of a sub-group owns whole rows of the sub-group's tile, so a vector is 8 columns at every sub-group size.
-// A is shared by the sub-groups along the columns, and passes through local memory. B goes from global memory straight
-// to the registers, in fragments of 8 columns that the lanes divide along k:
-//
-//   component c of lane l holds column c at depths l * LANE_DEPTH, ..., (l + 1) * LANE_DEPTH - 1
-//
-// Needs LANE_DEPTH: 1, or 2 for pairs of 16-bit values; STEP_FRAGMENTS: the 1 or 2 fragments along k that are
-// loaded together; and LARGE_REGISTER_FILE: 1 for half the threads, with 256 registers each.
+// The main loop for Intel's multipliers. A passes through local memory. B, which must be verbatim, goes from global
+// memory straight to their fragments.
 
-#define VECTOR_SIZE 8
-#define UNIFORM(value) intel_sub_group_shuffle(value, 0)
-#define VECTOR_AT vector_at
-#include ARCH
-#include "common/storage.cl"
-#include "common/sub_groups.cl"
+#include MULTIPLIER
+#include "mainloop/chunks.cl"
+#include "mainloop/one_role.cl"
 
-#include "common/operand.cl"
-
-#if LARGE_REGISTER_FILE
-#define REGISTER_FILE __attribute__((annotate("num-thread-per-eu 4")))
-#else
-#define REGISTER_FILE
-#define HAS_FEW_REGISTERS 1
-#endif
-
-// The operations' kernels name no vendor, so the attributes come with the keyword.
-#define kernel __kernel __attribute__((intel_reqd_sub_group_size(SUB_GROUP_SIZE))) REGISTER_FILE
-
-#define ITEM_ROWS (SG_TILE_M / SUB_GROUP_SIZE)
-#define ITEM_VECTORS (SG_TILE_N / VECTOR_SIZE)
-#define UNROLL_TILE UNROLL
-
-#define FRAGMENT_DEPTH (SUB_GROUP_SIZE * LANE_DEPTH)
-#define STEP_DEPTH (STEP_FRAGMENTS * FRAGMENT_DEPTH)
 #define SLICE_DEPTH (TILE_K / K_SLICES)
-
-// Neighbouring lanes read neighbouring chunks. The padding spreads the stores over the banks.
-typedef struct {
-  uint4 a[STAGES][TILE_K / CHUNK][TILE_M + 1];
-} TileMemory;
-
-#include "backend/one_role.cl"
-
-// Intel's compiler leaves a long epilogue rolled, whatever the pragma says. An index that is then no constant would
-// move all the sums to memory, for the main loop too.
-INLINE Vector vector_at(const Vector* vectors, int count, int index) {
-  Vector found = vectors[0];
-  UNROLL
-  for (int i = 1; i < count; ++i) found = select(found, vectors[i], (int8)(i == index ? -1 : 0));
-  return found;
-}
-
-#include "backend/plain_sums.cl"
-
-INLINE int item_row(int row) { return sub_group_m() * SG_TILE_M + row * SUB_GROUP_SIZE + lane(); }
-INLINE int item_column(void) { return 0; }
 
 // ---- A
 
 // Its chunks run along k however it lies.
 #define STAGED_A ((OperandTraits){TILE_M, true, !A_K_MAJOR, A_ALIGNED && A_K_MAJOR, A_GATHERED, false, false})
-#define ITEM_CHUNKS CEIL_DIV(BLOCK_CHUNKS(TILE_M), COMPUTING_ITEMS)
-
-INLINE bool has_chunk(int iteration) {
-  return BLOCK_CHUNKS(TILE_M) % COMPUTING_ITEMS == 0 || iteration * COMPUTING_ITEMS + item_id() < BLOCK_CHUNKS(TILE_M);
-}
 
 // Neighbouring work-items take chunks that are neighbours in memory.
-INLINE int item_chunk(int iteration) {
-  const int number = (iteration * COMPUTING_ITEMS + item_id()) % BLOCK_CHUNKS(TILE_M);
+INLINE int staged_number(int i) {
+  const int number = item_chunk(i) % BLOCK_CHUNKS(TILE_M);
   return A_K_MAJOR ? number : number % TILE_M * (TILE_K / CHUNK) + number / TILE_M;
 }
 
 INLINE void stage_a(local TileMemory* memory, int stage, const Cursor* cursors, Operand a, int k, int depth) {
   UNROLL
-  for (int iteration = 0; iteration < ITEM_CHUNKS; ++iteration) {
-    if (!has_chunk(iteration)) continue;
-    const int chunk = item_chunk(iteration);
+  for (int i = 0; i < ITEM_CHUNKS(TILE_M); ++i) {
+    if (!has_chunk(STAGED_A, i)) continue;
+    const int chunk = staged_number(i);
+    const Chunk found = chunk_at(cursors[i], a, STAGED_A, chunk, k, depth);
     memory->a[stage][chunk_k(STAGED_A, chunk) / CHUNK][chunk_line(STAGED_A, chunk)] =
-        load_chunk(chunk_at(cursors[iteration], a, STAGED_A, chunk, k, depth), STAGED_A.aligned);
+        IS_VERBATIM(STAGED_A) ? load_chunk(found, STAGED_A.aligned) : decode_chunk(a, STAGED_A, chunk, k, found.count);
   }
-}
-
-// `step` points at the work-item's first row, at the first depth of a step.
-INLINE uint4 staged_chunk(local const uint4* step, int row, int k) {
-  return step[k / CHUNK * (TILE_M + 1) + row * SUB_GROUP_SIZE];
 }
 
 // ---- B
 
 #if OPERAND_SIZE * LANE_DEPTH == 4
-#define WORD uint
 #define BLOCK_READ intel_sub_group_block_read
 #else
-#define WORD ushort
 #define BLOCK_READ intel_sub_group_block_read_us
 #endif
 
@@ -103,13 +42,6 @@ INLINE uint4 staged_chunk(local const uint4* step, int row, int k) {
 #else
 #define ELEMENT ushort
 #endif
-
-typedef PASTE(WORD, 8) Fragment;
-
-// One vector of columns, a step deep. With one fragment to a step, `deeper` is not used.
-typedef struct {
-  Fragment first, deeper;
-} Columns;
 
 // Lane l gets word l, and word l + SUB_GROUP_SIZE. The address must be the same in all lanes, and a multiple of 4
 // bytes.
@@ -181,17 +113,13 @@ INLINE Columns load_columns(Operand b, int vector, int k, int depth) {
 
 // ---- The loop
 
-// Adds the product of a step of A and ITEM_VECTORS vectors of columns. The back end defines it.
-INLINE void multiply_step(Accumulator* sums, local const uint4* step, const Columns* columns);
-
 INLINE void multiply(Pipeline* pipeline, Accumulator* sums, Operand a, Operand b, int depth) {
   local TileMemory* memory = pipeline->memory;
   const int first_vector = sub_group_n() * ITEM_VECTORS, slice_k = k_slice() * SLICE_DEPTH;
   const bool has_rows = a.first + sub_group_m() * SG_TILE_M < a.end;
-  Cursor cursors[ITEM_CHUNKS];
+  Cursor cursors[ITEM_CHUNKS(TILE_M)];
   UNROLL
-  for (int iteration = 0; iteration < ITEM_CHUNKS; ++iteration)
-    cursors[iteration] = start_cursor(a, STAGED_A, item_chunk(iteration));
+  for (int i = 0; i < ITEM_CHUNKS(TILE_M); ++i) cursors[i] = start_cursor(a, STAGED_A, staged_number(i));
 
   for (int k = 0; k < depth; k += TILE_K) {
     const int stage = k / TILE_K % STAGES;

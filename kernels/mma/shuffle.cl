@@ -1,9 +1,9 @@
-// The tile product on Intel's ordinary lanes. Each value of B is loaded by one lane and shuffled to the others, which
+// The multiplier on Intel's ordinary lanes. Each value of B is loaded by one lane and shuffled to the others, which
 // costs nothing: an instruction can read one element of a register in all its lanes.
 
 #define LANE_DEPTH 1
 #define STEP_FRAGMENTS 1
-#include "backend/intel.cl"
+#include "mma/intel_fragments.cl"
 
 INLINE Vector widen_fragment(Fragment fragment) {
 #if OPERAND_TYPE == F32

@@ -3,7 +3,10 @@
 // With g = lane / 4 and c = lane % 4, a work-item holds rows g and g + 8 of each band of 16 rows, and columns 2c and
 // 2c + 1 of each fragment of 8. A vector is its share of four fragments, a strip of 32 columns.
 //
-// Needs ITEM_ROWS.
+// The multiplier defines ITEM_ROWS first.
+
+#include "arch/nvidia.cl"
+#include "common/sub_groups.cl"
 
 #define ITEM_VECTORS (SG_TILE_N / 32)
 #define UNROLL_TILE UNROLL
@@ -52,3 +55,5 @@ INLINE Vector in_column_order(Vector vector) {
   vector.odd = as_float4(words_in_column_order(as_uint4(vector.odd)));
   return vector;
 }
+
+#include "mma/sums.cl"

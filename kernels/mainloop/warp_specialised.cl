@@ -1,16 +1,20 @@
-// The roles of Hopper's back end, and how they talk. The alternative is in one_role.cl.
+// The roles of Hopper's main loop, and how they talk. The alternative is in one_role.cl.
 //
-// Beside the computing warps, four only load: they fill a ring of local memory, and run ahead into the next tile while
-// the others finish this one. Both roles run the operation's code, so a work-group takes tile after tile.
+// Beside the consumer warps, four producers only load: they fill a ring of local memory, and run ahead into the next
+// tile while the others finish this one. Both roles run the operation's code, so a work-group takes tile after tile.
 //
-// The first loading warp leads: it starts the tensor copies, for which the other three write the maps. A gathered A
+// The first producer warp leads: it starts the tensor copies, for which the other three write the maps. A gathered A
 // comes by cp.async, from the next two. The last is otherwise the operation's to use.
 //
-// Needs CONSUMER_REGISTERS and PRODUCER_REGISTERS: what a work-item of each role keeps, or 0 if all keep
-// what they start with.
+// Needs STAGES, B_BOX_LINES, and CONSUMER_REGISTERS and PRODUCER_REGISTERS: what a work-item of each role keeps, or 0
+// if all keep what they start with.
+
+#include MULTIPLIER
+#include "arch/hopper.cl"
+#include "mainloop/tma_gather.cl"
 
 #define WORK_GROUP_SIZE (COMPUTING_ITEMS + 4 * WARP)
-#define PERSISTENT_TILES
+#define PERSISTENT_TILES 1
 
 // ptxas lets registers change hands only if the build options limit them, and a required size overrides that limit.
 #if CONSUMER_REGISTERS
@@ -97,7 +101,7 @@ INLINE bool in_last_warp(const Pipeline* pipeline) {
   return !pipeline->is_consumer && item_id() >= WORK_GROUP_SIZE - WARP;
 }
 
-// One loading work-item speaks for the work-group. Whole warps ask.
+// One producer speaks for the work-group. Whole warps ask.
 INLINE bool leads(const Pipeline* pipeline) { return in_leading_warp(pipeline) && elect_lane(); }
 
 INLINE void leave(local Barrier* empty) {
@@ -122,7 +126,7 @@ INLINE int8 broadcast(Pipeline* pipeline, int8 message, bool sends) {
   return message;
 }
 
-// The computing warps pass on without waiting, and another warp waits here until they have. Between two calls there is
+// The consumer warps pass on without waiting, and another warp waits here until they have. Between two calls there is
 // a broadcast, which keeps that warp from falling a whole ring behind.
 INLINE void meet_after_tile(Pipeline* pipeline) {
   local Barrier* stored = &pipeline->memory->tile_stored[pipeline->stored.place];

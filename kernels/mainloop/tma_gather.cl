@@ -1,6 +1,9 @@
 // Copies gathered rows of A to a block laid out as boxes are. Eight lanes copy a row, and each warp takes four of every
-// eight rows. A pointer for every row would not fit in a loading warp's registers, so a lane keeps the place of one of
+// eight rows. A pointer for every row would not fit in a producer warp's registers, so a lane keeps the place of one of
 // its rows in each band of 64, and the eight pass those round.
+
+#include MULTIPLIER
+#include "format/operand.cl"
 
 #define GATHERING_ITEMS (2 * WARP)
 #define GATHERED_BANDS (TILE_M / WGMMA_M)
@@ -12,9 +15,7 @@ typedef struct {
   ConstBytes next;              // This lane's chunk of the next block, in a row that starts at zero.
 } GatheredRows;
 
-INLINE int gathered_row(int band, int iteration) {
-  return band * WGMMA_M + iteration * 8 + item_id() % GATHERING_ITEMS / 8;
-}
+INLINE int gathered_row(int band, int i) { return band * WGMMA_M + i * 8 + item_id() % GATHERING_ITEMS / 8; }
 INLINE int gathered_chunk(void) { return warp_lane() % 8; }
 
 INLINE void find_gathered_rows(GatheredRows* rows, Operand a) {
@@ -34,16 +35,15 @@ INLINE void gather_chunks(local uchar* block, const GatheredRows* rows, bool who
     if (band >= rows->bands) break;
     uint starts[8];
     UNROLL
-    for (int iteration = 0; iteration < 8; ++iteration)
-      starts[iteration] = from_lane_of_eight(rows->starts[band], iteration);
+    for (int i = 0; i < 8; ++i) starts[i] = from_lane_of_eight(rows->starts[band], i);
     UNROLL
-    for (int iteration = 0; iteration < 8; ++iteration) {
-      local uchar* place = to + (band * WGMMA_M + iteration * 8) * LINE_BYTES;
-      ConstBytes from = rows->next + 16ul * starts[iteration];
+    for (int i = 0; i < 8; ++i) {
+      local uchar* place = to + (band * WGMMA_M + i * 8) * LINE_BYTES;
+      ConstBytes from = rows->next + 16ul * starts[i];
       if (whole) {
-        copy_whole_async(place, from, starts[iteration] != ROW_OF_ZEROS);
+        copy_whole_async(place, from, starts[i] != ROW_OF_ZEROS);
       } else {
-        copy_async(place, from, starts[iteration] != ROW_OF_ZEROS ? bytes : 0);
+        copy_async(place, from, starts[i] != ROW_OF_ZEROS ? bytes : 0);
       }
     }
   }

@@ -1,18 +1,13 @@
-// The tile product on NVIDIA's tensor cores from Ampere on. Blocks arrive in a ring of local memory by cp.async, as
-// they lie in global memory, and each warp multiplies its part by mma.sync.
+// The multiplier on NVIDIA's tensor cores from Ampere on. Blocks lie in local memory as they do in global memory, and
+// each warp multiplies its part by mma.sync.
+//
+// Needs TILE_K and STAGES.
 
-#define VECTOR_SIZE 8
-#include "arch/nvidia.cl"
-#include "common/storage.cl"
-#include "common/sub_groups.cl"
-
-#include "common/operand.cl"
+#include "format/operand.cl"
 #include "mma/mma_sync_fragments.cl"
 
 #define ITEM_ROWS (SG_TILE_M / 8)
-#include "backend/nvidia_tile.cl"
-
-#include "common/sums.cl"
+#include "mma/tensor_core_sums.cl"
 
 #define MMA_K (2 * CHUNK)
 
@@ -20,12 +15,11 @@
 #define PITCH(lines, k_major) ((k_major) ? TILE_K * OPERAND_SIZE + 16 : ((lines) + 8) * OPERAND_SIZE)
 #define BLOCK_BYTES(lines, k_major) (((k_major) ? (lines) : TILE_K) * PITCH(lines, k_major))
 
+typedef uchar BlockData;
 typedef struct __attribute__((aligned(128))) {
   uchar a[STAGES][BLOCK_BYTES(TILE_M, A_CHUNKS_K_MAJOR)];
   uchar b[STAGES][BLOCK_BYTES(TILE_N, B_K_MAJOR)];
 } TileMemory;
-
-#include "backend/one_role.cl"
 
 INLINE int item_row(int row) { return sub_group_m() * SG_TILE_M + 8 * row + lane() / 4; }
 
@@ -34,7 +28,9 @@ INLINE int chunk_place(OperandTraits traits, int line, int k) {
   return traits.k_major ? line * pitch + k * OPERAND_SIZE : k * pitch + line * OPERAND_SIZE;
 }
 
-#include "backend/nvidia_copies.cl"
+INLINE void stage_chunk(local uchar* block, OperandTraits traits, int line, int k, uint4 bits) {
+  *(local uint4*)(block + chunk_place(traits, line, k)) = bits;
+}
 
 // Four matrices of 8 x 8 16-bit values. Lane l points at row l % 8 of matrix l / 8, and gets word l % 4 of row l / 4 of
 // each.
@@ -93,31 +89,4 @@ INLINE void multiply_block(Accumulator* sums, local const uchar* a_block, local 
   Accumulator block = {{{{0}}}};
   multiply_steps(SUMS_BY_BLOCK ? &block : sums, a_block, b_block);
   if (SUMS_BY_BLOCK) add_sums(sums, &block);
-}
-
-INLINE void multiply(Pipeline* pipeline, Accumulator* sums, Operand a, Operand b, int depth) {
-  local TileMemory* memory = pipeline->memory;
-  Cursor a_cursors[ITEM_CHUNKS(TILE_M)], b_cursors[ITEM_CHUNKS(TILE_N)];
-  start_cursors(a_cursors, a, TRAITS_A);
-  start_cursors(b_cursors, b, TRAITS_B);
-  const bool has_rows = a.first + sub_group_m() * SG_TILE_M < a.end;
-
-  // Copies run STAGES - 1 blocks ahead, so the first iterations only copy.
-  int filling = 0;
-  NO_UNROLL
-  for (int k = (1 - STAGES) * TILE_K; k < depth; k += TILE_K) {
-    if (k >= 0) {
-      AWAIT_COPY_GROUPS(STAGES - 2);
-      barrier(CLK_LOCAL_MEM_FENCE);  // Block k is whole, and everyone has left the stage that fills next.
-    }
-    const int ahead = k + (STAGES - 1) * TILE_K;
-    if (ahead < depth) {
-      copy_block(memory->a[filling], a_cursors, a, TRAITS_A, ahead, depth);
-      copy_block(memory->b[filling], b_cursors, b, TRAITS_B, ahead, depth);
-    }
-    close_copy_group();
-    filling = filling + 1 == STAGES ? 0 : filling + 1;
-    if (k >= 0 && has_rows) multiply_block(sums, memory->a[filling], memory->b[filling]);
-  }
-  barrier(CLK_LOCAL_MEM_FENCE);  // The memory is free.
 }

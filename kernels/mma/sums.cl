@@ -1,4 +1,4 @@
-// Whole accumulators, whatever their layout.
+// Whole accumulators, whatever their layout. A multiplier includes this once it has defined its own.
 
 INLINE void clear_sums(Accumulator* sums) {
   UNROLL_TILE

@@ -1,0 +1,154 @@
+// Writes the programs that the dispatcher can pick on described GPUs, for offline compilers: FOLDER/TARGET/NAME.cl.
+// Types, layouts and options take turns over the tiles. Intel's registers are scarcest, so there every tile comes in
+// every type, and the largest in every layout.
+
+#include <filesystem>
+#include <fstream>
+#include <iostream>
+
+#include "described.hpp"
+#include "gatefold/activation.hpp"
+#include "rnn/tiled.hpp"
+#include "runtime/source.hpp"
+#include "sum/candidates.hpp"
+
+namespace gatefold::test {
+namespace {
+
+using namespace detail;
+
+constexpr std::array types{DataType::f32, DataType::f16, DataType::bf16};
+
+void write(const std::filesystem::path& folder, const std::string& name, const Program& program,
+           const DeviceInfo& device) {
+  std::ofstream file(folder / (name + ".cl"));
+  file.exceptions(std::ios::failbit | std::ios::badbit);
+  file << "// register limit " << program.register_limit << '\n' << expand_source(program, device);
+}
+
+std::string name_of(std::string_view operation, DataType type, const Config& config) {
+  return std::string(operation) + "," + std::string(to_string(type)) + "," + to_string(config);
+}
+
+// Those of the back end that multiplies such operands fastest.
+std::vector<TileConfig> tiles_of(const Described& device, const Operands& operands) {
+  constexpr Index large = 4096;
+  const Config best = first_choice(GemmProblem{operands, 1, large, large, large}, device.info);
+  return fitting_tiles(best.backend, operands, device.info);
+}
+
+void write_gemms(const std::filesystem::path& folder, const Described& device) {
+  const std::vector<Operands> layouts{{.a_aligned = true, .b_aligned = true},
+                                      {.b_k_major = false, .a_aligned = true, .b_aligned = true},
+                                      {.a_aligned = true, .b_aligned = true, .gathered = true, .paired = true},
+                                      {.a_k_major = false, .listed = true}};
+  for (const DataType type : types) {
+    for (std::size_t layout = 0; layout < layouts.size(); ++layout) {
+      Operands operands = layouts[layout];
+      operands.type = type;
+      const std::vector<TileConfig> tiles = tiles_of(device, operands);
+      for (std::size_t tile = 0; tile < tiles.size(); ++tile) {
+        // The first tiles have the most sums, and so the fewest registers to spare.
+        const std::size_t turn = tile + static_cast<std::size_t>(type);
+        const bool wanted = is_intel_gpu(device.info) ? tile <= 1 || layout == turn % 2
+                            : type == DataType::f32   ? layout == tile % 4
+                                                      : layout == tile % 4 && (turn + tile / 4) % 2 == 0;
+        if (!wanted) continue;
+        const bool routed = operands.gathered;
+        const Epilogue epilogue{.output = type,
+                                .bias = routed ? std::optional(type) : std::nullopt,
+                                .activation = routed ? Activation::swiglu : Activation::none,
+                                .whole_vectors = operands.b_aligned,
+                                .has_c = operands.listed,
+                                .has_row_scale = routed,
+                                .has_scatter = routed};
+        Config config = to_config(tiles[tile]);
+        if (traits_of(config.backend).orders_work_groups && config.k_slices > 1) config.k_splits = 2;
+        const Program program = gemm_program(config, operands, !operands.listed, epilogue, device.info);
+        write(folder, name_of("gemm" + std::to_string(layout), type, config), program, device.info);
+      }
+    }
+  }
+}
+
+// Three sets of options take turns.
+void write_recurrent(const std::filesystem::path& folder, const Config& config, const RnnProblem& problem, int turn,
+                     const DeviceInfo& device) {
+  const bool attends = turn % 3 == 1 && problem.cell.takes_attention;
+  const RnnFeatures features{.attention = attends ? std::optional(DataType::f32) : std::nullopt,
+                             .aligned_width = turn % 3 == 0 ? 16 : 0};
+  const std::string name = std::string(problem.cell.name) + std::to_string(problem.hidden);
+  write(folder, name_of(name, problem.type, config), driver_program(config, problem, features, device, 0), device);
+}
+
+void write_recurrent_tiles(const std::filesystem::path& folder, const Cell& cell, const DeviceInfo& device) {
+  const bool all = is_intel_gpu(device) && cell.name == gru_cell.name;
+  for (const DataType type : types) {
+    RnnProblem problem{.cell = cell, .type = type, .packed_for = packing_backend(type, device)};
+    int turn = static_cast<int>(type);
+    for (const TileConfig& tile : fitting_tiles(problem.packed_for, cell_operands(problem), device)) {
+      const BackendTraits& traits = traits_of(tile.backend);
+      Config config = to_config(tile);
+      for (const Strategy strategy : {Strategy::cell, traits.persistent ? Strategy::resident : Strategy::sequence}) {
+        config.strategy = strategy;
+        config.project_input = traits.projects_input && turn % 3 == 2 ? 1 : 0;
+        if (cell.name == gru_cell.name) problem.cell = turn % 3 == 1 ? with_reset_before(cell) : cell;
+        if (all || turn % 7 == cell.gates - 1) write_recurrent(folder, config, problem, turn, device);
+        ++turn;
+      }
+    }
+  }
+}
+
+// The drivers that keep weights on chip are compiled for a layer's sizes, so these are the choices for some layers.
+void write_recurrent_choices(const std::filesystem::path& folder, const DeviceInfo& device) {
+  const std::vector<RnnProblem> problems{
+      {.input = 8, .hidden = 8, .steps = 512, .batch = 33},
+      {.cell = lstm_cell, .input = 128, .hidden = 128, .steps = 100, .batch = 1},
+      {.input = 384, .hidden = 256, .directions = 2, .steps = 1024, .batch = 1},
+      {.input = 512, .hidden = 512, .layers = 2, .upper_input = 512, .steps = 100, .batch = 16},
+      {.cell = vanilla_cell, .input = 1024, .hidden = 1024, .steps = 100, .batch = 64},
+      {.input = 2048, .hidden = 2048, .steps = 1, .batch = 4}};
+  int turn = 0;
+  for (RnnProblem problem : problems) {
+    for (const DataType type : {DataType::f32, turn % 4 == 0 ? DataType::f16 : DataType::bf16}) {
+      problem.type = type;
+      problem.packed_for = packing_backend(type, device);
+      write_recurrent(folder, first_choice(problem, device), problem, turn++, device);
+    }
+  }
+}
+
+// The longest launch, of mixed types, which is the largest sum kernel.
+void write_sum(const std::filesystem::path& folder, const DeviceInfo& device) {
+  const Config config = first_choice(SumProblem{DataType::f32, 300, 1 << 20}, device);
+  const SumAccess access{.run = sum_run(device, false),
+                         .flat = true,
+                         .unit_stride = true,
+                         .aligned = true,
+                         .spread = false,
+                         .input_type = -1};
+  const Program program = sum_program(access, config, config.tile_k, static_cast<int>(DataType::f32), true);
+  write(folder, name_of("sum", DataType::f32, config), program, device);
+}
+
+}  // namespace
+}  // namespace gatefold::test
+
+int main(int count, char** arguments) {
+  if (count != 2) {
+    std::cerr << "usage: gatefold_programs FOLDER\n";
+    return 2;
+  }
+  for (const auto& device : gatefold::test::described_devices()) {
+    if (device.target.empty()) continue;
+    const auto folder = std::filesystem::path(arguments[1]) / device.target;
+    std::filesystem::create_directories(folder);
+    gatefold::test::write_gemms(folder, device);
+    for (const auto& cell : {gatefold::detail::gru_cell, gatefold::detail::lstm_cell, gatefold::detail::vanilla_cell}) {
+      gatefold::test::write_recurrent_tiles(folder, cell, device.info);
+    }
+    gatefold::test::write_recurrent_choices(folder, device.info);
+    gatefold::test::write_sum(folder, device.info);
+  }
+}
