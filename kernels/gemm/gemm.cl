@@ -66,7 +66,7 @@ INLINE void compute_tile(Pipeline* pipeline, const Job* job, Tile tile, int gene
 #endif
 
 INLINE void make_group_maps(Pipeline* pipeline, const Job* job, int group, int generation) {
-  forget_maps(pipeline);
+  renew_maps(pipeline);
   if (!A_GATHERED) make_tensor_map(pipeline, tensor_a(job, group_of(&job->groups, group), generation), TRAITS_A);
   make_tensor_map(pipeline, tensor_b(job, group_of(&job->groups, group), generation), TRAITS_B);
 }

@@ -38,11 +38,12 @@ INLINE Cursor start_cursor(Operand operand, OperandTraits traits, int chunk) {
   return cursor;
 }
 
-INLINE void start_cursors(Cursor* cursors, Operand operand, OperandTraits traits) {
+// With `blanks`, chunks past the block read as zeros, for a loop that loads them without asking `has_chunk`.
+INLINE void start_cursors(Cursor* cursors, Operand operand, OperandTraits traits, bool blanks) {
   UNROLL
   for (int i = 0; i < ITEM_CHUNKS(traits.lines); ++i) {
     cursors[i] = start_cursor(operand, traits, item_chunk(i) % BLOCK_CHUNKS(traits.lines));
-    if (!has_chunk(traits, i)) cursors[i].lines = 0;
+    if (blanks && item_chunk(i) >= BLOCK_CHUNKS(traits.lines)) cursors[i].lines = 0;
   }
 }
 

@@ -62,8 +62,8 @@ INLINE void copy_block(local uchar* block, const Cursor* cursors, Operand operan
 INLINE void multiply(Pipeline* pipeline, Accumulator* sums, Operand a, Operand b, int depth) {
   local TileMemory* memory = pipeline->memory;
   Cursor a_cursors[ITEM_CHUNKS(TILE_M)], b_cursors[ITEM_CHUNKS(TILE_N)];
-  start_cursors(a_cursors, a, TRAITS_A);
-  start_cursors(b_cursors, b, TRAITS_B);
+  start_cursors(a_cursors, a, TRAITS_A, false);
+  start_cursors(b_cursors, b, TRAITS_B, false);
   const bool has_rows = a.first + sub_group_m() * SG_TILE_M < a.end;
 
   // Copies run STAGES - 1 blocks ahead, so the first iterations only copy.

@@ -34,8 +34,8 @@ INLINE void multiply(Pipeline* pipeline, Accumulator* sums, Operand a, Operand b
   local TileMemory* memory = pipeline->memory;
   Cursor a_cursors[ITEM_CHUNKS(TILE_M)], b_cursors[ITEM_CHUNKS(TILE_N)];
   uint4 a_chunks[ITEM_CHUNKS(TILE_M)], b_chunks[ITEM_CHUNKS(TILE_N)];
-  start_cursors(a_cursors, a, TRAITS_A);
-  start_cursors(b_cursors, b, TRAITS_B);
+  start_cursors(a_cursors, a, TRAITS_A, true);
+  start_cursors(b_cursors, b, TRAITS_B, true);
   fetch_block(a_chunks, a_cursors, a, TRAITS_A, 0, depth);
   fetch_block(b_chunks, b_cursors, b, TRAITS_B, 0, depth);
   for (int k = 0; k < depth; k += TILE_K) {

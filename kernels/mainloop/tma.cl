@@ -26,7 +26,7 @@ INLINE void make_tensor_map(Pipeline* pipeline, Tensor tensor, OperandTraits tra
 
 // Makes way for as many other tensors, once a product has used the maps. Theirs must lie elsewhere until that product
 // is over, which is certain MESSAGES + 1 broadcasts later.
-INLINE void forget_maps(Pipeline* pipeline) { pipeline->maps_made = pipeline->maps_acquired = 0; }
+INLINE void renew_maps(Pipeline* pipeline) { pipeline->maps_made = pipeline->maps_acquired = 0; }
 
 INLINE void acquire_maps(Pipeline* pipeline) {
   if (pipeline->maps_acquired) return;
