@@ -10,7 +10,7 @@ STRATEGY_TEST_CASE("lstm around the tile edges", "[rnn][lstm]") {
   check_cell_tile_edges(stream, Cell::lstm, path_types(prefer).back(), prefer);
 }
 
-STRATEGY_TEST_CASE("lstm bidirectional stack with lengths", "[core][rnn][lstm]") {
+STRATEGY_TEST_CASE("lstm bidirectional stack with lengths", "[rnn][lstm]") {
   check_paths(stream,
               {.cell = Cell::lstm, .layers = 3, .options = {.direction = Direction::bidirectional}, .lengths = true},
               prefer);
