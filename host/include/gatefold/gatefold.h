@@ -182,9 +182,7 @@ GATEFOLD_EXPORT gatefold_status gatefold_ragged_gemm(gatefold_stream* stream, co
 GATEFOLD_EXPORT gatefold_status gatefold_route(gatefold_stream* stream, const gatefold_route_args* routing,
                                                const gatefold_call* call);
 
-/* The GRU: see recurrent.hpp */
-
-typedef struct gatefold_gru gatefold_gru; /**< Packed weights. Any number of threads and streams may run them. */
+/* Recurrent layers: see recurrent.hpp. The three cells share these structs, each under names of its own too. */
 
 typedef int32_t gatefold_layout;
 enum { GATEFOLD_LAYOUT_PYTORCH, GATEFOLD_LAYOUT_ONNX, GATEFOLD_LAYOUT_KERAS, GATEFOLD_LAYOUT_ONEDNN };
