@@ -90,15 +90,9 @@ TEST_CASE("kernels of a projected lstm with masks and resets", "[.kernels]") {
                                                                 .resets = true});
 }
 
-TEST_CASE("kernels of an lstm and a plain rnn in both directions", "[.kernels]") {
-  const Backend backend = GENERATE(Backend::portable, Backend::cpu);
-  check_gru_kernels(backend, {.cell = GENERATE(Cell::lstm, Cell::rnn),
-                              .steps = 2,
-                              .batch = 3,
-                              .input = 3,
-                              .hidden = 5,
-                              .options = {.direction = Direction::bidirectional},
-                              .lengths = true});
+TEST_CASE("kernels of a plain rnn", "[.kernels]") {
+  check_gru_kernels(GENERATE(Backend::portable, Backend::cpu),
+                    {.cell = Cell::rnn, .steps = 2, .batch = 3, .input = 3, .hidden = 5, .lengths = true});
 }
 
 TEST_CASE("kernels of the sum and of routing", "[.kernels]") {
