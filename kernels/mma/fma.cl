@@ -48,11 +48,18 @@ INLINE void stage_chunk(local Vector* block, OperandTraits traits, int line, int
   }
 }
 
+// AMD's compiler lifts all the loads of an unrolled block to its top, and spills them.
+#ifdef __AMDGCN__
+#define UNROLL_DEPTH _Pragma("unroll 8")
+#else
+#define UNROLL_DEPTH UNROLL
+#endif
+
 INLINE void multiply_block(Accumulator* sums, local const Vector* a_block, local const Vector* b_block) {
   const int first_k = k_slice() * (TILE_K / K_SLICES);
   local const float* a = (local const float*)a_block + first_k * PITCH(TILE_M) + item_row(0);
   local const Vector* b = b_block + (first_k * PITCH(TILE_N) + sub_group_n() * SG_TILE_N + item_column()) / VECTOR_SIZE;
-  UNROLL
+  UNROLL_DEPTH
   for (int k = 0; k < TILE_K / K_SLICES; ++k) {
     VectorValues rows[CEIL_DIV(ITEM_ROWS, VECTOR_SIZE)];
     UNROLL
