@@ -36,7 +36,7 @@ RnnProblem gru_on(const DeviceInfo& device, RnnProblem problem) {
 
 void check_local_memory(Index bytes, const DeviceInfo& device) {
   CHECK(bytes <= device.local_memory_bytes);
-  if (device.vendor == Vendor::nvidia && device.nvidia_sm != 90) CHECK(bytes <= 48 * 1024);
+  if (device.vendor == Vendor::nvidia && device.nvidia_sm != 90) CHECK(bytes < 48 * 1024);  // The driver keeps some.
 }
 
 void check_tile(const Config& config, const Operands& operands, const Described& device) {
@@ -184,6 +184,23 @@ TEST_CASE("Intel's GPUs use Intel's back ends at every size", "[selection]") {
             const GemmProblem problem{{.type = type}, groups, groups * rows, width, width};
             INFO(device.info.name << ": " << shape_class(problem));
             CHECK(first_choice(problem, device.info).backend != Backend::portable);
+          }
+        }
+      }
+    }
+  }
+}
+
+TEST_CASE("an RTX card copies asynchronously when the work waits on memory", "[selection]") {
+  for (const std::string_view name : {"Ampere GeForce", "Ada", "Blackwell GeForce"}) {
+    for (const DataType type : types) {
+      for (const Index groups : {1, 8, 128, 20000}) {
+        for (const Index rows : {1, 4, 16}) {
+          for (const Index width : {64, 768, 4096}) {
+            const GemmProblem problem{
+                {.type = type, .a_aligned = true, .b_aligned = true}, groups, groups * rows, width, width};
+            INFO(name << ": " << shape_class(problem));
+            CHECK(first_choice(problem, device_named(name)).backend == Backend::nvidia_mma);
           }
         }
       }

@@ -81,6 +81,22 @@ double estimate_ns(const TileConfig& tile, int k_splits, const GemmProblem& prob
          (persistent ? 1000 : 0);
 }
 
+// Work that waits on memory goes at the pace of the loads in flight, which the estimates of single tiles see too little
+// of. So the best tile with asynchronous copies comes first, if there is one.
+void favour_async_copies(std::vector<Candidate>& found, const GemmProblem& problem, const DeviceInfo& device) {
+  const Figures figures = figures_of(device);
+  const double rows = static_cast<double>(problem.rows) /
+                      static_cast<double>(std::max<Index>(std::min(problem.groups, problem.rows), 1));
+  const bool waits_on_memory = 2 * rows / (figures.vector_flops_per_ns * figures.cores) <=
+                               size_of(problem.operands.type) / figures.memory_bytes_per_ns;
+  const auto async_ns = [](const Candidate& c) { return traits_of(c.config.backend).copies_async ? c.ns : HUGE_VAL; };
+  if (!waits_on_memory || found.empty()) return;
+  const double best = async_ns(std::ranges::min(found, {}, async_ns));
+  for (Candidate& candidate : found) {
+    if (std::isfinite(best) && std::isinf(async_ns(candidate))) candidate.ns = std::max(candidate.ns, 1.01 * best);
+  }
+}
+
 }  // namespace
 
 Request request_of(const GemmProblem& problem) {
@@ -114,6 +130,7 @@ std::vector<Candidate> candidates(const GemmProblem& problem, const DeviceInfo& 
       }
     }
   }
+  favour_async_copies(found, problem, device);
   return found;
 }
 
