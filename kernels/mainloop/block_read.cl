@@ -128,11 +128,13 @@ INLINE void multiply(Pipeline* pipeline, Accumulator* sums, Operand a, Operand b
     const int end_k = has_rows ? min(slice_k + SLICE_DEPTH, depth - k) : 0;
     NO_UNROLL
     for (int step_k = slice_k; step_k < end_k; step_k += STEP_DEPTH) {
-      Columns columns[ITEM_VECTORS];
       UNROLL
-      for (int vector = 0; vector < ITEM_VECTORS; ++vector)
-        columns[vector] = load_columns(b, first_vector + vector, k + step_k, depth);
-      multiply_step(sums, &memory->a[stage][step_k / CHUNK][item_row(0)], columns);
+      for (int first = 0; first < ITEM_VECTORS; first += STEP_VECTORS) {
+        Columns columns[STEP_VECTORS];
+        UNROLL
+        for (int i = 0; i < STEP_VECTORS; ++i) columns[i] = load_columns(b, first_vector + first + i, k + step_k, depth);
+        multiply_step(sums, first, &memory->a[stage][step_k / CHUNK][item_row(0)], columns);
+      }
     }
   }
   barrier(CLK_LOCAL_MEM_FENCE);  // The memory is free.

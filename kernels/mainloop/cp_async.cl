@@ -1,6 +1,6 @@
 // The main loop for NVIDIA's GPUs from Ampere on. Blocks arrive in a ring of local memory by cp.async.
 //
-// Needs STAGES, at least 2.
+// Needs STAGES, at least 2; and LOOKAHEAD: 1 to hold the next step in registers, which takes an even BLOCK_STEPS.
 
 #include MULTIPLIER
 #include "arch/nvidia.cl"
@@ -59,29 +59,84 @@ INLINE void copy_block(local uchar* block, const Cursor* cursors, Operand operan
   }
 }
 
-INLINE void multiply(Pipeline* pipeline, Accumulator* sums, Operand a, Operand b, int depth) {
-  local TileMemory* memory = pipeline->memory;
-  Cursor a_cursors[ITEM_CHUNKS(TILE_M)], b_cursors[ITEM_CHUNKS(TILE_N)];
-  start_cursors(a_cursors, a, TRAITS_A, false);
-  start_cursors(b_cursors, b, TRAITS_B, false);
-  const bool has_rows = a.first + sub_group_m() * SG_TILE_M < a.end;
+typedef struct {
+  local TileMemory* memory;
+  Operand a, b;
+  int depth;
+  const Cursor *a_cursors, *b_cursors;
+} Loader;
 
-  // Copies run STAGES - 1 blocks ahead, so the first iterations only copy.
-  int filling = 0;
+// One group of copies, which is empty past the depth.
+INLINE void fill_stage(const Loader* loader, int stage, int k) {
+  if (k < loader->depth) {
+    copy_block(loader->memory->a[stage], loader->a_cursors, loader->a, TRAITS_A, k, loader->depth);
+    copy_block(loader->memory->b[stage], loader->b_cursors, loader->b, TRAITS_B, k, loader->depth);
+  }
+  close_copy_group();
+}
+
+INLINE int next_stage(int stage) { return stage + 1 == STAGES ? 0 : stage + 1; }
+
+// Copies run STAGES - 1 blocks ahead, so the first iterations only copy.
+INLINE void multiply_by_block(const Loader* loader, Accumulator* sums, bool has_rows) {
+  int stage = 0;
   NO_UNROLL
-  for (int k = (1 - STAGES) * TILE_K; k < depth; k += TILE_K) {
+  for (int k = (1 - STAGES) * TILE_K; k < loader->depth; k += TILE_K) {
     if (k >= 0) {
       AWAIT_COPY_GROUPS(STAGES - 2);
       barrier(CLK_LOCAL_MEM_FENCE);  // Block k is whole, and everyone has left the stage that fills next.
     }
-    const int ahead = k + (STAGES - 1) * TILE_K;
-    if (ahead < depth) {
-      copy_block(memory->a[filling], a_cursors, a, TRAITS_A, ahead, depth);
-      copy_block(memory->b[filling], b_cursors, b, TRAITS_B, ahead, depth);
+    fill_stage(loader, stage, k + (STAGES - 1) * TILE_K);
+    stage = next_stage(stage);
+    if (k >= 0 && has_rows) multiply_block(sums, loader->memory->a[stage], loader->memory->b[stage]);
+  }
+}
+
+// A stage is free once its last step is in registers, and the tensor cores have that step to work on across the
+// barrier. With only two stages, a barrier of its own lets the copies start without waiting for the next block.
+#define FILLS_EARLY (STAGES == 2)
+
+INLINE void multiply_by_step(const Loader* loader, Accumulator* sums, bool has_rows) {
+  local const TileMemory* memory = loader->memory;
+  NO_UNROLL
+  for (int stage = 0; stage < STAGES; ++stage) fill_stage(loader, stage, stage * TILE_K);
+  AWAIT_COPY_GROUPS(STAGES - 1);
+  barrier(CLK_LOCAL_MEM_FENCE);  // The first block is whole.
+  uint4 fragments[2][STEP_FRAGMENTS];
+  load_step(fragments[0], memory->a[0], memory->b[0], 0);
+  int stage = 0;
+  NO_UNROLL
+  for (int k = 0; k < loader->depth; k += TILE_K) {
+    Accumulator block = {{{{0}}}};
+    UNROLL
+    for (int step = 1; step <= BLOCK_STEPS; ++step) {
+      if (step == BLOCK_STEPS) {
+        AWAIT_COPY_GROUPS(STAGES - 2 + FILLS_EARLY);
+        barrier(CLK_LOCAL_MEM_FENCE);  // The next block is whole, and everyone has left this one.
+        if (!FILLS_EARLY) fill_stage(loader, stage, k + STAGES * TILE_K);
+        stage = next_stage(stage);
+      }
+      load_step(fragments[step % 2], memory->a[stage], memory->b[stage], step % BLOCK_STEPS);
+      if (FILLS_EARLY && step == BLOCK_STEPS - 1) {
+        barrier(CLK_LOCAL_MEM_FENCE);  // Everyone has left this block.
+        fill_stage(loader, stage, k + STAGES * TILE_K);
+      }
+      if (has_rows) multiply_step(SUMS_BY_BLOCK ? &block : sums, fragments[(step - 1) % 2]);
     }
-    close_copy_group();
-    filling = filling + 1 == STAGES ? 0 : filling + 1;
-    if (k >= 0 && has_rows) multiply_block(sums, memory->a[filling], memory->b[filling]);
+    if (SUMS_BY_BLOCK) add_sums(sums, &block);
+  }
+}
+
+INLINE void multiply(Pipeline* pipeline, Accumulator* sums, Operand a, Operand b, int depth) {
+  Cursor a_cursors[ITEM_CHUNKS(TILE_M)], b_cursors[ITEM_CHUNKS(TILE_N)];
+  start_cursors(a_cursors, a, TRAITS_A, false);
+  start_cursors(b_cursors, b, TRAITS_B, false);
+  const Loader loader = {pipeline->memory, a, b, depth, a_cursors, b_cursors};
+  const bool has_rows = a.first + sub_group_m() * SG_TILE_M < a.end;
+  if (LOOKAHEAD) {
+    multiply_by_step(&loader, sums, has_rows);
+  } else {
+    multiply_by_block(&loader, sums, has_rows);
   }
   barrier(CLK_LOCAL_MEM_FENCE);  // The memory is free.
 }

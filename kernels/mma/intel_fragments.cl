@@ -28,6 +28,8 @@
 #define ITEM_VECTORS (SG_TILE_N / VECTOR_SIZE)
 #define UNROLL_TILE UNROLL
 
+// The vectors of columns that are multiplied together. Fragments of four would not fit beside their sums.
+#define STEP_VECTORS (ITEM_VECTORS == 4 ? 2 : ITEM_VECTORS)
 #define FRAGMENT_DEPTH (SUB_GROUP_SIZE * LANE_DEPTH)
 #define STEP_DEPTH (STEP_FRAGMENTS * FRAGMENT_DEPTH)
 

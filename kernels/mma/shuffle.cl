@@ -21,28 +21,29 @@ INLINE VectorValues widen_chunk(uint4 chunk) {
 }
 
 // The product of one chunk of A's depth. `own` is this lane's depth of each vector of columns.
-INLINE void multiply_chunk(Accumulator* sums, local const uint4* step, const Vector* own, int first_k) {
+INLINE void multiply_chunk(Accumulator* sums, int first_vector, local const uint4* step, const Vector* own, int first_k) {
   UNROLL
   for (int row = 0; row < ITEM_ROWS; ++row) {
     const VectorValues factors = widen_chunk(staged_chunk(step, row, first_k));
     UNROLL
-    for (int i = 0; i < CHUNK * ITEM_VECTORS; ++i) {
-      const int k = i / ITEM_VECTORS, vector = i % ITEM_VECTORS;
+    for (int i = 0; i < CHUNK * STEP_VECTORS; ++i) {
+      const int k = i / STEP_VECTORS, vector = i % STEP_VECTORS;
       const Vector shared = intel_sub_group_shuffle(own[vector], first_k + k);
-      sums->vectors[vector_index(row, vector)] =
-          multiply_add((Vector)factors.at[k], shared, sums->vectors[vector_index(row, vector)]);
+      Vector* const sum = &sums->vectors[vector_index(row, first_vector + vector)];
+      *sum =
+          multiply_add((Vector)factors.at[k], shared, *sum);
     }
   }
 }
 
-INLINE void multiply_step(Accumulator* sums, local const uint4* step, const Columns* columns) {
-  Vector own[ITEM_VECTORS];
+INLINE void multiply_step(Accumulator* sums, int first_vector, local const uint4* step, const Columns* columns) {
+  Vector own[STEP_VECTORS];
   UNROLL
-  for (int vector = 0; vector < ITEM_VECTORS; ++vector) own[vector] = widen_fragment(columns[vector].first);
+  for (int vector = 0; vector < STEP_VECTORS; ++vector) own[vector] = widen_fragment(columns[vector].first);
 #if SUB_GROUP_SIZE > 16
   NO_UNROLL  // A step this deep is too much code: Intel's CPU runtime takes many times as long to compile it.
 #else
   UNROLL
 #endif
-  for (int first_k = 0; first_k < STEP_DEPTH; first_k += CHUNK) multiply_chunk(sums, step, own, first_k);
+  for (int first_k = 0; first_k < STEP_DEPTH; first_k += CHUNK) multiply_chunk(sums, first_vector, step, own, first_k);
 }

@@ -23,16 +23,17 @@ INLINE Vector multiply_fragment(Fragment columns, int8 row, Vector sums) {
   return intel_sub_group_bf16_bf16_matrix_mad_k16(as_first_operand(columns), row, sums);
 }
 
-INLINE void multiply_step(Accumulator* sums, local const uint4* step, const Columns* columns) {
+INLINE void multiply_step(Accumulator* sums, int first_vector, local const uint4* step, const Columns* columns) {
   UNROLL
   for (int i = 0; i < STEP_FRAGMENTS * ITEM_ROWS; ++i) {
     const int fragment = i / ITEM_ROWS, row = i % ITEM_ROWS, k = fragment * MMA_K;
     const int8 factors = as_int8((uint8)(staged_chunk(step, row, k), staged_chunk(step, row, k + CHUNK)));
     UNROLL
-    for (int vector = 0; vector < ITEM_VECTORS; ++vector) {
-      sums->vectors[vector_index(row, vector)] =
+    for (int vector = 0; vector < STEP_VECTORS; ++vector) {
+      Vector* const sum = &sums->vectors[vector_index(row, first_vector + vector)];
+      *sum =
           multiply_fragment(fragment == 0 ? columns[vector].first : columns[vector].deeper, factors,
-                            sums->vectors[vector_index(row, vector)]);
+                            *sum);
     }
   }
 }

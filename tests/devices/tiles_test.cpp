@@ -1,5 +1,5 @@
-// Every tile in the tables of the CPU's and Intel's back ends, since other tests see only those that suit their sizes.
-// Types and layouts take turns, so that each tile costs one program.
+// Every tile in the tables of the CPU's, Intel's and mma.sync's back ends, since other tests see only those that suit
+// their sizes. Types and layouts take turns, so that each tile costs one program.
 #include "support/gemm_tester.hpp"
 #include "support/gru_checks.hpp"
 
@@ -7,8 +7,21 @@ namespace gatefold::test {
 namespace {
 
 DataType type_of_turn(Backend backend, std::size_t turn) {
-  const auto types = backend == Backend::intel_xmx ? std::vector{bf16, f16} : std::vector{f32, bf16, f16};
+  // The depths of mma.sync's tiles depend on the type's size.
+  const auto types = backend == Backend::intel_xmx || backend == Backend::nvidia_mma ? std::vector{bf16, f16}
+                                                                                     : std::vector{f32, bf16, f16};
   return types[turn % types.size()];
+}
+
+void check_gemm_tile(Stream& stream, const Config& tile, const GemmFormat& format) {
+  const auto rows = sizes_around(tile.tile_m);
+  const auto columns = sizes_around(tile.tile_n);
+  const auto depths = sizes_around(tile.tile_k);
+  std::vector<GemmSize> sizes;
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    sizes.push_back({rows[i], columns[(i + 1) % columns.size()], depths[(i + 2) % depths.size()]});
+  }
+  check(ListedTester(stream, sizes, format), {.config = tile});
 }
 
 void check_gemm_tiles(Stream& stream, Backend backend) {
@@ -24,14 +37,7 @@ void check_gemm_tiles(Stream& stream, Backend backend) {
     const Config& tile = tiles[turn];
     GemmFormat format = formats[turn % formats.size()];
     format.type = type_of_turn(backend, turn);
-    const auto rows = sizes_around(tile.tile_m);
-    const auto columns = sizes_around(tile.tile_n);
-    const auto depths = sizes_around(tile.tile_k);
-    std::vector<GemmSize> sizes;
-    for (std::size_t i = 0; i < rows.size(); ++i) {
-      sizes.push_back({rows[i], columns[(i + 1) % columns.size()], depths[(i + 2) % depths.size()]});
-    }
-    check(ListedTester(stream, sizes, format), {.config = tile});
+    check_gemm_tile(stream, tile, format);
   }
 }
 
@@ -39,7 +45,7 @@ void check_gru_tiles(Stream& stream, Backend backend) {
   skip_if_unavailable(backend);
   const Preference cells{.backend = backend, .strategy = Strategy::cell};
   std::vector<Config> tiles = GruTester(stream, GruCase{}.with_type(bf16)).explain(cells).candidates;
-  std::erase_if(tiles, [](const Config& config) { return config.project_input != 0; });
+  std::erase_if(tiles, [](const Config& config) { return config.project_input != 0 || config.on_chip != 0; });
   for (std::size_t turn = 0; turn < tiles.size(); ++turn) {
     Config tile = tiles[turn];
     tile.strategy = turn % 2 == 0 ? Strategy::cell : Strategy::sequence;
@@ -58,6 +64,25 @@ void check_gru_tiles(Stream& stream, Backend backend) {
 
 DEVICE_TEST_CASE("every gemm tile - cpu", "[tiles][gemm][cpu]") { check_gemm_tiles(stream, Backend::cpu); }
 DEVICE_TEST_CASE("every gru tile - cpu", "[tiles][gru][cpu]") { check_gru_tiles(stream, Backend::cpu); }
+
+DEVICE_TEST_CASE("every gemm tile - nvidia-mma", "[tiles][gemm][nvidia-mma]") {
+  skip_if_unavailable(Backend::nvidia_mma);
+  // Which tiles fit depends on the type and the layout.
+  const std::vector<GemmFormat> formats{{.type = f16, .transpose_b = true, .placement = Placement::aligned},
+                                        {.type = bf16, .transpose_a = true, .placement = Placement::aligned},
+                                        {.type = f16},
+                                        {.type = f32, .placement = Placement::aligned}};
+  for (const GemmFormat& format : formats) {
+    const Choice choice =
+        ListedTester(stream, {{8, 8, 8}, {8, 8, 8}}, format).explain({.backend = Backend::nvidia_mma});
+    for (const Config& tile : choice.candidates) {
+      if (tile.k_splits == 1) check_gemm_tile(stream, tile, format);
+    }
+  }
+}
+DEVICE_TEST_CASE("every gru tile - nvidia-mma", "[tiles][gru][nvidia-mma]") {
+  check_gru_tiles(stream, Backend::nvidia_mma);
+}
 
 DEVICE_TEST_CASE("every gemm tile - intel-subgroup", "[tiles][gemm][intel-subgroup]") {
   check_gemm_tiles(stream, Backend::intel_subgroup);

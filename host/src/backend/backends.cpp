@@ -1,7 +1,5 @@
 #include "backend/backends.hpp"
 
-#include <algorithm>
-
 #include "refuse.hpp"
 
 namespace gatefold::detail {
@@ -44,7 +42,7 @@ Config to_config(const TileConfig& tile) {
 std::vector<TileConfig> tile_table(const Operands& operands, int sub_group_size, std::vector<TileConfig> rows) {
   for (TileConfig& tile : rows) {
     tile.sub_group_size = sub_group_size;
-    if (operands.gates > 0) tile.n *= std::max(operands.gates, 2);
+    tile.n = table_columns(operands, tile.n);
   }
   return rows;
 }

@@ -1,6 +1,7 @@
 // The table of back ends: what each needs of a device, which tiles it offers, and what they cost.
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -57,8 +58,12 @@ inline int row_sums(const TileConfig& tile, const Operands& operands) {
   return operands.gates > 0 ? tile.n / operands.gates * operands.sums : tile.n;
 }
 
-/// A table of tiles, for sub-groups of one size. For a recurrent cell it gives `n` in units, of which a cell with one
-/// gate takes twice as many.
+/// A table of tiles for a recurrent cell gives `n` in units, of which a cell with one gate takes twice as many.
+inline int table_columns(const Operands& operands, int n) {
+  return operands.gates > 0 ? n * std::max(operands.gates, 2) : n;
+}
+
+/// A table of tiles, for sub-groups of one size.
 std::vector<TileConfig> tile_table(const Operands& operands, int sub_group_size, std::vector<TileConfig> rows);
 
 /// What one core achieves with one configuration.

@@ -1,6 +1,7 @@
 // kernels/mma/mma_sync.cl behind kernels/mainloop/cp_async.cl
 
 #include <algorithm>
+#include <span>
 
 #include "backend/nvidia.hpp"
 #include "backend/tiles.hpp"
@@ -12,7 +13,40 @@ std::string_view lacks(const DeviceInfo& device) {
   return device.nvidia_sm >= 80 ? "" : "it needs an NVIDIA GPU of compute capability 8.0 or later";
 }
 
-std::vector<TileConfig> tiles(const Operands& operands, const DeviceInfo& /*device*/) {
+// Tiles that make the most of 48 KB: their blocks are swizzled, and a step waits in registers. None is in the other
+// tables. The depths are in bytes.
+constexpr std::array<TileConfig, 9> compact_tiles{{{128, 128, 64, 2, 2, 1, 2},
+                                                   {96, 128, 64, 2, 2, 1, 3},
+                                                   {64, 256, 64, 1, 4, 1, 2},
+                                                   {64, 128, 64, 1, 4, 1, 3},
+                                                   {64, 64, 128, 2, 2, 1, 2},
+                                                   {32, 128, 128, 1, 4, 1, 2},
+                                                   {32, 64, 128, 1, 2, 2, 3},
+                                                   {16, 64, 128, 1, 2, 2, 4},
+                                                   {16, 64, 256, 1, 1, 4, 2}}};
+constexpr std::array<TileConfig, 6> compact_cell_tiles{{{128, 32, 64, 4, 1, 1, 3},
+                                                        {128, 32, 64, 4, 1, 1, 2},
+                                                        {64, 64, 64, 2, 2, 1, 2},
+                                                        {64, 32, 128, 4, 1, 1, 2},
+                                                        {32, 32, 128, 2, 1, 2, 2},
+                                                        {16, 32, 128, 1, 1, 2, 2}}};
+
+std::span<const TileConfig> compact_rows(const Operands& operands) {
+  return operands.gates > 0 ? std::span<const TileConfig>(compact_cell_tiles) : compact_tiles;
+}
+
+bool is_compact(const TileConfig& tile, const Operands& operands) {
+  return std::ranges::any_of(compact_rows(operands), [&](const TileConfig& row) {
+    return row.m == tile.m && table_columns(operands, row.n) == tile.n && row.k == tile.k * size_of(operands.type) &&
+           row.sub_groups_m == tile.sub_groups_m && row.k_slices == tile.k_slices && row.stages == tile.stages;
+  });
+}
+
+int item_sums(const TileConfig& tile, const Operands& operands) {
+  return tile.m * row_sums(tile, operands) / (tile.sub_groups_m * tile.sub_groups_n * warp);
+}
+
+std::vector<TileConfig> tiles(const Operands& operands, const DeviceInfo& device) {
   // The depths are those of 16-bit types.
   std::vector<TileConfig> table = operands.gates > 0 ? tile_table(operands, warp,
                                                                   {{128, 64, 64, 4, 2, 1, 3},
@@ -40,15 +74,36 @@ std::vector<TileConfig> tiles(const Operands& operands, const DeviceInfo& /*devi
                                                                    {32, 64, 64, 2, 1, 2, 3},
                                                                    {16, 64, 128, 1, 1, 4, 4}});
   for (TileConfig& tile : table) tile.k = tile.k * 2 / size_of(operands.type);
+  if (device.local_memory_bytes > nvidia_local_memory_bytes) return table;
+  const std::span<const TileConfig> rows = compact_rows(operands);
+  for (TileConfig tile : tile_table(operands, warp, {rows.begin(), rows.end()})) {
+    tile.k /= size_of(operands.type);
+    // Splitting f32 values takes registers too.
+    if (operands.type != DataType::f32 || item_sums(tile, operands) <= 96) table.push_back(tile);
+  }
   return table;
 }
 
-Index block_bytes(const TileConfig& tile, const Operands& operands) {
+struct Block {
+  Index rows, pitch;
+};
+
+// Rows across lines are swizzled only if they are whole rows of banks, and are read by ldmatrix.
+std::array<Block, 2> blocks_of(const TileConfig& tile, const Operands& operands) {
   const Index size = size_of(operands.type);
+  const bool compact = is_compact(tile, operands);
   const auto block = [&](Index lines, bool k_major) {
-    return k_major ? lines * (tile.k * size + 16) : tile.k * (lines + 8) * size;
+    if (k_major) return Block{lines, tile.k * size + (compact ? 0 : 16)};
+    return Block{tile.k, (lines + (compact && size == 2 && lines % 64 == 0 ? 0 : 8)) * size};
   };
-  return tile.stages * (block(tile.m, operands.a_k_major || operands.gathered) + block(tile.n, operands.b_k_major));
+  return {block(tile.m, operands.a_k_major || operands.gathered), block(tile.n, operands.b_k_major)};
+}
+
+Index block_bytes(const TileConfig& tile, const Operands& operands) {
+  const auto [a, b] = blocks_of(tile, operands);
+  // A program that declares all 48 KB does not build. No padded tile comes that close.
+  const Index kept_by_driver = is_compact(tile, operands) ? 128 : 0;
+  return tile.stages * (a.rows * a.pitch + b.rows * b.pitch) + kept_by_driver;
 }
 
 Speed speed(const TileConfig& tile, const Operands& operands, const DeviceInfo& device) {
@@ -57,22 +112,30 @@ Speed speed(const TileConfig& tile, const Operands& operands, const DeviceInfo& 
   const double rows = 1.0 * tile.m / tile.sub_groups_m;
   const double columns = 1.0 * tile.n / tile.sub_groups_n;
   const double efficiency = rows * columns / (rows * columns + 12 * (rows + columns));
-  // Feeding the tensor cores from registers holds the fastest of them back.
+  // Feeding the tensor cores from registers holds the fastest of them back, and all if the copies wait.
   const Figures figures = figures_of(device);
-  const double peak = std::min(figures.matrix_flops_per_ns, 8 * figures.vector_flops_per_ns);
+  const bool copies_async = f32 || (operands.a_aligned && operands.b_aligned);
+  const double peak =
+      std::min(figures.matrix_flops_per_ns, 8 * figures.vector_flops_per_ns * (copies_async ? 1 : 0.35));
   // Larger f32 tiles leave no registers to sum a block in place.
   const double f32_share = rows * columns <= 64 * warp ? 0.2 : 0.14;
-  const bool copies_async = f32 || (operands.a_aligned && operands.b_aligned);
+  const bool compact = is_compact(tile, operands);
   const double registers = std::min<double>(
-      rows * row_sums(tile, operands) / tile.sub_groups_n / warp + (f32 ? 90 : 60), figures.item_registers);
-  return {peak * efficiency * (f32 ? f32_share : 0.6) * (operands.gates > 0 ? 0.7 : 1) *
-              (f32 && sub_groups(tile) > 4 ? 0.85 : 1) * (copies_async ? 1 : 0.35),
-          2500, copies_async ? 1400.0 / (tile.stages - 1) : 1400,
+      item_sums(tile, operands) + (f32 ? 90 : 60) + (compact ? (rows + columns) / 4 : 0), figures.item_registers);
+  const double blocks_in_flight = tile.stages - 1 + (compact && tile.stages == 2 ? 0.5 : 0);
+  return {peak * efficiency *
+              (f32       ? f32_share
+               : compact ? 0.7
+                         : 0.6) *
+              (operands.gates > 0 ? 0.7 : 1) * (f32 && sub_groups(tile) > 4 ? 0.85 : 1),
+          2500, copies_async ? 1400 / blocks_in_flight : 1400,
           std::max(static_cast<int>(figures.core_registers / (registers * warp * sub_groups(tile))), 1), 60};
 }
 
 void define(Program& program, const TileConfig& tile, const Operands& operands, const DeviceInfo& device) {
   define_nvidia(program, local_bytes(tile, operands), device);
+  const auto [a, b] = blocks_of(tile, operands);
+  program.define({{"A_PITCH", a.pitch}, {"B_PITCH", b.pitch}, {"LOOKAHEAD", is_compact(tile, operands)}});
 }
 
 }  // namespace
