@@ -132,7 +132,8 @@ INLINE void multiply(Pipeline* pipeline, Accumulator* sums, Operand a, Operand b
       for (int first = 0; first < ITEM_VECTORS; first += STEP_VECTORS) {
         Columns columns[STEP_VECTORS];
         UNROLL
-        for (int i = 0; i < STEP_VECTORS; ++i) columns[i] = load_columns(b, first_vector + first + i, k + step_k, depth);
+        for (int i = 0; i < STEP_VECTORS; ++i)
+          columns[i] = load_columns(b, first_vector + first + i, k + step_k, depth);
         multiply_step(sums, first, &memory->a[stage][step_k / CHUNK][item_row(0)], columns);
       }
     }

@@ -21,7 +21,8 @@ INLINE VectorValues widen_chunk(uint4 chunk) {
 }
 
 // The product of one chunk of A's depth. `own` is this lane's depth of each vector of columns.
-INLINE void multiply_chunk(Accumulator* sums, int first_vector, local const uint4* step, const Vector* own, int first_k) {
+INLINE void multiply_chunk(Accumulator* sums, int first_vector, local const uint4* step, const Vector* own,
+                           int first_k) {
   UNROLL
   for (int row = 0; row < ITEM_ROWS; ++row) {
     const VectorValues factors = widen_chunk(staged_chunk(step, row, first_k));
@@ -30,8 +31,7 @@ INLINE void multiply_chunk(Accumulator* sums, int first_vector, local const uint
       const int k = i / STEP_VECTORS, vector = i % STEP_VECTORS;
       const Vector shared = intel_sub_group_shuffle(own[vector], first_k + k);
       Vector* const sum = &sums->vectors[vector_index(row, first_vector + vector)];
-      *sum =
-          multiply_add((Vector)factors.at[k], shared, *sum);
+      *sum = multiply_add((Vector)factors.at[k], shared, *sum);
     }
   }
 }

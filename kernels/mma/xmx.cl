@@ -31,9 +31,7 @@ INLINE void multiply_step(Accumulator* sums, int first_vector, local const uint4
     UNROLL
     for (int vector = 0; vector < STEP_VECTORS; ++vector) {
       Vector* const sum = &sums->vectors[vector_index(row, first_vector + vector)];
-      *sum =
-          multiply_fragment(fragment == 0 ? columns[vector].first : columns[vector].deeper, factors,
-                            *sum);
+      *sum = multiply_fragment(fragment == 0 ? columns[vector].first : columns[vector].deeper, factors, *sum);
     }
   }
 }
