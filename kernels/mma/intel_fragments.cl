@@ -29,7 +29,7 @@
 #define UNROLL_TILE UNROLL
 
 // The vectors of columns that are multiplied together. Fragments of four would not fit beside their sums.
-#define STEP_VECTORS (ITEM_VECTORS == 4 ? 2 : ITEM_VECTORS)
+#define STEP_VECTORS (ITEM_VECTORS == 4 ? 1 + LARGE_REGISTER_FILE : ITEM_VECTORS)
 #define FRAGMENT_DEPTH (SUB_GROUP_SIZE * LANE_DEPTH)
 #define STEP_DEPTH (STEP_FRAGMENTS * FRAGMENT_DEPTH)
 
