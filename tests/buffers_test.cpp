@@ -116,5 +116,26 @@ DEVICE_TEST_CASE("a buffer and a stream copy bytes both ways", "[buffers]") {
   CHECK_THROWS_AS(Buffer(stream.context(), SIZE_MAX / 2), Error);
 }
 
+DEVICE_TEST_CASE("a stream copies at an offset and without waiting", "[buffers]") {
+  std::array<char, 8> held{'a', 'b', 'c', 'd', 'e', 'f', 'g', 'h'};
+  const auto bytes = std::as_writable_bytes(std::span(held));
+  const Buffer buffer(stream.context(), bytes);
+  stream.write(buffer, bytes.first(2), 6);
+
+  // Neither copy can start before the gate opens, so a call that waited would never return.
+  const auto gate = create(clReleaseEvent, clCreateUserEvent, stream.context().get());
+  cl_event done = nullptr;
+  stream.enqueue_write(buffer, bytes.first(1), 4, {.wait = std::array{gate.get()}});
+  stream.enqueue_read(buffer, bytes.subspan(1, 4), 3, {.done = &done});
+  check_status(clSetUserEventStatus(gate.get(), CL_COMPLETE));
+  check_status(clWaitForEvents(1, &done));
+  clReleaseEvent(done);
+  stream.read(buffer, bytes.last(1), 7);
+  CHECK(std::string(held.begin(), held.end()) == "adafafgb");
+
+  CHECK_THROWS_WITH(stream.enqueue_read(buffer, bytes.first(2), 7), ContainsSubstring("2 bytes at offset 7"));
+  CHECK_THROWS_AS(stream.write(buffer, bytes, SIZE_MAX), InvalidArgument);
+}
+
 }  // namespace
 }  // namespace gatefold::test

@@ -87,6 +87,32 @@ DEVICE_TEST_CASE("after prepare a smaller sum or routing neither compiles nor al
   for (const std::int64_t tokens : {1, 300}) prepared.run(RoutingTester(prepared.stream, {.tokens = tokens}));
 }
 
+DEVICE_TEST_CASE("after prepare a sum of fewer inputs neither compiles nor allocates", "[sum][prepare]") {
+  Prepared prepared;
+  SumTester largest(prepared.stream, {.inputs = 40});
+  prepared.prepare(largest);
+  const Statistics built = prepared.stream.context().statistics();
+  CHECK(built.programs_compiled + built.programs_from_cache <= 10);
+  for (std::size_t inputs = 1; inputs < 40; ++inputs) prepared.run(SumTester(prepared.stream, {.inputs = inputs}));
+}
+
+DEVICE_TEST_CASE("a prepared call does not take the largest shape's configuration for every size", "[gemm][prepare]") {
+  Stream fresh{Context()};
+  const Buffer a(fresh.context(), 8 << 20), d(fresh.context(), 8 << 20);
+  const auto choose = [&](std::int64_t rows, Action action) {
+    Choice choice;
+    gemm(fresh, {.a = View(a, f32, {rows, 512}), .b = View(a, f32, {512, 512}), .d = View(d, f32, {rows, 512})},
+         {.prefer = {.backend = Backend::portable}, .choice = &choice, .action = action});
+    return choice;
+  };
+  const Config tall = choose(4096, Action::explain).config;
+  REQUIRE(choose(1, Action::explain).config.tile_m < tall.tile_m);
+  CHECK(choose(4096, Action::prepare).config == tall);
+  CHECK(choose(4096, Action::explain).config == tall);
+  CHECK(choose(1, Action::explain).source == "prepared");
+  CHECK(choose(1, Action::explain).config.tile_m < tall.tile_m);
+}
+
 DEVICE_TEST_CASE("after prepare a slice of the same views does not compile", "[sum][gemm][prepare]") {
   Stream fresh{Context()};
   const std::array buffers{Buffer(fresh.context(), 1 << 16), Buffer(fresh.context(), 1 << 16),

@@ -20,7 +20,7 @@ add_library(gatefold_described STATIC described.cpp)
 target_include_directories(gatefold_described PUBLIC ${PROJECT_SOURCE_DIR}/host/src ${PROJECT_SOURCE_DIR}/kernels)
 target_link_libraries(gatefold_described PUBLIC gatefold::gatefold)
 
-add_executable(gatefold_selection_tests selection_test.cpp)
+add_executable(gatefold_selection_tests cover_test.cpp selection_test.cpp)
 target_link_libraries(gatefold_selection_tests PRIVATE gatefold_described gatefold_catch)
 gatefold_add_test(selection gatefold_selection_tests)
 

@@ -22,7 +22,7 @@ const std::vector<Described>& described_devices();
 /// The configuration that the dispatcher ranks first.
 template <class Problem>
 Config first_choice(const Problem& problem, const DeviceInfo& device) {
-  return detail::ranked(candidates(problem, device)).at(0);
+  return std::ranges::min(candidates(problem, device), {}, &detail::Candidate::ns).config;
 }
 
 /// The back end for which a GRU of this type packs its weights.

@@ -122,13 +122,13 @@ void write_recurrent_choices(const std::filesystem::path& folder, const DeviceIn
 // The longest launch, of mixed types, which is the largest sum kernel.
 void write_sum(const std::filesystem::path& folder, const DeviceInfo& device) {
   const Config config = first_choice(SumProblem{DataType::f32, 300, 1 << 20}, device);
-  const SumAccess access{.run = sum_run(device, false),
+  const SumAccess access{.vector_size = sum_vector_size(device, false),
                          .flat = true,
                          .unit_stride = true,
                          .aligned = true,
                          .spread = false,
                          .input_type = -1};
-  const Program program = sum_program(access, config, config.tile_k, static_cast<int>(DataType::f32), true);
+  const Program program = sum_program(access, sum_config(config), config.tile_k, static_cast<int>(DataType::f32), true);
   write(folder, name_of("sum", DataType::f32, config), program, device);
 }
 

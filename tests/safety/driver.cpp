@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <atomic>
 #include <map>
 #include <tuple>
@@ -39,6 +40,23 @@ Result call_or_fail(const char* name, Arguments... arguments) {
     }
     return status;
   }
+}
+
+template <class... Subjects>
+cl_int answer_query(const char* name, cl_uint query, size_t room, void* value, size_t* bytes, Subjects... subjects) {
+  const auto answer = answers.find(query);
+  if (answer == answers.end()) return call_or_fail<cl_int>(name, subjects..., query, room, value, bytes);
+  if (value != nullptr) answer->second.copy(static_cast<char*>(value), room);
+  if (bytes != nullptr) *bytes = answer->second.size();
+  return CL_SUCCESS;
+}
+
+std::string source_of(cl_program program) {
+  size_t bytes = 0;
+  call_driver<cl_int>("clGetProgramInfo", program, CL_PROGRAM_SOURCE, size_t{0}, nullptr, &bytes);
+  std::string source(bytes, '\0');
+  call_driver<cl_int>("clGetProgramInfo", program, CL_PROGRAM_SOURCE, bytes, source.data(), nullptr);
+  return source;
 }
 
 }  // namespace
@@ -81,10 +99,14 @@ RETAIN_AND_RELEASE(Event, cl_event)
 
 #define FALLIBLE(Result, Name, parameters, ...) \
   INTERPOSED(Result, Name, parameters) { return call_or_fail<Result>(#Name, __VA_ARGS__); }
-#define QUERY(Name, Handle) FALLIBLE(cl_int, Name, (Handle a, cl_uint b, size_t c, void* d, size_t* e), a, b, c, d, e)
+#define QUERY(Name, Handle)                                                       \
+  INTERPOSED(cl_int, Name, (Handle a, cl_uint b, size_t c, void* d, size_t* e)) { \
+    return answer_query(#Name, b, c, d, e, a);                                    \
+  }
 #define EVENTS cl_uint count, const cl_event *wait, cl_event *done
 
 QUERY(clGetPlatformInfo, cl_platform_id)
+QUERY(clGetDeviceInfo, cl_device_id)
 QUERY(clGetContextInfo, cl_context)
 QUERY(clGetCommandQueueInfo, cl_command_queue)
 QUERY(clGetMemObjectInfo, cl_mem)
@@ -104,12 +126,8 @@ FALLIBLE(cl_program, clCreateProgramWithSource, (cl_context a, cl_uint b, const 
          a, b, c, d, e)
 FALLIBLE(cl_program, clCreateProgramWithBinary, (cl_context a, cl_uint b, const cl_device_id* c, const size_t* d,
          const unsigned char** e, cl_int* f, cl_int* g), a, b, c, d, e, f, g)
-FALLIBLE(cl_int, clBuildProgram, (cl_program a, cl_uint b, const cl_device_id* c, const char* d,
-         void(CL_CALLBACK* e)(cl_program, void*), void* f), a, b, c, d, e, f)
 FALLIBLE(cl_kernel, clCreateKernel, (cl_program a, const char* b, cl_int* c), a, b, c)
 FALLIBLE(cl_int, clSetKernelArg, (cl_kernel a, cl_uint b, size_t c, const void* d), a, b, c, d)
-FALLIBLE(cl_int, clEnqueueNDRangeKernel, (cl_command_queue a, cl_kernel b, cl_uint c, const size_t* d, const size_t* e,
-         const size_t* f, EVENTS), a, b, c, d, e, f, count, wait, done)
 FALLIBLE(cl_int, clEnqueueFillBuffer, (cl_command_queue a, cl_mem b, const void* c, size_t d, size_t e, size_t f,
          EVENTS), a, b, c, d, e, f, count, wait, done)
 FALLIBLE(cl_int, clEnqueueReadBuffer, (cl_command_queue a, cl_mem b, cl_bool c, size_t d, size_t e, void* f, EVENTS),
@@ -124,13 +142,22 @@ FALLIBLE(cl_int, clFlush, (cl_command_queue a), a)
 FALLIBLE(cl_int, clFinish, (cl_command_queue a), a)
 // clang-format on
 
-INTERPOSED(cl_int, clGetDeviceInfo,
-           (cl_device_id device, cl_device_info query, size_t room, void* value, size_t* bytes)) {
-  const auto answer = answers.find(query);
-  if (answer == answers.end()) return call_or_fail<cl_int>("clGetDeviceInfo", device, query, room, value, bytes);
-  if (value != nullptr) answer->second.copy(static_cast<char*>(value), room);
-  if (bytes != nullptr) *bytes = answer->second.size();
-  return CL_SUCCESS;
+INTERPOSED(cl_int, clGetKernelWorkGroupInfo, (cl_kernel a, cl_device_id b, cl_uint c, size_t d, void* e, size_t* f)) {
+  return answer_query("clGetKernelWorkGroupInfo", c, d, e, f, a, b);
+}
+
+INTERPOSED(cl_int, clBuildProgram,
+           (cl_program program, cl_uint b, const cl_device_id* c, const char* options,
+            void(CL_CALLBACK* e)(cl_program, void*), void* f)) {
+  if (const auto status = before_build ? before_build(source_of(program), options) : std::nullopt) return *status;
+  return call_or_fail<cl_int>("clBuildProgram", program, b, c, options, e, f);
+}
+
+INTERPOSED(cl_int, clEnqueueNDRangeKernel,
+           (cl_command_queue a, cl_kernel b, cl_uint c, const size_t* d, const size_t* e, const size_t* local,
+            EVENTS)) {
+  largest_work_group = std::max(largest_work_group, *local);
+  return call_or_fail<cl_int>("clEnqueueNDRangeKernel", a, b, c, d, e, local, count, wait, done);
 }
 
 }  // namespace gatefold::test

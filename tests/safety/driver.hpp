@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <optional>
 #include <string>
 
 #include "gatefold/opencl.h"
@@ -29,10 +31,12 @@ class InjectedFailure {
   std::int64_t calls_before_;
 };
 
-/// While it lives, `clGetDeviceInfo` gives this thread another answer to one query.
+/// While it lives, this thread gets another answer to one query of a platform, device, buffer or kernel's work-group.
 class Disguise {
  public:
   Disguise(cl_device_info query, const void* answer, std::size_t bytes);
+  template <class Value>
+  Disguise(cl_device_info query, const Value& answer) : Disguise(query, &answer, sizeof answer) {}
   Disguise(const Disguise&) = delete;
   Disguise& operator=(const Disguise&) = delete;
   ~Disguise();
@@ -40,5 +44,11 @@ class Disguise {
  private:
   cl_device_info query_;
 };
+
+/// If set, this thread's builds call it first with their source and options. A status stands in for the driver's.
+inline thread_local std::function<std::optional<cl_int>(const std::string&, const std::string&)> before_build;
+
+/// The largest work-group that this thread has launched.
+inline thread_local std::size_t largest_work_group = 0;
 
 }  // namespace gatefold::test

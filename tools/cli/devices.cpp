@@ -29,6 +29,7 @@ void print_device(const DeviceReport& report, std::size_t index) {
   fmt::print("   {} compute units at {} MHz, {} KiB of local memory, buffers up to {} MiB\n", info.compute_units,
              info.clock_mhz, info.local_memory_bytes >> 10, info.max_allocation_bytes >> 20);
   if (!info.sub_group_sizes.empty()) fmt::print("   sub-groups of {}\n", fmt::join(info.sub_group_sizes, ", "));
+  if (!info.why_unusable.empty()) return fmt::print("   unusable: {}\n", info.why_unusable);
   for (const auto& [backend, reason] : report.why_unavailable) {
     fmt::print("   {:<14} {}\n", to_string(backend), reason.empty() ? "available" : "unavailable: " + reason);
   }
@@ -41,7 +42,7 @@ void print_devices(const std::string& choice, bool json) {
   std::vector<DeviceReport> reports;
   for (const DeviceInfo& info : list_devices()) {
     reports.push_back(probe_device(info, reports.size()));
-    reports.back().is_default = info.id == chosen.id;
+    reports.back().is_default = info.id == chosen.id && info.why_unusable.empty();
     if (!json) print_device(reports.back(), reports.size() - 1);
   }
   if (json) fmt::print("{}\n", to_json(reports));

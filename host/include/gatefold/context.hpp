@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 
+#include "gatefold/call.hpp"
 #include "gatefold/config.hpp"
 #include "gatefold/device.hpp"
 #include "gatefold/view.hpp"
@@ -81,9 +82,14 @@ class GATEFOLD_EXPORT Stream {
 
   /// Waits for everything on the queue.
   void finish();
-  /// Copies from or to the start of a buffer after the stream's earlier calls, and waits for the copy.
-  void read(Memory source, std::span<std::byte> destination);
-  void write(Memory destination, std::span<const std::byte> source);
+  /// Copies from or to a buffer, `offset` bytes into it, after the stream's earlier calls. Waits for the copy.
+  void read(Memory source, std::span<std::byte> destination, std::size_t offset = 0);
+  void write(Memory destination, std::span<const std::byte> source, std::size_t offset = 0);
+  /// The same without waiting. The host memory is in use until the copy is done, which `call.done`, `finish` or a later
+  /// `read` shows.
+  void enqueue_read(Memory source, std::span<std::byte> destination, std::size_t offset = 0, const Call& call = {});
+  void enqueue_write(Memory destination, std::span<const std::byte> source, std::size_t offset = 0,
+                     const Call& call = {});
 
   [[nodiscard]] detail::StreamState& state() { return *state_; }
 

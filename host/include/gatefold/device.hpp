@@ -44,6 +44,7 @@ GATEFOLD_EXPORT std::vector<DeviceInfo> list_devices();
 
 /// The device that `choice` names: an index, `gpu`, `cpu` or part of a name, in any letter case.
 /// An empty choice means `GATEFOLD_DEVICE`, or without that the strongest GPU, or else a CPU.
+/// An unusable device is returned only if no other matches, and a `Context` then refuses it.
 /// Throws `InvalidArgument` if nothing matches, and `DeviceError` if there is no device at all.
 GATEFOLD_EXPORT DeviceInfo find_device(std::string_view choice = {});
 

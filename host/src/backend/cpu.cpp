@@ -9,7 +9,10 @@ namespace {
 
 constexpr int vector_size = 16;
 
-std::string_view lacks(const DeviceInfo& device) { return device.is_gpu ? "the device is not a CPU" : ""; }
+std::string_view lacks(const DeviceInfo& device) {
+  if (device.is_gpu) return "the device is not a CPU";
+  return has_lanes(device) ? "its driver compiles as for a GPU" : "";
+}
 
 std::vector<TileConfig> tiles(const Operands& operands, const DeviceInfo& device) {
   const auto shape = [](int rows, int vectors, int depth) {

@@ -59,6 +59,7 @@ double product_ns(const TileConfig& tile, const Operands& operands, const Device
 }
 
 void define_division(Program& program, const TileConfig& tile, DataType type) {
+  program.barrier_free = tile.sub_group_size * sub_groups(tile) == 1;
   program.define({{"OPERAND_TYPE", type},
                   {"TILE_M", tile.m},
                   {"TILE_N", tile.n},
@@ -93,14 +94,6 @@ Program tile_program(std::string_view file, const TileConfig& tile, const Operan
                   {"B_PAIRED", operands.paired}});
   traits.define(program, tile, operands, device);
   return program;
-}
-
-std::vector<Config> ranked(std::vector<Candidate> candidates) {
-  std::stable_sort(candidates.begin(), candidates.end(), [](const auto& a, const auto& b) { return a.ns < b.ns; });
-  std::vector<Config> configs;
-  configs.reserve(candidates.size());
-  for (const Candidate& candidate : candidates) configs.push_back(candidate.config);
-  return configs;
 }
 
 Index size_class(Index size) { return static_cast<Index>(std::bit_ceil(static_cast<std::uint64_t>(size))); }

@@ -27,9 +27,6 @@ struct Candidate {
   double ns;
 };
 
-/// Fastest first.
-std::vector<Config> ranked(std::vector<Candidate> candidates);
-
 /// The size that stands for all those near it in a shape class: the next power of two.
 Index size_class(Index size);
 

@@ -38,9 +38,24 @@ Vendor vendor_of(const cl::Device& device) {
   }
 }
 
+bool has_extension(const cl::Device& device, const std::string& name) {
+  return (" " + device.getInfo<CL_DEVICE_EXTENSIONS>() + " ").find(" " + name + " ") != std::string::npos;
+}
+
+std::string_view why_unusable(const cl::Device& device) {
+  if (device.getInfo<CL_DEVICE_AVAILABLE>() == 0) return "its driver reports it as not available";
+  if (device.getInfo<CL_DEVICE_COMPILER_AVAILABLE>() == 0) return "its driver has no compiler";
+  if (device.getInfo<CL_DEVICE_OPENCL_C_VERSION>() < "OpenCL C 1.2") return "it lacks OpenCL C 1.2";
+  if (device.getInfo<CL_DEVICE_PROFILE>() == "FULL_PROFILE") return {};
+  if (!has_extension(device, "cles_khr_int64")) return "its embedded profile lacks 64-bit integers";
+  if ((~device.getInfo<CL_DEVICE_SINGLE_FP_CONFIG>() & (CL_FP_INF_NAN | CL_FP_ROUND_TO_NEAREST)) != 0) {
+    return "its embedded profile lacks NaN or rounding to nearest";
+  }
+  return {};
+}
+
 void read_extensions(const cl::Device& device, DeviceInfo& info) {
-  const std::string extensions = " " + device.getInfo<CL_DEVICE_EXTENSIONS>() + " ";
-  const auto has = [&](const std::string& name) { return extensions.find(" " + name + " ") != std::string::npos; };
+  const auto has = [&](const char* name) { return has_extension(device, name); };
   if (has("cl_nv_device_attribute_query") && info.platform.starts_with("NVIDIA")) {
     info.nvidia_sm = static_cast<int>(10 * query<cl_uint>(device, nvidia_capability_major) +
                                       query<cl_uint>(device, nvidia_capability_minor));
@@ -96,6 +111,7 @@ DeviceInfo read_device_info(const cl::Device& device) {
   // Intel's runtime for CPUs denies the fused multiply-add of AVX2 and AVX-512, though it uses it.
   info.has_fma = (device.getInfo<CL_DEVICE_SINGLE_FP_CONFIG>() & CL_FP_FMA) != 0 ||
                  (!info.is_gpu && info.platform.starts_with("Intel") && info.float_vector_width >= 8);
+  info.why_unusable = why_unusable(device);
   read_language(device, info);
   read_extensions(device, info);
   return info;

@@ -42,7 +42,8 @@ bool matches(const DeviceInfo& device, const std::string& choice) {
 // An Intel compute unit is an EU, with an eighth of the lanes of NVIDIA's or AMD's.
 auto strength(const DeviceInfo& device) {
   const double unit = is_intel_gpu(device) ? 0.125 : 1.0;
-  return std::tuple(device.is_gpu, !device.shares_host_memory, unit * device.compute_units * device.clock_mhz);
+  return std::tuple(device.why_unusable.empty(), device.is_gpu, !device.shares_host_memory,
+                    unit * device.compute_units * device.clock_mhz);
 }
 
 }  // namespace

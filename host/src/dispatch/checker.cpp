@@ -6,6 +6,7 @@
 #include <span>
 
 #include "dispatch/layouts.hpp"
+#include "runtime/drivers.hpp"
 
 namespace gatefold::detail {
 namespace {
@@ -17,14 +18,6 @@ std::span<const Index> sizes_of(const View& view) {
 bool is_empty(const View& view) {
   const auto sizes = sizes_of(view);
   return std::find(sizes.begin(), sizes.end(), 0) != sizes.end();
-}
-
-template <class Value>
-Value memory_info(cl_mem buffer, cl_mem_info what) {
-  Value value{};
-  // NOLINTNEXTLINE(bugprone-sizeof-expression): some answers are handles.
-  check(clGetMemObjectInfo(buffer, what, sizeof(Value), &value, nullptr), "clGetMemObjectInfo");
-  return value;
 }
 
 // One past the last element, or -1 if that overflows.
@@ -57,7 +50,7 @@ bool overlaps_itself(const View& view) {
 }  // namespace
 
 Checker::Checker(const char* operation, const ContextState& context)
-    : operation_(operation), context_(context.context().get()) {
+    : operation_(operation), context_(context.context().get()), addressable_bytes_(addressable_bytes(context.info())) {
   constexpr std::size_t usual_views = 9;
   extents_.reserve(usual_views);
 }
@@ -129,10 +122,10 @@ const Checker::BufferFacts& Checker::facts_of(const Name& name, cl_mem buffer) {
     facts.root = parent;
     facts.start = static_cast<Index>(memory_info<std::size_t>(buffer, CL_MEM_OFFSET));
   }
-  if ((facts.flags & CL_MEM_USE_HOST_PTR) != 0) {
-    constexpr std::uintptr_t widest_run = 64;
-    buffers_aligned_ &= memory_info<std::uintptr_t>(buffer, CL_MEM_HOST_PTR) % widest_run == 0;
-  }
+  constexpr std::uintptr_t widest_vector = 64;
+  const bool wraps = (facts.flags & CL_MEM_USE_HOST_PTR) != 0;
+  buffers_aligned_ &=
+      (wraps ? memory_info<std::uintptr_t>(buffer, CL_MEM_HOST_PTR) | facts.start : facts.start) % widest_vector == 0;
   return recent_[next_recent_++ % recent_.size()] = facts;
 }
 
@@ -155,6 +148,9 @@ void Checker::add(const Name& name, const View& view, bool written) {
   if (end < 0 || end > facts.bytes / size) {
     fail(name, "reaches {} elements into its buffer, which holds {}", end < 0 ? "over 2^63" : std::to_string(end),
          facts.bytes / size);
+  }
+  if (end * size > addressable_bytes_) {
+    fail(name, "reaches {} bytes into its buffer, and the device addresses {}", end * size, addressable_bytes_);
   }
   if ((facts.flags & (written ? CL_MEM_READ_ONLY : CL_MEM_WRITE_ONLY)) != 0) {
     fail(name, "is in a {} buffer", written ? "read-only" : "write-only");

@@ -46,7 +46,7 @@ class Checker {
   /// Nothing written overlaps anything else. It comes last.
   void check_overlaps();
 
-  /// False if some buffer wraps host memory at an odd address, so that offsets say nothing of alignment.
+  /// False if some buffer is a sub-buffer or host memory at an odd address. Offsets then say nothing of alignment.
   [[nodiscard]] bool buffers_aligned() const { return buffers_aligned_; }
 
  private:
@@ -63,6 +63,7 @@ class Checker {
 
   const char* operation_;
   cl_context context_;
+  Index addressable_bytes_;
   bool buffers_aligned_ = true;
   std::array<BufferFacts, 4> recent_{};
   std::size_t next_recent_ = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "dispatch/cover.hpp"
 #include "refuse.hpp"
 
 namespace gatefold::detail {
@@ -12,91 +13,158 @@ std::string_view name_of(Operation operation) {
   return names.at(static_cast<std::size_t>(operation));
 }
 
-bool contains(const std::vector<Config>& configs, const Config& config) {
-  return std::find(configs.begin(), configs.end(), config) != configs.end();
-}
-
 // Keeps those of a back end, or if there are none, those of its helper.
-void keep_backend(std::vector<Config>& configs, Backend backend) {
-  const bool has_own =
-      std::any_of(configs.begin(), configs.end(), [&](const Config& c) { return c.backend == backend; });
+void keep_backend(std::vector<Candidate>& found, Backend backend) {
+  const bool has_own = std::ranges::any_of(found, [&](const Candidate& c) { return c.config.backend == backend; });
   const Backend kept = has_own ? backend : traits_of(backend).helper.value_or(backend);
-  std::erase_if(configs, [&](const Config& config) { return config.backend != kept; });
+  std::erase_if(found, [&](const Candidate& c) { return c.config.backend != kept; });
 }
 
-// All that may run the request, fastest first. The first has passed its back end's test.
-std::vector<Config> allowed_configs(const Context& context, const Request& request, const ListCandidates& list,
-                                    const IsUsable& is_usable) {
-  const Preference& prefer = request.prefer;
-  const std::string_view operation = name_of(request.operation);
-  const std::optional<Backend> backend = prefer.config ? prefer.config->backend : prefer.backend;
-  if (const std::string why = backend ? context.why_unavailable(*backend) : ""; !why.empty()) {
-    refuse("{}: backend {} cannot run on {}: {}", operation, to_string(*backend), context.device().name, why);
-  }
-  // The sum multiplies nothing, so every back end's is the same.
-  const bool multiplies = request.operation != Operation::sum;
-  const bool may_be_vendors = multiplies && (!backend || traits_of(*backend).needs_probe);
-  std::vector<Config> configs = ranked(list(may_be_vendors ? proven_device(context) : context.device()));
-
-  if (prefer.config) {
-    if (!contains(configs, *prefer.config) || !is_usable(*prefer.config)) {
-      refuse("{}: config {} cannot run this problem on {}", operation, to_string(*prefer.config),
-             context.device().name);
+class Chooser {
+ public:
+  Chooser(StreamState& stream, const Request& request, const AnyProblem& problem)
+      : context_(stream.context()),
+        memory_(stream.state<ChoiceMemory>()),
+        tuning_(stream.shared().settings().tuning),
+        request_(request),
+        problem_(problem),
+        prefer_(request.prefer),
+        backend_(prefer_.config ? prefer_.config->backend : prefer_.backend),
+        has_strategy_(prefer_.strategy && request.operation == Operation::gru) {
+    if (const std::string why = backend_ ? context_.why_unavailable(*backend_) : ""; !why.empty()) {
+      refuse("{}: backend {} cannot run on {}: {}", name_of(request.operation), to_string(*backend_),
+             context_.device().name, why);
     }
-    return {*prefer.config};
   }
-  const bool has_strategy = prefer.strategy && request.operation == Operation::gru;
-  if (has_strategy) std::erase_if(configs, [&](const Config& config) { return config.strategy != *prefer.strategy; });
-  if (backend && multiplies) keep_backend(configs, *backend);
-  configs.erase(configs.begin(), std::find_if(configs.begin(), configs.end(), is_usable));
-  if (configs.empty()) {
-    refuse("{}: {}{} cannot run this problem on {}", operation,
-           has_strategy ? fmt::format("strategy {} with ", to_string(*prefer.strategy)) : "",
-           backend ? fmt::format("backend {}", to_string(*backend)) : "any back end", context.device().name);
-  }
-  return configs;
-}
 
-void pick(Choice& choice, StreamState& stream, const Call& call, const Request& request, const IsUsable& is_usable) {
-  choice.config = choice.candidates.front();
-  choice.source = call.prefer.config ? "caller" : "heuristic";
-  if (call.prefer.config) return;
-  if (const auto prepared = stream.state<ChoiceMemory>().prepared_for(request);
-      prepared && call.action != Action::prepare) {
-    choice.config = *prepared;
-    choice.source = "prepared";
-    return;
-  }
-  const TuningTable& tuning = stream.shared().settings().tuning;
-  std::string caveat = tuning.fault().empty() ? "" : "; ignored " + tuning.fault();
-  for (const TuningTable::Entry& entry : tuning.find(choice.shape_class)) {
-    if (contains(choice.candidates, entry.config) && is_usable(entry.config)) {
-      choice.config = entry.config;
-      choice.source = entry.source;
-      break;
+  [[nodiscard]] Choice choose(bool may_be_prepared) const {
+    const Sizes& sizes = request_.varying;
+    Choice choice{{}, prefer_.config ? "caller" : "heuristic", problem_.shape_class(sizes), {}};
+    for (const Candidate& candidate : allowed(sizes)) choice.candidates.push_back(candidate.config);
+    if (choice.candidates.empty()) refuse_preference();
+    choice.config = choice.candidates.front();
+    if (prefer_.config) return choice;
+
+    std::string caveat = tuning_.fault().empty() ? "" : "; ignored " + tuning_.fault();
+    for (const TuningTable::Entry& entry : tuning_.find(choice.shape_class)) {
+      if (std::ranges::count(choice.candidates, entry.config) > 0 && works(sizes, entry.config)) {
+        choice.config = entry.config;
+        choice.source = entry.source;
+        break;
+      }
+      caveat += fmt::format("; the {} has a configuration that cannot run this call", entry.source);
     }
-    caveat += fmt::format("; the {} has a configuration that cannot run this call", entry.source);
+    choice.source += caveat;
+
+    const auto is_prepared = [&](const Config& c) { return memory_.is_prepared(request_, c) && works(sizes, c); };
+    const auto prepared = std::ranges::find_if(choice.candidates, is_prepared);
+    if (may_be_prepared && prepared != choice.candidates.end()) {
+      if (!is_prepared(choice.config)) choice.config = *prepared;
+      choice.source = "prepared";
+    }
+    return choice;
   }
-  choice.source += caveat;
+
+  // For `cover`. It tests every candidate, since a smaller call must not be the one to compile a known-answer test.
+  [[nodiscard]] std::vector<Candidate> rank(const Sizes& sizes) const {
+    std::vector<Candidate> found = allowed(sizes);
+    if (found.empty()) return found;
+    found.erase(std::remove_if(found.begin() + 1, found.end(), [&](auto& c) { return !works(sizes, c.config); }),
+                found.end());
+    const double launch_ns = figures_of(context_.device()).launch_ns;  // No call is quicker.
+    for (Candidate& candidate : found) candidate.ns += launch_ns;
+    for (const TuningTable::Entry& entry : tuning_.find(problem_.shape_class(sizes))) {
+      if (std::ranges::count(found, entry.config, &Candidate::config) > 0) return {{entry.config, 0}};
+    }
+    return found;
+  }
+
+ private:
+  [[nodiscard]] bool works(const Sizes& sizes, const Config& config) const {
+    return !memory_.is_rejected(request_, config) && context_.why_unavailable(config.backend).empty() &&
+           problem_.is_usable(sizes, config);
+  }
+
+  // All that may run these sizes, fastest first. The first has passed its known-answer tests.
+  [[nodiscard]] std::vector<Candidate> allowed(const Sizes& sizes) const {
+    // The sum multiplies nothing, so every back end's is the same.
+    const bool multiplies = request_.operation != Operation::sum;
+    const bool may_need_probe = multiplies && (!backend_ || traits_of(*backend_).needs_probe);
+    std::vector<Candidate> found =
+        problem_.candidates(sizes, may_need_probe ? proven_device(context_) : context_.device());
+    std::ranges::stable_sort(found, {}, &Candidate::ns);
+    std::erase_if(found, [&](const Candidate& c) {
+      return prefer_.config ? c.config != *prefer_.config : has_strategy_ && c.config.strategy != *prefer_.strategy;
+    });
+    if (backend_ && multiplies) keep_backend(found, *backend_);
+    // Rejected ones come last. If no other is left they are tried again, in case the failure has passed.
+    std::ranges::stable_partition(found, [&](const Candidate& c) { return !memory_.is_rejected(request_, c.config); });
+    while (!found.empty()) {
+      const Config first = found.front().config;
+      const bool available = context_.why_unavailable(first.backend).empty();
+      if (available && problem_.is_usable(sizes, first)) break;
+      std::erase_if(found, [&](auto& c) { return available ? c.config == first : c.config.backend == first.backend; });
+    }
+    return found;
+  }
+
+  [[noreturn]] void refuse_preference() const {
+    std::string what = backend_ ? fmt::format("backend {}", to_string(*backend_)) : "any back end";
+    if (has_strategy_) what = fmt::format("strategy {} with {}", to_string(*prefer_.strategy), what);
+    if (prefer_.config) what = "config " + to_string(*prefer_.config);
+    refuse("{}: {} cannot run this problem on {}", name_of(request_.operation), what, context_.device().name);
+  }
+
+  const Context& context_;
+  const ChoiceMemory& memory_;
+  const TuningTable& tuning_;
+  const Request& request_;
+  const AnyProblem& problem_;
+  const Preference& prefer_;
+  std::optional<Backend> backend_;
+  bool has_strategy_;
+};
+
+// Readies a choice as far as the action asks, and launches nothing. False if it had to reject a configuration.
+bool make_ready(Submission& submission, const Chooser& chooser, Request request, const AnyProblem& problem,
+                Config config) {
+  auto& memory = submission.stream().state<ChoiceMemory>();
+  try {
+    if (submission.runs()) submission.dry_run([&] { problem.enqueue(request.varying, config); });
+    if (submission.action() == Action::compile) problem.enqueue(request.varying, config);
+    if (!submission.prepares()) return true;
+    for (const Range& range : cover(request.varying, [&](const Sizes& sizes) { return chooser.rank(sizes); })) {
+      config = range.config;
+      request.varying = range.largest;
+      problem.enqueue(range.largest, config);
+      memory.prepare(request, config);
+    }
+    return true;
+  } catch (const Unfit& error) {
+    if (request.prefer.config || memory.is_rejected(request, config)) throw;
+    memory.reject(request, config);
+    submission.stream().shared().log(fmt::format("passed over {}: {}", to_string(config), error.what()));
+    return false;
+  }
 }
 
 }  // namespace
 
-Config choose_anew(StreamState& stream, const Call& call, const Request& request, const std::string& shape_class,
-                   const ListCandidates& list, const IsUsable& is_usable) {
-  Choice choice{{}, {}, shape_class, allowed_configs(stream.context(), request, list, is_usable)};
-  pick(choice, stream, call, request, is_usable);
-  const Config config = choice.config;
-  if (call.action == Action::prepare) {
-    // A smaller call may rank another back end first, and must not be the one to compile its test.
-    for (const Config& candidate : choice.candidates) is_usable(candidate);
-    stream.state<ChoiceMemory>().prepare(request, config);
+void dispatch_anew(Submission& submission, Choice* report, const Request& request, const AnyProblem& problem) {
+  StreamState& stream = submission.stream();
+  const Chooser chooser(stream, request, problem);
+  for (;;) {
+    Choice choice = chooser.choose(!submission.prepares());
+    const Config config = choice.config;
+    if (stream.shared().logs() && !submission.in_dry_run()) {
+      stream.shared().log(fmt::format("{}: {} ({})", choice.shape_class, to_string(config), choice.source));
+    }
+    if (report != nullptr) *report = std::move(choice);
+    if (!make_ready(submission, chooser, request, problem, config)) continue;
+    if (submission.action() != Action::explain) stream.state<ChoiceMemory>().remember(request, config);
+    if (submission.runs()) problem.enqueue(request.varying, config);
+    return;
   }
-  stream.state<ChoiceMemory>().remember(request, config);
-  if (stream.shared().logs())
-    stream.shared().log(fmt::format("{}: {} ({})", shape_class, to_string(config), choice.source));
-  if (call.choice != nullptr) *call.choice = std::move(choice);
-  return config;
 }
 
 }  // namespace gatefold::detail

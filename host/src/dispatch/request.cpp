@@ -1,14 +1,10 @@
 #include "dispatch/request.hpp"
 
-#include <algorithm>
-#include <functional>
-
 namespace gatefold::detail {
 namespace {
 
-bool covers(const Request& larger, const Request& smaller) {
-  return larger.operation == smaller.operation && larger.kind == smaller.kind && larger.prefer == smaller.prefer &&
-         std::equal(larger.sizes.begin(), larger.sizes.end(), smaller.sizes.begin(), std::greater_equal());
+bool same_programs(const Request& a, const Request& b) {
+  return a.operation == b.operation && a.kind == b.kind && a.variant == b.variant;
 }
 
 }  // namespace
@@ -17,7 +13,8 @@ std::size_t ChoiceMemory::RequestHash::operator()(const Request& request) const 
   Hash hash;
   for (const Index value : request.kind) hash.add(value);
   for (const Index value : request.sizes) hash.add(value);
-  return hash.value();
+  for (const Index value : request.varying) hash.add(value);
+  return hash.add(request.variant).value();
 }
 
 const Config* ChoiceMemory::recall(const Request& request) const {
@@ -31,18 +28,22 @@ void ChoiceMemory::remember(const Request& request, const Config& config) {
   remembered_.insert_or_assign(request, config);
 }
 
-std::optional<Config> ChoiceMemory::prepared_for(const Request& request) const {
-  const std::pair<Request, Config>* best = nullptr;
-  for (const auto& entry : prepared_) {
-    if (covers(entry.first, request) && (best == nullptr || covers(best->first, entry.first))) best = &entry;
-  }
-  return best != nullptr ? std::optional(best->second) : std::nullopt;
+void ChoiceMemory::prepare(const Request& request, const Config& config) {
+  if (!is_prepared(request, config)) prepared_.emplace_back(request, config);
+  forget();
 }
 
-void ChoiceMemory::prepare(const Request& request, const Config& config) {
-  std::erase_if(prepared_, [&](const auto& entry) { return entry.first == request; });
-  prepared_.emplace_back(request, config);
-  remembered_.clear();
+bool ChoiceMemory::is_prepared(const Request& request, const Config& config) const {
+  return std::ranges::any_of(prepared_, [&](const auto& entry) {
+    const Request& larger = entry.first;
+    return entry.second == config && same_programs(larger, request) && larger.sizes == request.sizes &&
+           larger.prefer == request.prefer && covers(larger.varying, request.varying);
+  });
+}
+
+bool ChoiceMemory::is_rejected(const Request& request, const Config& config) const {
+  return std::ranges::any_of(
+      rejected_, [&](const auto& entry) { return entry.second == config && same_programs(entry.first, request); });
 }
 
 }  // namespace gatefold::detail

@@ -1,8 +1,9 @@
 // Remembers choices, so that a repeated call does not rank its candidates again.
 #pragma once
 
+#include <algorithm>
 #include <array>
-#include <optional>
+#include <functional>
 #include <unordered_map>
 #include <vector>
 
@@ -13,24 +14,37 @@ namespace gatefold::detail {
 
 enum class Operation { gemm, gru, sum };
 
-/// All that a choice depends on.
+using Sizes = std::array<Index, 4>;
+
+/// All that a choice depends on. An operation gives the first three.
 struct Request {
   Operation operation;
   std::array<Index, 12> kind{};  ///< What a configuration is compiled for.
-  std::array<Index, 4> sizes{};  ///< What it is not.
+  Sizes sizes{};                 ///< What it is not.
+  Sizes varying{};               ///< Those that `prepare` covers smaller values of. They count as zero above.
+  std::uint64_t variant = 0;     ///< Tells apart calls that choose alike, but need different programs.
   Preference prefer{};
 
   bool operator==(const Request&) const = default;
 };
 
+inline bool covers(const Sizes& larger, const Sizes& smaller) {
+  return std::ranges::equal(larger, smaller, std::greater_equal());
+}
+
 class ChoiceMemory {
  public:
   [[nodiscard]] const Config* recall(const Request& request) const;
   void remember(const Request& request, const Config& config);
+  void forget() { remembered_.clear(); }
 
-  /// The configuration of the smallest prepared request that differs only by sizes that are no smaller.
-  [[nodiscard]] std::optional<Config> prepared_for(const Request& request) const;
+  /// A configuration is prepared for a request and for those that differ only by smaller varying sizes.
   void prepare(const Request& request, const Config& config);
+  [[nodiscard]] bool is_prepared(const Request& request, const Config& config) const;
+
+  /// A configuration whose programs the device cannot run is rejected whatever the sizes and the preference.
+  void reject(const Request& request, const Config& config) { rejected_.emplace_back(request, config); }
+  [[nodiscard]] bool is_rejected(const Request& request, const Config& config) const;
 
  private:
   struct RequestHash {
@@ -38,7 +52,7 @@ class ChoiceMemory {
   };
 
   std::unordered_map<Request, Config, RequestHash> remembered_;
-  std::vector<std::pair<Request, Config>> prepared_;
+  std::vector<std::pair<Request, Config>> prepared_, rejected_;
 };
 
 }  // namespace gatefold::detail

@@ -45,6 +45,7 @@ TuningTable load_tuning(const DeviceInfo& device) {
 
 std::shared_ptr<ContextState> make_state(const cl::Context& context, const cl::Device& device) {
   const DeviceInfo info = read_device_info(device);
+  if (!info.why_unusable.empty()) throw DeviceError(fmt::format("{} is unusable: {}", info.name, info.why_unusable));
   return std::make_shared<ContextState>(
       context, device, info,
       std::make_shared<Settings>(Settings{load_tuning(info), documented(info, device), read_spin_limit()}));

@@ -86,14 +86,53 @@ void check_ragged(Checker& checker, const RaggedGemm& product) {
   check_bias(checker, product.bias, {groups, columns});
 }
 
+// What the programs depend on, beside the problem.
+std::uint64_t variant_of(const RaggedGemm& product) {
+  Hash hash;
+  for (const View* view :
+       {&product.c, &product.d, &product.bias, &product.offsets, &product.scatter, &product.row_scale}) {
+    hash.add(view->present() ? static_cast<int>(view->type) + 1 : 0);
+  }
+  return hash.add(product.c.present() && product.beta != 0 ? 1 : 0).add(static_cast<int>(product.activation)).value();
+}
+
+// A smaller product needs no other program or more scratch memory, so `enqueue` always takes the whole one.
+template <class Enqueue>
+void dispatch_gemm(Submission& submission, const Call& call, const GemmProblem& problem, const RaggedGemm& product,
+                   const Enqueue& enqueue) {
+  dispatch(
+      submission, call, problem, {&GemmProblem::groups, &GemmProblem::rows, &GemmProblem::columns, &GemmProblem::depth},
+      [&](const Config& config, const GemmProblem&) { enqueue(config); }, variant_of(product));
+}
+
 void run_ragged(Stream& stream, Checker& checker, const RaggedGemm& product, const Call& call) {
   checker.check_overlaps();
   const GemmProblem problem = problem_of(product, checker.buffers_aligned());
-  const Config config = choose(stream.state(), call, problem);
-  if (call.action == Action::explain) return;
   Submission submission(stream.state(), call);
-  enqueue_gemm(submission, product, problem.operands, config, checker.buffers_aligned());
+  dispatch_gemm(submission, call, problem, product, [&](const Config& config) {
+    enqueue_gemm(submission, product, problem.operands, config, checker.buffers_aligned());
+  });
   submission.finish();
+}
+
+void dispatch_batches(Submission& submission, Call call, std::span<GemmBatch> batches, bool buffers_aligned) {
+  for (GemmBatch& batch : batches) {
+    const RaggedGemm shared{.c = batch.c != nullptr ? batch.groups.front()->d : View(), .d = batch.groups.front()->d};
+    const auto enqueue = [&](const Config& config) {
+      batch.config = config;
+      enqueue_gemm(submission, {&batch, 1}, buffers_aligned);
+    };
+    dispatch_gemm(submission, call, batch.problem, shared, enqueue);
+    call.choice = nullptr;  // The choice reported is the first launch's.
+    if (!submission.prepares() || !batch.problem.operands.listed) continue;
+    // The problem has means, which rise when small groups drop out.
+    GemmProblem widest = batch.problem;
+    for (const Gemm* group : batch.groups) {
+      widest.columns = std::max(widest.columns, group->b.sizes[1]);
+      widest.depth = std::max(widest.depth, group->b.sizes[0]);
+    }
+    dispatch_gemm(submission, call, widest, shared, enqueue);
+  }
 }
 
 void run_listed(Stream& stream, std::span<const Gemm> groups, const Call& call) {
@@ -116,13 +155,11 @@ void run_listed(Stream& stream, std::span<const Gemm> groups, const Call& call) 
         {.type = groups.empty() ? DataType::f32 : groups.front().a.type, .a_aligned = true, .b_aligned = true}};
     choose(stream.state(), call, nothing);
   }
-  // Backward, so that the choice reported is the first launch's.
-  for (auto batch = batches.rbegin(); batch != batches.rend(); ++batch) {
-    batch->config = choose(stream.state(), call, batch->problem);
-  }
-  if (call.action == Action::explain) return;
   Submission submission(stream.state(), call);
-  enqueue_gemm(submission, batches, checker.buffers_aligned());
+  const auto dispatch_all = [&] { dispatch_batches(submission, call, batches, checker.buffers_aligned()); };
+  // A preference may suit only some of the launches, and a refusal must come before the first.
+  if (batches.size() > 1 && call.prefer != Preference() && submission.runs()) submission.dry_run(dispatch_all);
+  dispatch_all();
   submission.finish();
 }
 

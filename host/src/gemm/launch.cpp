@@ -89,22 +89,6 @@ void enqueue(Submission& submission, Launch launch) {
                     .has_row_scale = product.row_scale.present(),
                     .has_scatter = product.scatter.present(),
                     .long_sums = has_long_sums(config, product.a.sizes[1])};
-  const auto kernel_for_epilogue = [&]() -> Kernel& {
-    return submission.stream().kernel(
-        gemm_program(config, launch.operands, product.offsets.present(), epilogue, device), "gemm");
-  };
-  Kernel& kernel = kernel_for_epilogue();
-  if (submission.prepares()) {
-    // A smaller product may have short sums, and may end in a partial vector where this one does not, or the other way
-    // round.
-    for (const bool long_sums : {epilogue.long_sums, false}) {
-      epilogue.long_sums = long_sums;
-      for (const bool whole_vectors : {true, false}) {
-        epilogue.whole_vectors = whole_vectors;
-        kernel_for_epilogue();
-      }
-    }
-  }
   constexpr Index most_tiles = std::numeric_limits<int>::max() / 2;
   if (launch.tiles > most_tiles) refuse("gemm: the product has {} tiles, more than {}", launch.tiles, most_tiles);
 
@@ -128,12 +112,25 @@ void enqueue(Submission& submission, Launch launch) {
     scratch_bytes = std::min(launch.tiles * config.k_splits, room) * split_bytes;
     counters = std::min(launch.tiles, room);
   }
-  submission.launch(
-      kernel, grid,
-      {launch.arguments, launch.table, product.offsets.buffer, product.a.buffer, product.b.buffer,
-       launch.has_c ? product.c.buffer : nullptr, product.d.buffer, product.bias.buffer, product.gather.buffer,
-       product.scatter.buffer, product.row_scale.buffer, submission.scratch(Scratch::tiles, scratch_bytes),
-       submission.scratch(Scratch::counters, 4 * counters)});
+  const auto launch_with_epilogue = [&] {
+    const Program program = gemm_program(config, launch.operands, product.offsets.present(), epilogue, device);
+    submission.launch(
+        submission.stream().kernel(program, "gemm"), grid,
+        {launch.arguments, launch.table, product.offsets.buffer, product.a.buffer, product.b.buffer,
+         launch.has_c ? product.c.buffer : nullptr, product.d.buffer, product.bias.buffer, product.gather.buffer,
+         product.scatter.buffer, product.row_scale.buffer, submission.scratch(Scratch::tiles, scratch_bytes),
+         submission.scratch(Scratch::counters, 4 * counters)});
+  };
+  if (!submission.prepares()) return launch_with_epilogue();
+  // A smaller product may have short sums, and may end in a partial vector where this one does not, or the other way
+  // round.
+  for (const bool long_sums : {epilogue.long_sums, false}) {
+    epilogue.long_sums = long_sums;
+    for (const bool whole_vectors : {true, false}) {
+      epilogue.whole_vectors = whole_vectors;
+      launch_with_epilogue();
+    }
+  }
 }
 
 // An operand that is empty or not read goes with any buffer.

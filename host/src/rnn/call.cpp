@@ -1,5 +1,7 @@
 // The recurrent calls: check, choose, launch.
 
+#include <bit>
+
 #include "dispatch/choose.hpp"
 #include "rnn/candidates.hpp"
 #include "rnn/check.hpp"
@@ -8,6 +10,16 @@
 namespace gatefold {
 namespace detail {
 namespace {
+
+std::uint64_t variant_of(const RnnFeatures& features) {
+  Hash hash;
+  for (const GateActivation& f : {features.gate_activation, features.activation}) {
+    hash.add(static_cast<int>(f.function)).add(std::bit_cast<std::uint32_t>(f.slope));
+  }
+  hash.add(std::bit_cast<std::uint32_t>(features.clip)).add(features.aligned_width);
+  hash.add(features.attention ? static_cast<int>(*features.attention) + 1 : 0);
+  return hash.add(features.has_mask ? 1 : 0).add(features.has_resets ? 1 : 0).value();
+}
 
 void run_model(Stream& stream, const RnnModel& model, const RecurrentSequence& sequence, Call call) {
   const std::string_view name = model.problem.cell.name;
@@ -25,9 +37,6 @@ void run_model(Stream& stream, const RnnModel& model, const RecurrentSequence& s
   // Lengths vary from call to call, and near ones choose alike.
   problem.steps = size_class(sequence.x.sizes[0]);
   problem.batch = sequence.x.sizes[1];
-  const Config config = choose(stream.state(), call, problem);
-  if (call.action == Action::explain) return;
-
   Submission submission(stream.state(), call);
   if (submission.runs() && !*model.known_packed) {
     if (model.packed.getInfo<CL_EVENT_COMMAND_EXECUTION_STATUS>() == CL_COMPLETE) {
@@ -36,11 +45,17 @@ void run_model(Stream& stream, const RnnModel& model, const RecurrentSequence& s
       submission.follow(model.packed);
     }
   }
-  problem.steps = sequence.x.sizes[0];
-  if (problem.batch > 0) {
-    const RnnFeatures features = features_of(model, sequence, checker.buffers_aligned());
-    enqueue_passes({submission, backend, model, problem, features, config, sequence, checker.buffers_aligned()});
-  }
+  const RnnFeatures features = features_of(model, sequence, checker.buffers_aligned());
+  const auto enqueue = [&](const Config& config, RnnProblem sized) {
+    if (sized.batch == 0) return;
+    sized.steps = std::min(sized.steps, sequence.x.sizes[0]);
+    RecurrentSequence part = sequence;
+    for (View* view : {&part.x, &part.y}) {
+      if (view->present()) std::tie(view->sizes[0], view->sizes[1]) = std::pair(sized.steps, sized.batch);
+    }
+    enqueue_passes({submission, backend, model, sized, features, config, part, checker.buffers_aligned()});
+  };
+  dispatch(submission, call, problem, {&RnnProblem::steps, &RnnProblem::batch}, enqueue, variant_of(features));
   submission.finish();
 }
 

@@ -37,12 +37,10 @@ class Passes {
         recurrence_(run),
         pass_layers_(layers_per_pass(run.config, problem_)),
         summed_(problem_.directions == 2 && run.model.options.merge == Merge::sum),
-        stages_x_(!is_ready(run.sequence.x)) {
+        // A smaller call may need staging where the one that prepares for it does not.
+        stages_x_(!is_ready(run.sequence.x) || (run.submission.prepares() && driver_of(run.config) != Driver::small)) {
     const Index rows = problem_.directions * problem_.batch;
-    // A smaller call may need staging where the one that prepares for it does not.
-    const bool may_stage = stages_x_ || run.submission.prepares();
-    staged_step_bytes_ = may_stage ? round_up(rows * pitch_bytes(problem_.input), 64) : 0;
-    if (may_stage) unfused_kernel(run_, "stage_input");
+    staged_step_bytes_ = stages_x_ ? round_up(rows * pitch_bytes(problem_.input), 64) : 0;
     const Index input_step_bytes = staged_step_bytes_ + (projects() ? 4 * rows * run.model.packing.columns : 0);
     input_bytes_ = bounded_bytes(problem_.steps, input_step_bytes, input_budget);
     chunk_ =

@@ -156,6 +156,7 @@ Program tiled_program(const Config& config, const RnnProblem& problem, const Rnn
 
 Program unfused_program(const RnnProblem& problem, const RnnFeatures& features) {
   Program program{"rnn/driver/unfused.cl", {{"ARCH", "arch/generic.cl"}}};
+  program.barrier_free = true;
   define_cell(program, problem, features, unfused_vector_size);
   program.define({{"VECTOR_SIZE", unfused_vector_size},
                   {"OPERAND_TYPE", problem.type},

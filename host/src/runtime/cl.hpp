@@ -13,6 +13,12 @@
 
 namespace gatefold::detail {
 
+/// The device cannot build or launch one program, though it may run others.
+class Unfit : public DeviceError {
+ public:
+  using DeviceError::DeviceError;
+};
+
 /// `clEnqueueNDRangeKernel failed with CL_OUT_OF_RESOURCES (-5)`
 std::string describe(const cl::Error& error);
 
@@ -29,6 +35,14 @@ decltype(auto) translating_errors(Work&& work) {
 /// For the calls that the bindings would slow down or do not offer.
 inline void check(cl_int status, const char* function) {
   if (status != CL_SUCCESS) throw cl::Error(status, function);
+}
+
+template <class Value>
+Value memory_info(cl_mem buffer, cl_mem_info what) {
+  Value value{};
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): some answers are handles.
+  check(clGetMemObjectInfo(buffer, what, sizeof(Value), &value, nullptr), "clGetMemObjectInfo");
+  return value;
 }
 
 }  // namespace gatefold::detail

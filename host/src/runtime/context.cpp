@@ -24,6 +24,24 @@ std::shared_ptr<_cl_mem> make_buffer(const Context& context, std::size_t bytes, 
   });
 }
 
+template <class Byte>
+void copy(detail::StreamState& stream, Memory memory, std::span<Byte> host, std::size_t offset, bool waits,
+          const Call& call) {
+  translating_errors([&] {
+    detail::Submission submission(stream, call);
+    if (!host.empty()) {
+      const char* const name = std::is_const_v<Byte> ? "write" : "read";
+      if (memory.handle == nullptr) refuse("{}: the buffer is null", name);
+      const auto size = detail::memory_info<std::size_t>(memory.handle, CL_MEM_SIZE);
+      if (offset > size || host.size() > size - offset) {
+        refuse("{}: {} bytes at offset {} pass the end of a buffer of {}", name, host.size(), offset, size);
+      }
+      if (submission.runs()) submission.copy(memory.handle, offset, host, waits);
+    }
+    submission.finish();
+  });
+}
+
 }  // namespace
 
 cl_context Context::get() const { return state_->context().get(); }
@@ -66,14 +84,21 @@ void Stream::finish() {
   translating_errors([&] { state_->queue().finish(); });
 }
 
-void Stream::read(Memory source, std::span<std::byte> destination) {
-  if (destination.empty()) return;
-  translating_errors([&] { detail::Submission(*state_, {}).read(source.handle, destination); });
+void Stream::read(Memory source, std::span<std::byte> destination, std::size_t offset) {
+  copy(*state_, source, destination, offset, true, {});
 }
 
-void Stream::write(Memory destination, std::span<const std::byte> source) {
-  if (source.empty()) return;
-  translating_errors([&] { detail::Submission(*state_, {}).write(destination.handle, source); });
+void Stream::write(Memory destination, std::span<const std::byte> source, std::size_t offset) {
+  copy(*state_, destination, source, offset, true, {});
+}
+
+void Stream::enqueue_read(Memory source, std::span<std::byte> destination, std::size_t offset, const Call& call) {
+  copy(*state_, source, destination, offset, false, call);
+}
+
+void Stream::enqueue_write(Memory destination, std::span<const std::byte> source, std::size_t offset,
+                           const Call& call) {
+  copy(*state_, destination, source, offset, false, call);
 }
 
 }  // namespace gatefold

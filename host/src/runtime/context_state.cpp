@@ -3,6 +3,7 @@
 #include <cstdio>
 
 #include "refuse.hpp"
+#include "runtime/drivers.hpp"
 #include "runtime/environment.hpp"
 #include "runtime/files.hpp"
 #include "runtime/source.hpp"
@@ -14,6 +15,9 @@ std::string build_options(const Program& program, const DeviceInfo& device) {
   const int version = program.newest_language ? device.opencl_c_version : 120;
   std::string options = fmt::format("-cl-std=CL{}.{} -w", version / 100, version / 10 % 10);
   if (program.register_limit > 0) options += fmt::format(" -cl-nv-maxrregcount={}", program.register_limit);
+  if (has_short_offsets(device) && addressable_bytes(device) > short_offset_bytes) {
+    options += " -cl-intel-greater-than-4GB-buffer-required";
+  }
   return options;
 }
 
@@ -27,9 +31,22 @@ void dump_source(const std::string& name, const std::string& source) {
   }
 }
 
+// A compiler that runs out of memory throws through its driver's C code, which then keeps the program locked. Releasing
+// it would never return, so it is leaked.
+template <class Work>
+auto in_compiler(cl::Program& program, const Work& work) {
+  try {
+    return work();
+  } catch (const std::bad_alloc&) {
+    program() = nullptr;
+    throw DeviceError("the driver's compiler ran out of memory");
+  }
+}
+
 // The bindings' own build() asks for the log too, and then reports that query's failure in place of the build's.
-void build_for(const cl::Device& device, const cl::Program& program, const std::string& options) {
-  check(clBuildProgram(program.get(), 1, &device(), options.c_str(), nullptr, nullptr), "clBuildProgram");
+void build_for(const cl::Device& device, cl::Program& program, const std::string& options) {
+  const auto build = [&] { return clBuildProgram(program.get(), 1, &device(), options.c_str(), nullptr, nullptr); };
+  check(in_compiler(program, build), "clBuildProgram");
 }
 
 std::string build_log(const cl::Device& device, const cl::Program& program) {
@@ -92,7 +109,7 @@ std::optional<cl::Program> ContextState::load_cached(const std::string& key, con
   const auto binary = disk_cache_.load(key);
   if (!binary) return std::nullopt;
   try {
-    const cl::Program loaded(context_, {device_}, {{binary->begin(), binary->end()}});
+    cl::Program loaded(context_, {device_}, {{binary->begin(), binary->end()}});
     build_for(device_, loaded, options);
     return loaded;
   } catch (const cl::Error&) {
@@ -100,10 +117,10 @@ std::optional<cl::Program> ContextState::load_cached(const std::string& key, con
   }
 }
 
-void ContextState::store_cached(const std::string& key, const cl::Program& built) {
+void ContextState::store_cached(const std::string& key, cl::Program& built) {
   try {
     // A context may have other devices, for which nothing was built.
-    for (const auto& binary : built.getInfo<CL_PROGRAM_BINARIES>()) {
+    for (const auto& binary : in_compiler(built, [&] { return built.getInfo<CL_PROGRAM_BINARIES>(); })) {
       if (!binary.empty()) disk_cache_.store(key, std::string(binary.begin(), binary.end()));
     }
   } catch (const cl::Error&) {
@@ -130,7 +147,9 @@ cl::Program ContextState::build(const Program& wanted) {
   try {
     build_for(device_, built, options);
   } catch (const cl::Error& error) {
-    throw DeviceError(fmt::format("program {}: {}\n{}", name, describe(error), build_log(device_, built)));
+    const std::string message = fmt::format("program {}: {}\n{}", name, describe(error), build_log(device_, built));
+    if (error.err() == CL_OUT_OF_HOST_MEMORY) throw DeviceError(message);
+    throw Unfit(message);
   }
   ++programs_compiled_;
   log(fmt::format("program {}: compiled", name));

@@ -62,7 +62,7 @@ class ContextState {
 
   cl::Program build(const Program& wanted);
   std::optional<cl::Program> load_cached(const std::string& key, const std::string& options);
-  void store_cached(const std::string& key, const cl::Program& built);
+  void store_cached(const std::string& key, cl::Program& built);
 
   cl::Context context_;
   cl::Device device_;

@@ -39,6 +39,8 @@ struct Program {
   int register_limit = 0;
   /// Whether to build it as the device's newest OpenCL C, and not as 1.2.
   bool newest_language = false;
+  /// Whether it has no barrier that several work-items meet.
+  bool barrier_free = false;
 
   Program& define(std::initializer_list<Macro> more) {
     constexpr std::size_t usual_most = 48;

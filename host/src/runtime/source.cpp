@@ -6,6 +6,7 @@
 #include <set>
 
 #include "gatefold/error.hpp"
+#include "runtime/drivers.hpp"
 
 namespace gatefold::detail {
 namespace {
@@ -50,6 +51,16 @@ void append_file(const Program& program, std::string_view name, std::set<std::st
   }
 }
 
+// Makes every kernel return at once from a launch in two dimensions, which is `Submission`'s warm-up. A kernel's
+// definition starts a line, with `kernel` or a macro whose name ends in `KERNEL`.
+void guard_kernels(std::string& source) {
+  for (std::size_t line = 0; line < source.size(); line = source.find('\n', line) + 1) {
+    const std::string_view word(&source[line], source.find_first_of(" (\n", line) - line);
+    if (word != "kernel" && !word.ends_with("KERNEL")) continue;
+    source.insert(source.find('{', line) + 1, " if (get_work_dim() > 1) return;");
+  }
+}
+
 }  // namespace
 
 std::string expand_source(const Program& program, const DeviceInfo& device) {
@@ -57,6 +68,7 @@ std::string expand_source(const Program& program, const DeviceInfo& device) {
   for (const Macro& macro : program.macros) source += fmt::format("#define {} {}\n", macro.name, macro.value);
   std::set<std::string_view> included;
   append_file(program, program.file, included, source);
+  if (takes_warm_up(program, device)) guard_kernels(source);
   return source;
 }
 

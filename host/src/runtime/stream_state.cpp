@@ -1,5 +1,7 @@
 #include "runtime/stream_state.hpp"
 
+#include "runtime/drivers.hpp"
+
 namespace gatefold::detail {
 
 StreamState::StreamState(Context context, cl::CommandQueue queue)
@@ -13,10 +15,17 @@ Index StreamState::scratch_bytes() const {
   return total;
 }
 
+Kernel* StreamState::find_kernel(const Program& program, const char* name) {
+  const auto found = kernels_.find(program);
+  return found != kernels_.end() && found->second.contains(name) ? &found->second[name] : nullptr;
+}
+
 Kernel& StreamState::kernel(const Program& program, const char* name) {
-  Kernel& kernel = kernels_[program][name];
-  if (kernel.object.get() == nullptr) kernel.object = cl::Kernel(shared().program(program), name);
-  return kernel;
+  if (Kernel* known = find_kernel(program, name)) return *known;
+  const cl::Kernel object(shared().program(program), name);
+  const auto reported = static_cast<Index>(object.getWorkGroupInfo<CL_KERNEL_WORK_GROUP_SIZE>(shared().device()));
+  return kernels_[program][name] = {
+             object, {}, work_group_limit(shared().info(), reported), takes_warm_up(program, shared().info())};
 }
 
 }  // namespace gatefold::detail

@@ -33,6 +33,9 @@ struct ByteRange {
 struct Kernel {
   cl::Kernel object;
   std::vector<std::vector<std::byte>> arguments;
+  Index max_work_group_size = 0;
+  bool takes_warm_up = false;
+  Index warmed_work_groups = 0;  ///< Of its largest warm-up.
 };
 
 class StreamState {
@@ -44,8 +47,10 @@ class StreamState {
   [[nodiscard]] const cl::CommandQueue& queue() const { return queue_; }
   [[nodiscard]] Index scratch_bytes() const;
 
-  /// `name` is a string literal. The reference lasts as long as the stream.
+  /// `name` is a string literal. The reference lasts as long as the stream. Throws `Unfit` if the build fails.
   Kernel& kernel(const Program& program, const char* name);
+  /// Null unless the stream has made it already.
+  Kernel* find_kernel(const Program& program, const char* name);
 
   /// The stream's one value of a type that the layers above define. It starts as `State()`.
   template <class State>

@@ -6,6 +6,24 @@
 #include "refuse.hpp"
 
 namespace gatefold::detail {
+namespace {
+
+void set_arguments(Kernel& kernel, std::span<const Argument> arguments) {
+  kernel.arguments.resize(arguments.size());
+  for (cl_uint index = 0; index < arguments.size(); ++index) {
+    const Argument& argument = arguments[index];
+    const auto* const bytes = static_cast<const std::byte*>(argument.data);
+    std::vector<std::byte>& held = kernel.arguments[index];
+    // A buffer is always set again, since a new one may have the handle of one that was released.
+    if (!argument.is_buffer && held.size() == argument.bytes && std::memcmp(held.data(), bytes, held.size()) == 0)
+      continue;
+    held.clear();
+    check(clSetKernelArg(kernel.object.get(), index, argument.bytes, bytes), "clSetKernelArg");
+    if (!argument.is_buffer) held.assign(bytes, bytes + argument.bytes);
+  }
+}
+
+}  // namespace
 
 Submission::Submission(StreamState& stream, const Call& call)
     : stream_(stream), action_(call.action), done_(call.done) {
@@ -77,24 +95,50 @@ cl_mem Submission::upload_table(std::span<const std::byte> contents) {
 
 Grid Submission::grid_for(Index items) const {
   const Index size = std::min(device().max_work_group_size, device().is_gpu ? 128 : 64);
-  return {ceil_div(items, size), size};
+  return {ceil_div(items, size), size, true};
+}
+
+// Kernels return at once from a launch in two dimensions. It has a queue of its own, so as not to wait for the
+// caller's.
+void Submission::warm_up(Kernel& kernel, Grid grid, std::span<const Argument> arguments) {
+  if (in_dry_run_ || grid.work_groups <= kernel.warmed_work_groups || !kernel.takes_warm_up) return;
+  // The caller's buffers may be in use on its own queue.
+  cl_mem no_buffer = nullptr;
+  std::vector<Argument> idle(arguments.begin(), arguments.end());
+  std::ranges::replace_if(idle, &Argument::is_buffer, Argument(no_buffer));
+  set_arguments(kernel, idle);
+  const cl::CommandQueue queue(stream_.shared().context(), stream_.shared().device());
+  const std::size_t local = grid.work_group_size;
+  for (const std::size_t work_groups : {prepares() ? 1 : grid.work_groups, grid.work_groups}) {
+    queue.enqueueNDRangeKernel(kernel.object, cl::NullRange, {work_groups * local, 1}, {local, 1});
+    queue.finish();
+  }
+  if (prepares()) kernel.warmed_work_groups = grid.work_groups;
+}
+
+void Submission::dry_run(const std::function<void()>& work) {
+  const auto restore = [action = action_](Submission* self) {
+    self->action_ = action;
+    self->in_dry_run_ = false;
+  };
+  const std::unique_ptr<Submission, decltype(restore)> scope(this, restore);
+  action_ = Action::compile;
+  in_dry_run_ = true;
+  work();
 }
 
 void Submission::launch(Kernel& kernel, Grid grid, std::span<const Argument> arguments) {
-  // OpenCL 1.2 refuses an empty range.
-  if (!runs() || grid.work_groups == 0) return;
-  kernel.arguments.resize(arguments.size());
-  for (cl_uint index = 0; index < arguments.size(); ++index) {
-    const Argument& argument = arguments[index];
-    const auto* const bytes = static_cast<const std::byte*>(argument.data);
-    std::vector<std::byte>& held = kernel.arguments[index];
-    // A buffer is always set again, since a new one may have the handle of one that was released.
-    if (!argument.is_buffer && held.size() == argument.bytes && std::memcmp(held.data(), bytes, held.size()) == 0)
-      continue;
-    held.clear();
-    check(clSetKernelArg(kernel.object.get(), index, argument.bytes, bytes), "clSetKernelArg");
-    if (!argument.is_buffer) held.assign(bytes, bytes + argument.bytes);
+  if (const Index most = kernel.max_work_group_size; grid.work_group_size > most) {
+    if (!grid.any_size) {
+      throw Unfit(fmt::format("kernel {} needs {} work-items in a group, and the device allows it {}",
+                              kernel.object.getInfo<CL_KERNEL_FUNCTION_NAME>(), grid.work_group_size, most));
+    }
+    grid = {ceil_div(grid.work_groups * grid.work_group_size, most), most};
   }
+  if (!runs()) return warm_up(kernel, grid, arguments);
+  if (grid.work_groups == 0) return;  // OpenCL 1.2 refuses an empty range.
+  set_arguments(kernel, arguments);
+  ++launches_;
   const std::size_t local = grid.work_group_size;
   const std::size_t global = grid.work_groups * local;
   enqueue("clEnqueueNDRangeKernel", false, [&](auto... events) {
@@ -102,18 +146,19 @@ void Submission::launch(Kernel& kernel, Grid grid, std::span<const Argument> arg
   });
 }
 
-void Submission::read(cl_mem source, std::span<std::byte> destination) {
+void Submission::copy(cl_mem source, std::size_t offset, std::span<std::byte> destination, bool waits) {
   enqueue("clEnqueueReadBuffer", false, [&](auto... events) {
-    return clEnqueueReadBuffer(stream_.queue_.get(), source, CL_TRUE, 0, destination.size(), destination.data(),
-                               events...);
+    return clEnqueueReadBuffer(stream_.queue_.get(), source, waits ? CL_TRUE : CL_FALSE, offset, destination.size(),
+                               destination.data(), events...);
   });
 }
 
-void Submission::write(cl_mem destination, std::span<const std::byte> source) {
-  // A blocking write may return as soon as the driver has its own copy.
-  enqueue("clEnqueueWriteBuffer", true, [&](auto... events) {
-    return clEnqueueWriteBuffer(stream_.queue_.get(), destination, CL_TRUE, 0, source.size(), source.data(), events...);
-  }).wait();
+void Submission::copy(cl_mem destination, std::size_t offset, std::span<const std::byte> source, bool waits) {
+  const cl::Event& written = enqueue("clEnqueueWriteBuffer", waits, [&](auto... events) {
+    return clEnqueueWriteBuffer(stream_.queue_.get(), destination, waits ? CL_TRUE : CL_FALSE, offset, source.size(),
+                                source.data(), events...);
+  });
+  if (waits) written.wait();  // A blocking write may return as soon as the driver has its own copy.
 }
 
 void Submission::finish() {

@@ -24,10 +24,11 @@ struct Argument {
 struct Grid {
   Index work_groups;
   Index work_group_size;
+  bool any_size = false;  ///< Whether more and smaller work-groups would do.
 };
 
 /// Commands follow the call's wait list, and each other. Unless the call's action is `run`, kernels are built and
-/// scratch memory is allocated, but nothing is launched.
+/// scratch memory is allocated, but no work is launched.
 class Submission {
  public:
   Submission(StreamState& stream, const Call& call);
@@ -38,6 +39,12 @@ class Submission {
   [[nodiscard]] bool runs() const { return action_ == Action::run; }
   /// Whether to get ready for smaller calls too.
   [[nodiscard]] bool prepares() const { return action_ == Action::prepare; }
+
+  [[nodiscard]] Index launches() const { return launches_; }
+  [[nodiscard]] bool in_dry_run() const { return in_dry_run_; }
+
+  /// Calls `work` as if the action were `compile`. What it would throw in a run, it throws before any launch.
+  void dry_run(const std::function<void()>& work);
 
   /// Work that this call's commands must follow too.
   void follow(const cl::Event& event) { wait_.push_back(event.get()); }
@@ -54,14 +61,16 @@ class Submission {
   /// One work-item for each of `items` and a few more, for kernels that need no particular work-group.
   [[nodiscard]] Grid grid_for(Index items) const;
 
+  /// Throws `Unfit` if the kernel does not allow the work-group. To prepare, launch every kernel that a smaller call
+  /// might, with its largest grid: some drivers compile only then.
   void launch(Kernel& kernel, Grid grid, std::span<const Argument> arguments);
   void launch(Kernel& kernel, Grid grid, std::initializer_list<Argument> arguments) {
     launch(kernel, grid, std::span(arguments.begin(), arguments.size()));
   }
 
-  /// These two wait until the copy is done.
-  void read(cl_mem source, std::span<std::byte> destination);
-  void write(cl_mem destination, std::span<const std::byte> source);
+  /// To the host, or from it if its bytes are constant.
+  void copy(cl_mem source, std::size_t offset, std::span<std::byte> destination, bool waits);
+  void copy(cl_mem destination, std::size_t offset, std::span<const std::byte> source, bool waits);
 
   /// Gives the caller its event. It comes last.
   void finish();
@@ -71,9 +80,12 @@ class Submission {
   /// it.
   template <class Command>
   const cl::Event& enqueue(const char* name, bool needs_event, const Command& command);
+  void warm_up(Kernel& kernel, Grid grid, std::span<const Argument> arguments);
 
   StreamState& stream_;
   Action action_;
+  bool in_dry_run_ = false;
+  Index launches_ = 0;
   cl_event* done_;
   std::vector<cl_event> wait_;  ///< For the first command.
   cl::Event latest_;

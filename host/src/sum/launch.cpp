@@ -1,6 +1,7 @@
 #include "sum/launch.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <set>
 
 #include "dispatch/choose.hpp"
@@ -46,20 +47,23 @@ SumAccess access_of(const SumShape& shape, std::span<const SumTerm> inputs, cons
                     bool buffers_aligned) {
   const auto all = [&](const auto& holds) { return holds(y) && std::all_of(inputs.begin(), inputs.end(), holds); };
   SumAccess access{};
-  access.run = sum_run(device, all([](const SumTerm& term) { return term.type == static_cast<int>(DataType::f32); }));
+  access.vector_size =
+      sum_vector_size(device, all([](const SumTerm& term) { return term.type == static_cast<int>(DataType::f32); }));
   access.flat = shape.matrices * shape.rows == 1;
   access.unit_stride = all([](const SumTerm& term) { return term.column_stride == 1; });
-  access.aligned = buffers_aligned && access.unit_stride && all([&](const SumTerm& term) {
-                     return (term.layout.offset | term.layout.matrix_stride | term.layout.row_stride) % access.run == 0;
-                   });
-  access.spread = device.is_gpu ? !access.aligned : !access.unit_stride;
+  access.aligned =
+      buffers_aligned && access.unit_stride && all([&](const SumTerm& term) {
+        return (term.layout.offset | term.layout.matrix_stride | term.layout.row_stride) % access.vector_size == 0;
+      });
+  access.spread = has_lanes(device) ? !access.aligned : !access.unit_stride;
   const bool one_type =
       std::all_of(inputs.begin(), inputs.end(), [&](const SumTerm& t) { return t.type == inputs[0].type; });
   access.input_type = one_type ? inputs[0].type : -1;
   return access;
 }
 
-void launch_chain(Submission& submission, const Sum& terms, const Config& config, bool buffers_aligned) {
+// `pads` asks for programs that serve other numbers of inputs too. They are used wherever they spare a compile.
+void launch_chain(Submission& submission, const Sum& terms, const SumConfig& config, bool buffers_aligned, bool pads) {
   if (terms.y.elements() == 0) return;
   const Walk walk(terms);
   const SumShape shape = walk.shape();
@@ -73,29 +77,53 @@ void launch_chain(Submission& submission, const Sum& terms, const Config& config
 
   // Only the last launch writes y, so y may be any input and the result is rounded once.
   const Index lines = shape.matrices * shape.rows;
-  const Index pitch = round_up(shape.columns, access.spread ? 1 : access.run);
+  const Index pitch = round_up(shape.columns, access.spread ? 1 : access.vector_size);
   const SumTerm carry{{0, shape.rows * pitch, pitch}, 1, 1, static_cast<int>(DataType::f32)};
-  cl_mem carried = submission.scratch(Scratch::work, count > config.tile_k ? 4 * lines * pitch : 0);
-  const Grid grid{ceil_div(ceil_div(lines * pitch, access.run), config.tile_n), config.sub_group_size};
+  cl_mem carried = submission.scratch(Scratch::work, count > config.inputs ? 4 * lines * pitch : 0);
+  const Grid grid{
+      ceil_div(ceil_div(lines * pitch, access.vector_size), Index{config.work_group_size} * config.iterations),
+      config.work_group_size};
 
   std::vector<Argument> arguments;
-  arguments.reserve(6 + std::min<Index>(count, config.tile_k));
-  for (Index first = 0; first < count; first += config.tile_k) {
-    const Index taken = std::min<Index>(count - first, config.tile_k);
+  arguments.reserve(6 + std::min<Index>(count, config.inputs));
+  for (Index first = 0; first < count; first += config.inputs) {
+    const Index taken = std::min<Index>(count - first, config.inputs);
     const bool last = first + taken == count;
     const SumTerm& output = last ? y : carry;
-    cl_mem carry_in = first > 0 ? carried : nullptr;
-    arguments = {shape, output,   last ? terms.y.buffer : carried,
-                 carry, carry_in, {&inputs[first], taken * sizeof(SumTerm)}};
-    for (const View& input : terms.inputs.subspan(first, taken)) arguments.emplace_back(input.buffer);
-    submission.launch(submission.stream().kernel(sum_program(access, config, taken, output.type, first > 0), "sum"),
-                      grid, arguments);
+    StreamState& stream = submission.stream();
+    const Program exact = sum_program(access, config, taken, output.type, first > 0);
+    Kernel* kernel = stream.find_kernel(exact, "sum");
+    Index slots = taken;
+    if (kernel == nullptr) {
+      const auto padded_slots = static_cast<Index>(std::bit_ceil<std::uint64_t>(taken));
+      const Program padded = sum_program(access, config, padded_slots, output.type, true, true);
+      const bool is_padded = pads || stream.find_kernel(padded, "sum") != nullptr;
+      kernel = &stream.kernel(is_padded ? padded : exact, "sum");
+      if (is_padded) slots = padded_slots;
+    }
+    if (last) inputs.resize(first + slots, {{}, 0, 0, SUM_ABSENT});
+    cl_mem no_buffer = nullptr;
+    arguments = {shape,
+                 output,
+                 last ? terms.y.buffer : carried,
+                 carry,
+                 first > 0 ? carried : no_buffer,
+                 {&inputs[first], slots * sizeof(SumTerm)}};
+    for (Index i = 0; i < slots; ++i) arguments.emplace_back(i < taken ? terms.inputs[first + i].buffer : no_buffer);
+    submission.launch(*kernel, grid, arguments);
   }
 }
 
 // Axes of one drop out and shortened ones no longer merge, so a smaller sum of the same views may need another program.
-void prepare_smaller(Submission& submission, const Sum& terms, const Config& config, bool buffers_aligned, int axis) {
-  if (axis == terms.y.rank) return launch_chain(submission, terms, config, buffers_aligned);
+void prepare_smaller(Submission& submission, const Sum& terms, const SumConfig& config, bool buffers_aligned,
+                     int axis) {
+  if (axis == terms.y.rank) {
+    for (std::size_t count = terms.inputs.size(); count > 0; --count) {
+      launch_chain(submission, {.inputs = terms.inputs.first(count), .y = terms.y}, config, buffers_aligned,
+                   count < terms.inputs.size());
+    }
+    return;
+  }
   const Index size = terms.y.sizes[axis];
   for (const Index smaller : std::set<Index>{std::min<Index>(size, 1), std::max<Index>(size - 1, 0), size}) {
     std::vector<View> inputs;
@@ -110,10 +138,12 @@ void prepare_smaller(Submission& submission, const Sum& terms, const Config& con
 
 void dispatch_sum(Submission& submission, const Call& call, const Sum& terms, bool buffers_aligned) {
   const SumProblem problem{terms.inputs[0].type, std::ssize(terms.inputs), terms.y.elements()};
-  dispatch(submission, call, problem, {&SumProblem::elements}, [&](const Config& config, const SumProblem&) {
-    launch_chain(submission, terms, config, buffers_aligned);
-    if (submission.prepares()) prepare_smaller(submission, terms, config, buffers_aligned, 0);
-  });
+  const auto enqueue = [&](const Config& config, const SumProblem&) {
+    if (submission.prepares()) return prepare_smaller(submission, terms, sum_config(config), buffers_aligned, 0);
+    launch_chain(submission, terms, sum_config(config), buffers_aligned, false);
+  };
+  dispatch(submission, call, problem, {&SumProblem::inputs, &SumProblem::elements}, enqueue,
+           static_cast<int>(terms.y.type));
 }
 
 }  // namespace gatefold::detail

@@ -25,6 +25,7 @@ std::string to_json(std::span<const DeviceReport> devices) {
                     {"driver", info.driver},
                     {"type", info.is_gpu ? "gpu" : "cpu"},
                     {"default", is_default},
+                    {"why_unusable", info.why_unusable},
                     {"compute_units", info.compute_units},
                     {"clock_mhz", info.clock_mhz},
                     {"max_work_group_size", info.max_work_group_size},
