@@ -25,6 +25,9 @@ DEVICE_TEST_CASE("routing puts bad ids last", "[routing][garbage]") {
 DEVICE_TEST_CASE("routing of many tokens and of many experts", "[routing][long]") {
   check(RoutingTester(stream, {.tokens = 70001, .top_k = 8, .experts = 256}));
   check(RoutingTester(stream, {.tokens = 3000, .experts = 65536}));
+  // Comparing every choice with every expert would take 2^37 steps.
+  check(RoutingTester(stream, {.tokens = 1 << 17, .top_k = 2, .experts = 1 << 19, .bad_ids = true}));
+  check(RoutingTester(stream, {.tokens = 0, .experts = 1 << 19}));
 }
 
 }  // namespace

@@ -1,9 +1,11 @@
-// What the host tells the routing kernel.
+// What the host tells the routing kernels.
 
 #ifdef __cplusplus
 #pragma once
 #endif
 #include "common/arguments.h"
+
+#define ROUTE_MAX_WORK_GROUP_SIZE 256
 
 // Each `_start` is a view's offset in its buffer.
 ARGUMENT_STRUCT(RoutingLaunch, {

@@ -1,43 +1,98 @@
-// Sorts a router's choices by expert, keeping their order. Work-group e finds the choices of expert e, and one more
-// finds those with no valid expert. Each reads all ids, so none waits for another and one launch is enough.
+// Sorts a router's choices by expert, keeping their order. Choices with no valid expert share one more bin, the last.
 //
-// Needs WORK_GROUP_SIZE.
+// A few choices take one launch, `route_few`. More take a counting sort, in which each work-group has one block of the
+// choices: `count`, then `place`. No work-group waits for another, and each may have any size up to the maximum.
 
 #define VECTOR_SIZE 2
 #include "arch/generic.cl"
+#include "common/base.cl"
 #include "common/storage.cl"
 #include "moe/arguments.h"
 
-kernel __attribute__((reqd_work_group_size(WORK_GROUP_SIZE, 1, 1))) void route(RoutingLaunch launch,
-                                                                               global const int* ids,
-                                                                               ConstBytes weights, global int* offsets,
-                                                                               global int* gather, global int* scatter,
-                                                                               global float* row_scale) {
-  local int2 counts[WORK_GROUP_SIZE];  // Choices of earlier experts, and of this one.
-  const int choices = launch.choices, experts = launch.experts;
-  const uint expert = get_group_id(0);
-  const int share = CEIL_DIV(choices, WORK_GROUP_SIZE);
-  const int first = min(item_id() * share, choices), end = min(first + share, choices);
+// `counts` is [2, blocks, bins]: each block's choices of a bin, and then the row that its next one gets.
+#define ROUTE_PARAMETERS                                                                                    \
+  RoutingLaunch launch, global const int *ids, ConstBytes weights, global int *offsets, global int *gather, \
+      global int *scatter, global float *row_scale, global int *counts
 
-  int2 own = 0;
-  for (int choice = first; choice < end; ++choice) {
-    const uint id = min((uint)ids[launch.ids_start + choice], (uint)experts);
-    own += (int2)(id < expert, id == expert);
-  }
-  counts[item_id()] = own;
-  barrier(CLK_LOCAL_MEM_FENCE);  // All shares are counted.
+INLINE int bin_of(RoutingLaunch launch, global const int* ids, int choice) {
+  return min((uint)ids[launch.ids_start + choice], (uint)launch.experts);
+}
 
+INLINE void store_row(RoutingLaunch launch, ConstBytes weights, global int* gather, global int* scatter,
+                      global float* row_scale, int row, int choice) {
+  gather[launch.gather_start + row] = choice / launch.top_k;
+  scatter[launch.scatter_start + row] = choice;
+  if (!row_scale) return;
+  row_scale[launch.row_scale_start + row] = load_value(weights, launch.weights_start + choice, launch.weights_type);
+}
+
+// One work-item for each choice and then for each expert counts the choices that come before it.
+kernel void route_few(ROUTE_PARAMETERS) {
+  const int choice = get_global_id(0), expert = choice - launch.choices;
+  if (expert >= launch.experts) return;
+  const int own_bin = expert < 0 ? bin_of(launch, ids, choice) : expert;
   int row = 0;
-  for (int item = 0; item < WORK_GROUP_SIZE; ++item) row += counts[item].x + (item < item_id() ? counts[item].y : 0);
-  const int end_row = row + own.y;
-  if (item_id() == WORK_GROUP_SIZE - 1 && expert < experts) offsets[launch.offsets_start + expert] = end_row;
+  for (int other = 0; other < launch.choices; ++other) row += bin_of(launch, ids, other) < own_bin + (other < choice);
+  if (expert < 0) {
+    store_row(launch, weights, gather, scatter, row_scale, row, choice);
+  } else {
+    offsets[launch.offsets_start + expert] = row;
+  }
+}
 
-  for (int choice = first; choice < end && row < end_row; ++choice) {
-    if (min((uint)ids[launch.ids_start + choice], (uint)experts) != expert) continue;
-    gather[launch.gather_start + row] = choice / launch.top_k;
-    scatter[launch.scatter_start + row] = choice;
-    if (row_scale)
-      row_scale[launch.row_scale_start + row] = load_value(weights, launch.weights_start + choice, launch.weights_type);
-    ++row;
+INLINE int block_start(RoutingLaunch launch, int block) { return (long)launch.choices * block / get_num_groups(0); }
+
+kernel void count(ROUTE_PARAMETERS) {
+  const int block = get_group_id(0), items = get_local_size(0), bins = launch.experts + 1;
+  global int* own = counts + (long)block * bins;
+  for (int bin = item_id(); bin < bins; bin += items) own[bin] = 0;
+  barrier(CLK_GLOBAL_MEM_FENCE);  // The counts are cleared.
+  const int end = block_start(launch, block + 1);
+  for (int choice = block_start(launch, block) + item_id(); choice < end; choice += items) {
+    atomic_inc(own + bin_of(launch, ids, choice));
+  }
+}
+
+kernel void place(ROUTE_PARAMETERS) {
+  local int shared[ROUTE_MAX_WORK_GROUP_SIZE];
+  const int block = get_group_id(0), blocks = get_num_groups(0), bins = launch.experts + 1;
+  const int item = item_id(), items = get_local_size(0);
+  global int* next_row = counts + (long)(blocks + block) * bins;
+
+  // A block's rows of a bin follow all earlier bins, and that bin's rows from earlier blocks.
+  int rows = 0;
+  for (int first = 0; first < bins; first += items) {
+    const int bin = first + item;
+    int total = 0, earlier = 0;
+    for (int other = 0; other < (bin < bins ? blocks : 0); ++other) {
+      const int choices = counts[(long)other * bins + bin];
+      total += choices;
+      earlier += other < block ? choices : 0;
+    }
+    shared[item] = total;
+    barrier(CLK_LOCAL_MEM_FENCE);  // The totals are shared.
+    int start = rows;
+    for (int other = 0; other < items; ++other) {
+      start += other < item ? shared[other] : 0;
+      rows += shared[other];
+    }
+    if (bin < bins) next_row[bin] = start + earlier;
+    if (bin < launch.experts && block == 0) offsets[launch.offsets_start + bin] = start + total;
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);  // The totals are read, and the rows stored.
+  }
+
+  const int end = block_start(launch, block + 1);
+  for (int first = block_start(launch, block); first < end; first += items) {
+    const int choice = first + item, bin = choice < end ? bin_of(launch, ids, choice) : -1;
+    int row = bin >= 0 ? next_row[bin] : 0, later = 0;
+    shared[item] = bin;
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);  // The bins are shared, and their rows read.
+    for (int other = 0; other < items; ++other) {
+      row += (shared[other] == bin) & (other < item);
+      later += (shared[other] == bin) & (other > item);
+    }
+    if (bin >= 0) store_row(launch, weights, gather, scatter, row_scale, row, choice);
+    if (bin >= 0 && later == 0) next_row[bin] = row + 1;
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);  // The bins are read, and their rows advanced.
   }
 }

@@ -99,7 +99,8 @@ TEST_CASE("kernels of the sum and of routing", "[.kernels]") {
   Stream stream = stream_for(GENERATE(Backend::portable, Backend::cpu));
   check(SumTester(stream, {.shape = {3, 37}, .inputs = 70, .types = {bf16, f32}, .some_transposed = true}));
   check(SumTester(stream, {.shape = {75}, .placements = {Placement::aligned}, .in_place = 1}));
-  check(RoutingTester(stream, {.tokens = 150, .experts = 2, .bad_ids = true}));
+  for (const std::int64_t tokens : {15, 300})
+    check(RoutingTester(stream, {.tokens = tokens, .experts = 2, .bad_ids = true}));
 }
 
 }  // namespace

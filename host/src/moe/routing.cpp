@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "device/figures.hpp"
 #include "dispatch/checker.hpp"
 #include "moe/arguments.h"
 #include "runtime/submission.hpp"
@@ -9,9 +10,6 @@
 namespace gatefold {
 namespace detail {
 namespace {
-
-// Every expert's work-group reads every choice. This allows 4096 experts for 16 million choices.
-constexpr Index max_reads = Index{1} << 36;
 
 void check_output(Checker& checker, const Name& name, const View& view, DataType type, Index size) {
   checker.shape(name, view, {size});
@@ -28,10 +26,6 @@ void check_routing(Checker& checker, const Routing& routing) {
   checker.reads("expert_ids", ids);
   check_output(checker, "offsets", routing.offsets, DataType::i32, any_size);
   check_output(checker, "gather", routing.gather, DataType::i32, ids.elements());
-  if (routing.offsets.sizes[0] * ids.elements() > max_reads) {
-    checker.fail("offsets", "has {} experts for {} choices; their product may be at most {}", routing.offsets.sizes[0],
-                 ids.elements(), max_reads);
-  }
   check_output(checker, "scatter", routing.scatter, DataType::i32, ids.elements());
   if (routing.weights.present() || routing.row_scale.present()) {
     checker.shape("weights", routing.weights, {ids.sizes[0], ids.sizes[1]});
@@ -44,10 +38,6 @@ void check_routing(Checker& checker, const Routing& routing) {
 }
 
 void enqueue_routing(Submission& submission, const Routing& routing) {
-  const DeviceInfo& device = submission.device();
-  const int items = device.is_gpu ? std::min(device.max_work_group_size, 256) : 1;
-  Program program{"moe/route.cl", {{"ARCH", "arch/generic.cl"}}};
-  program.define({{"WORK_GROUP_SIZE", items}});
   const RoutingLaunch launch{.ids_start = routing.expert_ids.offset,
                              .weights_start = routing.weights.offset,
                              .offsets_start = routing.offsets.offset,
@@ -58,9 +48,37 @@ void enqueue_routing(Submission& submission, const Routing& routing) {
                              .top_k = static_cast<int>(routing.expert_ids.sizes[1]),
                              .experts = static_cast<int>(routing.offsets.sizes[0]),
                              .weights_type = static_cast<int>(routing.weights.type)};
-  submission.launch(submission.stream().kernel(program, "route"), {launch.experts + 1, items},
-                    {launch, routing.expert_ids.buffer, routing.weights.buffer, routing.offsets.buffer,
-                     routing.gather.buffer, routing.scatter.buffer, routing.row_scale.buffer});
+  const bool lanes = has_lanes(submission.device());
+  const Program program{.file = "moe/route.cl", .bindings = {{"ARCH", "arch/generic.cl"}}, .barrier_free = !lanes};
+  const auto enqueue = [&](Kernel& kernel, Grid grid, cl_mem counts) {
+    submission.launch(kernel, grid,
+                      {launch, routing.expert_ids.buffer, routing.weights.buffer, routing.offsets.buffer,
+                       routing.gather.buffer, routing.scatter.buffer, routing.row_scale.buffer, counts});
+  };
+
+  // Comparing all pairs is quicker than a second launch, up to so many of them.
+  const Index items = Index{launch.choices} + launch.experts;
+  const bool few = std::max(launch.choices, 1) * items <= Index{1} << (lanes ? 18 : 15);
+  if (few || submission.prepares()) {
+    enqueue(submission.stream().kernel(program, "route_few"), submission.grid_for(items), nullptr);
+  }
+  if (few) return;
+
+  // Every block reads the counts of all, so there are few blocks, and together no more counts than items.
+  constexpr Index most_blocks = 64;
+  const Index bins = Index{launch.experts} + 1;
+  const Index useful_blocks = std::min<Index>(figures_of(submission.device()).cores, most_blocks);
+  const Index blocks =
+      std::clamp<Index>(launch.choices / std::max<Index>(bins, ROUTE_MAX_WORK_GROUP_SIZE), 1, useful_blocks);
+  cl_mem counts = submission.scratch(Scratch::work, 8 * std::min(useful_blocks * bins, items + 1));
+  for (const char* name : {"count", "place"}) {
+    Kernel& kernel = submission.stream().kernel(program, name);
+    enqueue(kernel,
+            {blocks, lanes ? std::min<Index>({kernel.max_work_group_size, submission.device().max_work_group_size,
+                                              ROUTE_MAX_WORK_GROUP_SIZE})
+                           : 1},
+            counts);
+  }
 }
 
 }  // namespace
