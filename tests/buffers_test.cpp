@@ -137,5 +137,19 @@ DEVICE_TEST_CASE("a stream copies at an offset and without waiting", "[buffers]"
   CHECK_THROWS_AS(stream.write(buffer, bytes, SIZE_MAX), InvalidArgument);
 }
 
+DEVICE_TEST_CASE("pinned memory carries data to the device and back with one wait", "[buffers]") {
+  const HostBuffer in(stream.context(), 12), out(stream.context(), 12);
+  const Buffer buffer(stream.context(), 12);
+  const std::array inputs{View(buffer, f32, {3})};
+  for (const float first : {1.0F, 5.0F}) {
+    std::ranges::copy(std::array{first, 2.0F, 3.0F}, in.as<float>().begin());
+    stream.enqueue_write(buffer, in.as());
+    sum(stream, {.inputs = inputs, .scales = std::array{2.0F}, .y = inputs[0]});
+    stream.read(buffer, out.as());
+    CHECK(std::ranges::equal(out.as<float>(), std::array{2 * first, 4.0F, 6.0F}));
+  }
+  CHECK(HostBuffer(stream.context(), 0).as().empty());
+}
+
 }  // namespace
 }  // namespace gatefold::test

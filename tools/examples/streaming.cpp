@@ -2,11 +2,14 @@
 //
 // Two callers share the batch: the second joins late, and the first leaves early. `state_rows` says whose state each
 // batch row uses, so no state is ever copied. At the end each caller's outputs are compared with one whole run.
+//
+// A frame goes from host memory to host memory with one wait, and its time is printed for each kind of memory.
 #define CL_HPP_TARGET_OPENCL_VERSION 120
 #define CL_HPP_MINIMUM_OPENCL_VERSION 120
 #define CL_HPP_ENABLE_EXCEPTIONS
 #include <CL/opencl.hpp>
 #include <algorithm>
+#include <chrono>
 #include <cmath>
 #include <cstdio>
 #include <random>
@@ -21,7 +24,7 @@ using gatefold::View;
 
 constexpr int features = 40;
 constexpr int hidden = 64;
-constexpr int frames = 30;  ///< Of each caller.
+constexpr int frames = 2000;  ///< Of each caller.
 constexpr int callers = 2;
 constexpr int second_joins_at = 12;
 
@@ -37,9 +40,10 @@ cl::Buffer copy_to_device(const cl::Context& context, Floats values) {
   return {context, CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR, values.size() * sizeof(float), values.data()};
 }
 
-/// `audio` is [callers, frames, features], and the result [callers, frames, hidden].
-Floats run_frame_by_frame(const cl::Context& context, const cl::CommandQueue& queue, gatefold::Stream& stream,
-                          const gatefold::Gru& gru, const Floats& audio) {
+/// `audio` is [callers, frames, features], and the result [callers, frames, hidden]. `in` and `out` hold one frame of
+/// every caller.
+Floats run_frame_by_frame(const cl::Context& context, gatefold::Stream& stream, const gatefold::Gru& gru,
+                          const Floats& audio, const char* label, std::span<float> in, std::span<float> out) {
   const cl::Buffer x = copy_to_device(context, Floats(callers * features));
   const cl::Buffer y = copy_to_device(context, Floats(callers * hidden));
   const cl::Buffer states = copy_to_device(context, Floats(callers * hidden));
@@ -56,24 +60,28 @@ Floats run_frame_by_frame(const cl::Context& context, const cl::CommandQueue& qu
   gru.step(stream, frame_of(callers), {.action = gatefold::Action::prepare});
 
   Floats outputs(callers * frames * hidden);
+  std::vector<double> microseconds(second_joins_at + frames);
   for (int now = 0; now < second_joins_at + frames; ++now) {
-    std::vector<cl_int> active;
-    if (now < frames) active.push_back(0);
-    if (now >= second_joins_at) active.push_back(1);
+    static constexpr std::array<cl_int, callers> everyone{0, 1};
+    const std::span active(everyone.begin() + (now < frames ? 0 : 1), everyone.end() - (now < second_joins_at ? 1 : 0));
     const auto position = [&](std::size_t row) { return active[row] * (frames - second_joins_at) + now; };
 
-    queue.enqueueWriteBuffer(state_rows, CL_FALSE, 0, active.size() * sizeof(cl_int), active.data());
+    const auto start = std::chrono::steady_clock::now();
+    if (now == 0 || now == second_joins_at || now == frames) stream.enqueue_write(state_rows, std::as_bytes(active));
     for (std::size_t row = 0; row < active.size(); ++row) {
-      constexpr std::size_t bytes = features * sizeof(float);
-      queue.enqueueWriteBuffer(x, CL_FALSE, row * bytes, bytes, &audio[position(row) * features]);
+      std::copy_n(&audio[position(row) * features], features, &in[row * features]);
     }
+    stream.enqueue_write(x, std::as_bytes(in));
     gru.step(stream, frame_of(std::ssize(active)));
+    stream.read(y, std::as_writable_bytes(out));  // The only wait.
     for (std::size_t row = 0; row < active.size(); ++row) {
-      constexpr std::size_t bytes = hidden * sizeof(float);
-      queue.enqueueReadBuffer(y, CL_FALSE, row * bytes, bytes, &outputs[position(row) * hidden]);
+      std::copy_n(&out[row * hidden], hidden, &outputs[position(row) * hidden]);
     }
-    queue.finish();
+    microseconds[now] = std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();
   }
+  std::ranges::sort(microseconds);
+  std::printf("a frame in %s memory: median %.1f us, 99th percentile %.1f us\n", label,
+              microseconds[microseconds.size() / 2], microseconds[microseconds.size() * 99 / 100]);
   return outputs;
 }
 
@@ -102,9 +110,15 @@ bool run_and_check() {
   const gatefold::Gru gru(stream, weights);
 
   const Floats audio = random_floats(callers * frames * features, 1, engine);
-  const Floats streamed = run_frame_by_frame(context, queue, stream, gru, audio);
+  const gatefold::HostBuffer pinned_in(stream.context(), callers * features * sizeof(float));
+  const gatefold::HostBuffer pinned_out(stream.context(), callers * hidden * sizeof(float));
+  const Floats streamed =
+      run_frame_by_frame(context, stream, gru, audio, "pinned", pinned_in.as<float>(), pinned_out.as<float>());
+  Floats in(callers * features), out(callers * hidden);
+  const Floats unpinned = run_frame_by_frame(context, stream, gru, audio, "ordinary", in, out);
   const Floats whole = run_at_once(context, queue, stream, gru, audio);
-  const bool agree = std::ranges::equal(streamed, whole, [](float a, float b) { return std::abs(a - b) < 1e-5F; });
+  const bool agree = streamed == unpinned &&
+                     std::ranges::equal(streamed, whole, [](float a, float b) { return std::abs(a - b) < 1e-5F; });
   std::printf("%s: %d frames of %d callers %s one whole run\n", stream.context().device().name.c_str(), frames, callers,
               agree ? "agree with" : "DIFFER from");
   return agree;

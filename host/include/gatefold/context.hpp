@@ -63,6 +63,24 @@ class GATEFOLD_EXPORT Buffer {
   std::shared_ptr<_cl_mem> memory_;
 };
 
+/// Pinned host memory, which a device copies without the driver's help. Copies share it. Like any host memory, it must
+/// outlive the reads and writes that use it.
+class GATEFOLD_EXPORT HostBuffer {
+ public:
+  HostBuffer() = default;
+  /// Uninitialised memory.
+  HostBuffer(const Context& context, std::size_t bytes);
+
+  template <class Value = std::byte>
+  [[nodiscard]] std::span<Value> as() const {
+    return {static_cast<Value*>(memory_.get()), memory_ ? bytes_ / sizeof(Value) : 0};
+  }
+
+ private:
+  std::shared_ptr<void> memory_;
+  std::size_t bytes_ = 0;
+};
+
 /// A command queue, with the kernel objects and scratch memory of its calls. One thread uses it at a time.
 /// Its calls run one after another, on an out-of-order queue too.
 class GATEFOLD_EXPORT Stream {

@@ -11,14 +11,15 @@ namespace {
 using detail::refuse;
 using detail::translating_errors;
 
-std::shared_ptr<_cl_mem> make_buffer(const Context& context, std::size_t bytes, const std::byte* contents) {
+std::shared_ptr<_cl_mem> make_buffer(const Context& context, std::size_t bytes, const std::byte* contents,
+                                     cl_mem_flags flags = 0) {
   if (bytes == 0) return nullptr;
   if (bytes > static_cast<std::size_t>(context.device().max_allocation_bytes)) {
     refuse("buffer: the size is {} bytes, more than the device's largest allocation ({})", bytes,
            context.device().max_allocation_bytes);
   }
   return translating_errors([&] {
-    const cl_mem_flags flags = CL_MEM_READ_WRITE | (contents != nullptr ? CL_MEM_COPY_HOST_PTR : 0);
+    flags |= CL_MEM_READ_WRITE | (contents != nullptr ? CL_MEM_COPY_HOST_PTR : 0);
     cl::Buffer buffer(context.state()->context(), flags, bytes, const_cast<std::byte*>(contents));
     return std::shared_ptr<_cl_mem>(std::exchange(buffer(), nullptr), clReleaseMemObject);
   });
@@ -52,6 +53,18 @@ Buffer::Buffer(const Context& context, std::size_t bytes) : memory_(make_buffer(
 
 Buffer::Buffer(const Context& context, std::span<const std::byte> contents)
     : memory_(make_buffer(context, contents.size(), contents.data())) {}
+
+// OpenCL pins memory by mapping a buffer that lives on the host.
+HostBuffer::HostBuffer(const Context& context, std::size_t bytes) : bytes_(bytes) {
+  if (bytes == 0) return;
+  translating_errors([&] {
+    const cl::Buffer buffer(make_buffer(context, bytes, nullptr, CL_MEM_ALLOC_HOST_PTR).get(), true);
+    const cl::CommandQueue queue(context.state()->context(), context.state()->device());
+    memory_ = {
+        queue.enqueueMapBuffer(buffer, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, bytes),
+        [queue, buffer](void* mapped) { clEnqueueUnmapMemObject(queue(), buffer(), mapped, 0, nullptr, nullptr); }};
+  });
+}
 
 Stream::Stream(const Context& context) {
   translating_errors([&] {
