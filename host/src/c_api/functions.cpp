@@ -162,30 +162,30 @@ gatefold_status gatefold_route(gatefold_stream* stream, const gatefold_route_arg
   gatefold_recurrent_options gatefold_##cell##_default_options() { return to_c(RecurrentOptions{}); }             \
   gatefold_status gatefold_##cell##_create(gatefold_stream* stream, const gatefold_recurrent_weights* weights,    \
                                            size_t count, const gatefold_recurrent_options* options,               \
-                                           const gatefold_call* call, gatefold_##cell** cell) {                   \
+                                           const gatefold_call* call, gatefold_##cell** handle) {                 \
     return on_stream(stream, call, [&](Stream& on, const Call& how) {                                             \
-      create(required(cell, #cell), on, list_from_c(weights, count, "weights"),                                   \
+      create(required(handle, #cell), on, list_from_c(weights, count, "weights"),                                 \
              options != nullptr ? from_c(*options) : RecurrentOptions{}, how);                                    \
     });                                                                                                           \
   }                                                                                                               \
-  void gatefold_##cell##_destroy(gatefold_##cell* cell) { delete (cell); }                                        \
-  gatefold_status gatefold_##cell##_describe(const gatefold_##cell* cell, gatefold_recurrent_info* info) {        \
+  void gatefold_##cell##_destroy(gatefold_##cell* handle) { delete handle; }                                      \
+  gatefold_status gatefold_##cell##_describe(const gatefold_##cell* handle, gatefold_recurrent_info* info) {      \
     return guarded([&] {                                                                                          \
-      const Recurrent& object = required(cell, #cell).object;                                                     \
+      const Recurrent& object = required(handle, #cell).object;                                                   \
       required(info, "info") = {object.input_size(), object.hidden_size(), object.output_size(),                  \
                                 object.layers(),     object.directions(),  object.state_size()};                  \
     });                                                                                                           \
   }                                                                                                               \
-  gatefold_status gatefold_##cell##_run(gatefold_stream* stream, const gatefold_##cell* cell,                     \
+  gatefold_status gatefold_##cell##_run(gatefold_stream* stream, const gatefold_##cell* handle,                   \
                                         const gatefold_recurrent_run_args* sequence, const gatefold_call* call) { \
     return on_stream(stream, call, [&](Stream& on, const Call& how) {                                             \
-      required(cell, #cell).object.run(on, from_c(required(sequence, "sequence")), how);                          \
+      required(handle, #cell).object.run(on, from_c(required(sequence, "sequence")), how);                        \
     });                                                                                                           \
   }                                                                                                               \
-  gatefold_status gatefold_##cell##_step(gatefold_stream* stream, const gatefold_##cell* cell,                    \
+  gatefold_status gatefold_##cell##_step(gatefold_stream* stream, const gatefold_##cell* handle,                  \
                                          const gatefold_recurrent_step_args* frame, const gatefold_call* call) {  \
     return on_stream(stream, call, [&](Stream& on, const Call& how) {                                             \
-      required(cell, #cell).object.step(on, from_c(required(frame, "frame")), how);                               \
+      required(handle, #cell).object.step(on, from_c(required(frame, "frame")), how);                             \
     });                                                                                                           \
   }
 
