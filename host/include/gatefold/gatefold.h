@@ -234,36 +234,36 @@ GATEFOLD_EXPORT gatefold_gru_options gatefold_gru_default_options(void);
 /** `weights` has one entry for each layer and direction. Null `options` are the defaults. */
 GATEFOLD_EXPORT gatefold_status gatefold_gru_create(gatefold_stream* stream, const gatefold_gru_weights* weights,
                                                     size_t count, const gatefold_gru_options* options,
-                                                    const gatefold_call* call, gatefold_gru** gru);
-GATEFOLD_EXPORT void gatefold_gru_destroy(gatefold_gru* gru);
-GATEFOLD_EXPORT gatefold_status gatefold_gru_describe(const gatefold_gru* gru, gatefold_gru_info* info);
-GATEFOLD_EXPORT gatefold_status gatefold_gru_run(gatefold_stream* stream, const gatefold_gru* gru,
+                                                    const gatefold_call* call, gatefold_gru** handle);
+GATEFOLD_EXPORT void gatefold_gru_destroy(gatefold_gru* handle);
+GATEFOLD_EXPORT gatefold_status gatefold_gru_describe(const gatefold_gru* handle, gatefold_gru_info* info);
+GATEFOLD_EXPORT gatefold_status gatefold_gru_run(gatefold_stream* stream, const gatefold_gru* handle,
                                                  const gatefold_gru_run_args* sequence, const gatefold_call* call);
-GATEFOLD_EXPORT gatefold_status gatefold_gru_step(gatefold_stream* stream, const gatefold_gru* gru,
+GATEFOLD_EXPORT gatefold_status gatefold_gru_step(gatefold_stream* stream, const gatefold_gru* handle,
                                                   const gatefold_gru_step_args* frame, const gatefold_call* call);
 
 typedef struct gatefold_lstm gatefold_lstm;
 GATEFOLD_EXPORT gatefold_lstm_options gatefold_lstm_default_options(void);
 GATEFOLD_EXPORT gatefold_status gatefold_lstm_create(gatefold_stream* stream, const gatefold_lstm_weights* weights,
                                                      size_t count, const gatefold_lstm_options* options,
-                                                     const gatefold_call* call, gatefold_lstm** lstm);
-GATEFOLD_EXPORT void gatefold_lstm_destroy(gatefold_lstm* lstm);
-GATEFOLD_EXPORT gatefold_status gatefold_lstm_describe(const gatefold_lstm* lstm, gatefold_lstm_info* info);
-GATEFOLD_EXPORT gatefold_status gatefold_lstm_run(gatefold_stream* stream, const gatefold_lstm* lstm,
+                                                     const gatefold_call* call, gatefold_lstm** handle);
+GATEFOLD_EXPORT void gatefold_lstm_destroy(gatefold_lstm* handle);
+GATEFOLD_EXPORT gatefold_status gatefold_lstm_describe(const gatefold_lstm* handle, gatefold_lstm_info* info);
+GATEFOLD_EXPORT gatefold_status gatefold_lstm_run(gatefold_stream* stream, const gatefold_lstm* handle,
                                                   const gatefold_lstm_run_args* sequence, const gatefold_call* call);
-GATEFOLD_EXPORT gatefold_status gatefold_lstm_step(gatefold_stream* stream, const gatefold_lstm* lstm,
+GATEFOLD_EXPORT gatefold_status gatefold_lstm_step(gatefold_stream* stream, const gatefold_lstm* handle,
                                                    const gatefold_lstm_step_args* frame, const gatefold_call* call);
 
 typedef struct gatefold_rnn gatefold_rnn;
 GATEFOLD_EXPORT gatefold_rnn_options gatefold_rnn_default_options(void);
 GATEFOLD_EXPORT gatefold_status gatefold_rnn_create(gatefold_stream* stream, const gatefold_rnn_weights* weights,
                                                     size_t count, const gatefold_rnn_options* options,
-                                                    const gatefold_call* call, gatefold_rnn** rnn);
-GATEFOLD_EXPORT void gatefold_rnn_destroy(gatefold_rnn* rnn);
-GATEFOLD_EXPORT gatefold_status gatefold_rnn_describe(const gatefold_rnn* rnn, gatefold_rnn_info* info);
-GATEFOLD_EXPORT gatefold_status gatefold_rnn_run(gatefold_stream* stream, const gatefold_rnn* rnn,
+                                                    const gatefold_call* call, gatefold_rnn** handle);
+GATEFOLD_EXPORT void gatefold_rnn_destroy(gatefold_rnn* handle);
+GATEFOLD_EXPORT gatefold_status gatefold_rnn_describe(const gatefold_rnn* handle, gatefold_rnn_info* info);
+GATEFOLD_EXPORT gatefold_status gatefold_rnn_run(gatefold_stream* stream, const gatefold_rnn* handle,
                                                  const gatefold_rnn_run_args* sequence, const gatefold_call* call);
-GATEFOLD_EXPORT gatefold_status gatefold_rnn_step(gatefold_stream* stream, const gatefold_rnn* rnn,
+GATEFOLD_EXPORT gatefold_status gatefold_rnn_step(gatefold_stream* stream, const gatefold_rnn* handle,
                                                   const gatefold_rnn_step_args* frame, const gatefold_call* call);
 
 #ifdef __cplusplus
