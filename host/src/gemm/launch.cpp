@@ -41,7 +41,7 @@ Operands matrix_operands(const View& a, const View& b, bool buffers_aligned) {
 
 // `Product` is Gemm or RaggedGemm.
 template <class Product>
-GemmGroup describe_group(const Product& product, const Operands& operands, Index rows) {
+GemmGroup group_of(const Product& product, const Operands& operands, Index rows) {
   const View& a = product.a;
   const View& b = product.b;
   const Index a_stride = a.strides[operands.a_k_major ? 0 : 1];
@@ -58,22 +58,30 @@ GemmGroup describe_group(const Product& product, const Operands& operands, Index
           .beta = reads_c(product.c, product.beta) ? product.beta : 0};
 }
 
-// A persistent back end's producer takes one product for each tile.
-bool has_long_sums(const Config& config, Index depth) {
+// `product` gives the types and fusions. The caller knows the rest.
+Epilogue epilogue_of(const RaggedGemm& product, const Config& config, bool has_c, bool whole_vectors) {
   constexpr Index most_terms = 8192;
   const BackendTraits& traits = traits_of(config.backend);
-  return !traits.sums_by_block && !traits.persistent && depth > most_terms * config.k_slices * config.k_splits;
+  return {.output = product.d.type,
+          .bias = product.bias.present() ? std::optional(product.bias.type) : std::nullopt,
+          .activation = product.activation,
+          .whole_vectors = whole_vectors,
+          .has_c = has_c,
+          .has_row_scale = product.row_scale.present(),
+          .has_scatter = product.scatter.present(),
+          // A persistent back end's producer takes one product for each tile.
+          .long_sums = !traits.sums_by_block && !traits.persistent &&
+                       product.a.sizes[1] > most_terms * config.k_slices * config.k_splits};
 }
 
-// One launch. `product` gives the buffers, types and fusions, and `launch` the rest.
+// One launch. `product` gives the buffers.
 struct Launch {
   const RaggedGemm& product;
   const Operands& operands;
   const Config& config;
   GemmLaunch arguments;
   Index tiles;
-  bool has_c;
-  bool whole_vectors;
+  Epilogue epilogue;
   cl_mem table = nullptr;
 };
 
@@ -81,14 +89,7 @@ void enqueue(Submission& submission, Launch launch) {
   const Config& config = launch.config;
   const RaggedGemm& product = launch.product;
   const DeviceInfo& device = submission.device();
-  Epilogue epilogue{.output = product.d.type,
-                    .bias = product.bias.present() ? std::optional(product.bias.type) : std::nullopt,
-                    .activation = product.activation,
-                    .whole_vectors = launch.whole_vectors,
-                    .has_c = launch.has_c,
-                    .has_row_scale = product.row_scale.present(),
-                    .has_scatter = product.scatter.present(),
-                    .long_sums = has_long_sums(config, product.a.sizes[1])};
+  Epilogue& epilogue = launch.epilogue;
   constexpr Index most_tiles = std::numeric_limits<int>::max() / 2;
   if (launch.tiles > most_tiles) refuse("gemm: the product has {} tiles, more than {}", launch.tiles, most_tiles);
 
@@ -117,7 +118,7 @@ void enqueue(Submission& submission, Launch launch) {
     submission.launch(
         submission.stream().kernel(program, "gemm"), grid,
         {launch.arguments, launch.table, product.offsets.buffer, product.a.buffer, product.b.buffer,
-         launch.has_c ? product.c.buffer : nullptr, product.d.buffer, product.bias.buffer, product.gather.buffer,
+         epilogue.has_c ? product.c.buffer : nullptr, product.d.buffer, product.bias.buffer, product.gather.buffer,
          product.scatter.buffer, product.row_scale.buffer, submission.scratch(Scratch::tiles, scratch_bytes),
          submission.scratch(Scratch::counters, 4 * counters)});
   };
@@ -224,7 +225,7 @@ void enqueue_gemm(Submission& submission, const RaggedGemm& product, const Opera
       product.offsets.present() && rows > 0 ? rows / config.tile_m + groups + 1 : ceil_div(rows, config.tile_m);
   const int vector_size = traits_of(config.backend).vector_size;
   const bool has_c = reads_c(product.c, product.beta);
-  const GemmLaunch arguments{.ragged = describe_group(product, operands, rows),
+  const GemmLaunch arguments{.ragged = group_of(product, operands, rows),
                              .bias = {product.bias.offset, 0, product.bias.strides[0]},
                              .offsets_offset = product.offsets.offset,
                              .gather_offset = product.gather.offset,
@@ -243,8 +244,8 @@ void enqueue_gemm(Submission& submission, const RaggedGemm& product, const Opera
                              (!has_c || has_whole_vectors(product.c, vector_size));
   const bool writes = groups > 0 || product.zero_tail;
   const Index column_tiles = ceil_div(product.d.sizes[1], config.tile_n / (operands.paired ? 2 : 1));
-  enqueue(submission,
-          {product, operands, config, arguments, writes ? row_tiles * column_tiles : 0, has_c, whole_vectors});
+  enqueue(submission, {product, operands, config, arguments, writes ? row_tiles * column_tiles : 0,
+                       epilogue_of(product, config, has_c, whole_vectors)});
 }
 
 std::vector<GemmBatch> batches_of(std::span<const Gemm> groups, bool buffers_aligned) {
@@ -279,7 +280,7 @@ void enqueue_gemm(Submission& submission, std::span<GemmBatch> batches, bool buf
     bool whole_vectors = buffers_aligned;
     const int vector_size = traits_of(config.backend).vector_size;
     for (const Gemm* group : batch.groups) {
-      GemmGroup& row = table.emplace_back(describe_group(*group, operands, group->d.sizes[0]));
+      GemmGroup& row = table.emplace_back(group_of(*group, operands, group->d.sizes[0]));
       row.first_tile = static_cast<int>(tiles);
       tiles += ceil_div(row.m, config.tile_m) * ceil_div(row.n, config.tile_n);
       whole_vectors &=
@@ -290,7 +291,8 @@ void enqueue_gemm(Submission& submission, std::span<GemmBatch> batches, bool buf
     buffers.c.buffer = batch.c;
     GemmLaunch arguments{};
     arguments.groups = static_cast<int>(table.size());
-    enqueue(submission, {buffers, operands, config, arguments, tiles, batch.c != nullptr, whole_vectors,
+    enqueue(submission, {buffers, operands, config, arguments, tiles,
+                         epilogue_of(buffers, config, batch.c != nullptr, whole_vectors),
                          submission.upload_table(std::as_bytes(std::span(table)))});
   }
 }
