@@ -12,7 +12,7 @@ enum class Action {
   /// Enqueue the work. The call does not wait for it.
   run,
   /// Validate, choose, compile and allocate, but enqueue no work. Later calls on the stream that differ only by
-  /// smaller sizes use the same configuration, so they neither compile nor allocate.
+  /// smaller sizes take the best of the configurations that it readied, so they neither compile nor allocate.
   prepare,
   /// Only validate and choose. `done` is left alone.
   explain,

@@ -51,7 +51,8 @@ void bench_job(const Context& context, const Job& job, std::size_t candidates, c
   Stream stream(context);
   const Workload workload = make_workload(stream, job.problem, job.type, prefer);
   const Calls calls = preferred_calls(workload);
-  std::vector<Choice> choices = explain(stream, workload, calls);
+  // Only building shows whether the first candidate gives way to another.
+  std::vector<Choice> choices = explain(stream, workload, calls, Action::compile);
 
   std::vector<std::string> configs;
   for (std::size_t part = 0; part < choices.size(); ++part) {

@@ -55,10 +55,10 @@ Calls calls_forcing(const Workload& workload, std::size_t part, const Config& co
   return calls;
 }
 
-std::vector<Choice> explain(Stream& stream, const Workload& workload, Calls calls) {
+std::vector<Choice> explain(Stream& stream, const Workload& workload, Calls calls, Action action) {
   std::vector<Choice> choices(calls.size());
   for (std::size_t i = 0; i < calls.size(); ++i) {
-    calls[i].action = Action::explain;
+    calls[i].action = action;
     calls[i].choice = &choices[i];
   }
   workload.call(stream, calls);

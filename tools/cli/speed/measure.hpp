@@ -17,8 +17,8 @@ using Calls = std::vector<Call>;
 Calls preferred_calls(const Workload& workload);
 Calls calls_forcing(const Workload& workload, std::size_t part, const Config& config);
 
-/// What each part would choose. Runs nothing.
-std::vector<Choice> explain(Stream& stream, const Workload& workload, Calls calls);
+/// What each part would choose. Runs nothing, and compiles only if the action says so.
+std::vector<Choice> explain(Stream& stream, const Workload& workload, Calls calls, Action action = Action::explain);
 
 /// Compiles the configurations of one part on every core. One that fails here fails again when it is measured.
 void compile_in_parallel(const Context& context, const Workload& workload, std::size_t part,
