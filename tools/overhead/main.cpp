@@ -124,7 +124,10 @@ void report_gemm(const Context& context) {
   Bench bench(context);
   const Gemm product{
       .a = bench.array({rows, width}), .b = bench.array({width, width}), .d = bench.array({rows, width})};
-  const gatefold_gemm_args c_product{c_matrix(product.a), c_matrix(product.b), {}, c_matrix(product.d), 1, 1};
+  gatefold_gemm_args c_product{};
+  c_product.a = c_matrix(product.a);
+  c_product.b = c_matrix(product.b);
+  c_product.d = c_matrix(product.d);
   bench.report(
       "gemm", [&] { gemm(bench.stream(), product); },
       [&] { check(gatefold_gemm(bench.c_stream(), &c_product, nullptr)); });
@@ -134,7 +137,8 @@ void report_gru_step(const Context& context) {
   Bench bench(context);
   const View matrix = bench.array({3 * width, width});
   const Gru gru(bench.stream(), std::array{GruWeights{.input = matrix, .recurrent = matrix}});
-  const gatefold_gru_weights c_weights{c_matrix(matrix), c_matrix(matrix), {}, {}};
+  gatefold_gru_weights c_weights{};
+  c_weights.input = c_weights.recurrent = c_matrix(matrix);
   gatefold_gru* c_gru = nullptr;
   check(gatefold_gru_create(bench.c_stream(), &c_weights, 1, nullptr, nullptr, &c_gru));
   const std::shared_ptr<gatefold_gru> owner(c_gru, gatefold_gru_destroy);
@@ -142,7 +146,10 @@ void report_gru_step(const Context& context) {
   const View state = bench.array({1, rows, width});
   const GruStep frame{.x = bench.array({rows, width}), .y = bench.array({rows, width}), .h0 = state, .h_n = state};
   const gatefold_view c_state = gatefold_view_3d(state.buffer, GATEFOLD_F32, 1, rows, width);
-  const gatefold_gru_step_args c_frame{c_matrix(frame.x), c_matrix(frame.y), c_state, c_state, {}, {}};
+  gatefold_gru_step_args c_frame{};
+  c_frame.x = c_matrix(frame.x);
+  c_frame.y = c_matrix(frame.y);
+  c_frame.h0 = c_frame.h_n = c_state;
   bench.report(
       "gru step", [&] { gru.step(bench.stream(), frame); },
       [&] { check(gatefold_gru_step(bench.c_stream(), c_gru, &c_frame, nullptr)); });
