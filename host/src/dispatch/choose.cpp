@@ -98,7 +98,8 @@ class Chooser {
     });
     if (backend_ && multiplies) keep_backend(found, *backend_);
     // Rejected ones come last. If no other is left they are tried again, in case the failure has passed.
-    std::ranges::stable_partition(found, [&](const Candidate& c) { return !memory_.is_rejected(request_, c.config); });
+    std::stable_partition(found.begin(), found.end(),
+                          [&](const Candidate& c) { return !memory_.is_rejected(request_, c.config); });
     while (!found.empty()) {
       const Config first = found.front().config;
       const bool available = context_.why_unavailable(first.backend).empty();

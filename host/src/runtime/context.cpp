@@ -58,11 +58,12 @@ Buffer::Buffer(const Context& context, std::span<const std::byte> contents)
 HostBuffer::HostBuffer(const Context& context, std::size_t bytes) : bytes_(bytes) {
   if (bytes == 0) return;
   translating_errors([&] {
-    const cl::Buffer buffer(make_buffer(context, bytes, nullptr, CL_MEM_ALLOC_HOST_PTR).get(), true);
-    const cl::CommandQueue queue(context.state()->context(), context.state()->device());
-    memory_ = {
-        queue.enqueueMapBuffer(buffer, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, bytes),
-        [queue, buffer](void* mapped) { clEnqueueUnmapMemObject(queue(), buffer(), mapped, 0, nullptr, nullptr); }};
+    const auto buffer = make_buffer(context, bytes, nullptr, CL_MEM_ALLOC_HOST_PTR);
+    const auto queue = std::make_shared<cl::CommandQueue>(context.state()->context(), context.state()->device());
+    memory_ = {queue->enqueueMapBuffer(cl::Buffer(buffer.get(), true), CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 0, bytes),
+               [queue, buffer](void* mapped) {
+                 clEnqueueUnmapMemObject(queue->get(), buffer.get(), mapped, 0, nullptr, nullptr);
+               }};
   });
 }
 

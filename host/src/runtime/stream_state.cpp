@@ -17,15 +17,18 @@ Index StreamState::scratch_bytes() const {
 
 Kernel* StreamState::find_kernel(const Program& program, const char* name) {
   const auto found = kernels_.find(program);
-  return found != kernels_.end() && found->second.contains(name) ? &found->second[name] : nullptr;
+  if (found == kernels_.end()) return nullptr;
+  const auto named = found->second.find(name);
+  return named != found->second.end() ? &named->second : nullptr;
 }
 
 Kernel& StreamState::kernel(const Program& program, const char* name) {
   if (Kernel* known = find_kernel(program, name)) return *known;
   const cl::Kernel object(shared().program(program), name);
   const auto reported = static_cast<Index>(object.getWorkGroupInfo<CL_KERNEL_WORK_GROUP_SIZE>(shared().device()));
-  return kernels_[program][name] = {
-             object, {}, work_group_limit(shared().info(), reported), takes_warm_up(program, shared().info())};
+  const DeviceInfo& device = shared().info();
+  const Kernel made{object, {}, work_group_limit(device, reported), takes_warm_up(program, device)};
+  return kernels_[program].emplace(name, made).first->second;
 }
 
 }  // namespace gatefold::detail

@@ -63,7 +63,9 @@ cl_mem Submission::scratch(const Scratch& kind, Index bytes) {
     });
   }
   if (kind.name == Scratch::table.name) stream_.table_contents_.clear();
-  held = {std::move(grown), size, {}};
+  held.buffer = std::move(grown);
+  held.bytes = size;
+  held.dirty = {};
   return held.buffer.get();
 }
 
