@@ -58,9 +58,9 @@ DEVICE_TEST_CASE("threads run one model with different batches", "[gru][concurre
 }
 
 // Work-groups of a resident GRU wait for each other, so it must cope when other kernels hold part of the device.
-DEVICE_TEST_CASE("grus on several streams and contexts beside gemms give the same bits", "[gru][concurrent]") {
+void check_beside_gemms(Stream& stream, Preference preference) {
   const bool resident = runs_resident();
-  const Preference preference = resident ? Preference{.strategy = Strategy::resident} : Preference{};
+  if (resident) preference.strategy = Strategy::resident;
   const std::int64_t runs = setting("GATEFOLD_TEST_RUNS", resident ? 1000 : 50);
   const GruCase deep{.steps = 12,
                      .batch = 16,
@@ -100,6 +100,11 @@ DEVICE_TEST_CASE("grus on several streams and contexts beside gemms give the sam
     return product.fault();
   });
   run_together(jobs);
+}
+
+DEVICE_TEST_CASE("grus on several streams and contexts beside gemms give the same bits", "[gru][concurrent]") {
+  check_beside_gemms(stream, {});
+  if (runs_resident()) check_beside_gemms(stream, {.backend = Backend::portable});
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// The GRU strategies that keep weights on the chip, at the sizes they are for.
+// The drivers that keep weights on the chip, at the sizes they are for.
 #include <cstdlib>
 
 #include "support/gru_checks.hpp"
@@ -8,9 +8,8 @@ namespace {
 
 const Preference resident{.strategy = Strategy::resident};
 
-/// Every wait between its work-groups runs out at once.
-Context impatient_context() {
-  setenv("GATEFOLD_WAIT_LIMIT", "0", 1);
+Context context_with_wait_limit(const char* limit) {
+  setenv("GATEFOLD_WAIT_LIMIT", limit, 1);
   Context context;
   unsetenv("GATEFOLD_WAIT_LIMIT");
   return context;
@@ -27,20 +26,93 @@ struct Conditions {
   bool with_nans = false;
 };
 
-void check_resident(Stream& stream, const GruCase& problem, Conditions conditions = {}) {
-  if (!runs_resident()) skip("the device has no resident strategy");
-  Stream impatient(impatient_context());
+void check_team(Stream& stream, const GruCase& problem, const Preference& prefer, Conditions conditions = {}) {
+  Stream impatient(context_with_wait_limit("0"));
   GruTester tester(stream, realistic(problem));
   GruTester timed_out(impatient, realistic(problem));
   if (conditions.with_nans) {
     plant_nans(tester);
     plant_nans(timed_out);
   }
-  conditions.may_not_fit ? check_gru(tester, resident) : check(tester, resident);
-  require_same_bits(tester, resident, 3);
-  const bool same_bits = timed_out.rerun(resident) == tester.rerun(resident);
+  conditions.may_not_fit ? check_gru(tester, prefer) : check(tester, prefer);
+  require_same_bits(tester, prefer, 3);
+  const bool same_bits = timed_out.rerun(prefer) == tester.rerun(prefer);
   require_no(timed_out.fault());
   if (!same_bits) FAIL("a run whose waits ran out gave other bits\n" << timed_out.describe());
+}
+
+void check_resident(Stream& stream, const GruCase& problem, Conditions conditions = {}) {
+  if (!runs_resident()) skip("the device has no resident strategy");
+  check_team(stream, problem, resident, conditions);
+  check_team(stream, problem, {.backend = Backend::portable, .strategy = Strategy::resident}, conditions);
+}
+
+// The best candidate of a strategy over the product by fma.
+Preference by_fma(Stream& stream, const GruCase& problem, Backend backend, Strategy strategy) {
+  constexpr int fma_product = 3;
+  const Choice choice = GruTester(stream, realistic(problem)).explain({.backend = backend, .strategy = strategy});
+  const auto found = std::ranges::find(choice.candidates, fma_product, &Config::on_chip);
+  REQUIRE(found != choice.candidates.end());
+  return {.backend = backend, .config = *found};
+}
+
+const GruCase small_stack{
+    .steps = 4, .batch = 3, .input = 7, .hidden = 22, .layers = 2, .in_place = true, .lengths = true};
+const GruCase small_lstm{.cell = Cell::lstm,
+                         .steps = 4,
+                         .batch = 5,
+                         .input = 6,
+                         .hidden = 20,
+                         .projection = 11,
+                         .options = {.type = bf16, .direction = Direction::bidirectional},
+                         .in_place = true,
+                         .mask = true,
+                         .resets = true};
+
+void check_by_fma(Stream& stream, Backend backend) {
+  skip_if_unavailable(backend);
+  for (const auto& [problem, without_waits] :
+       {std::pair{small_stack, Strategy::cell}, {small_lstm, Strategy::sequence}}) {
+    check_team(stream, problem, by_fma(stream, problem, backend, Strategy::resident));
+    check(GruTester(stream, realistic(problem)), by_fma(stream, problem, backend, without_waits));
+  }
+}
+
+DEVICE_TEST_CASE("weights on the chip by fma - portable", "[core][gru][portable]") {
+  check_by_fma(stream, Backend::portable);
+}
+DEVICE_TEST_CASE("weights on the chip by fma - nvidia-mma", "[core][gru][nvidia-mma]") {
+  check_by_fma(stream, Backend::nvidia_mma);
+}
+DEVICE_TEST_CASE("weights on the chip by fma - intel-subgroup", "[core][gru][intel-subgroup]") {
+  check_by_fma(stream, Backend::intel_subgroup);
+}
+
+DEVICE_TEST_CASE("no work-group waits when the limit is off", "[gru]") {
+  Stream patient(context_with_wait_limit("off"));
+  GruTester tester(patient, realistic({.steps = 30, .batch = 2, .input = 64, .hidden = 256}));
+  const Preference portable{.backend = Backend::portable};
+  REQUIRE(tester.explain(portable).config.strategy != Strategy::resident);
+  require_refusal(tester, "resident",
+                  [&] { tester.enqueue({.prefer = {.backend = Backend::portable, .strategy = Strategy::resident}}); });
+  if (patient.context().device().is_gpu) check(tester, portable);
+}
+
+// The heuristic takes few of the divisions, and `tune` may take any.
+DEVICE_TEST_CASE("divisions of a cell drawn at random", "[gru][resident]") {
+  if (!runs_resident()) skip("the device has no resident strategy");
+  const GruCase problems[]{
+      {.steps = 4, .batch = 27, .input = 50, .hidden = 681, .options = {.type = f16}},
+      {.cell = Cell::lstm, .steps = 4, .batch = 9, .input = 33, .hidden = 119, .layers = 2, .lengths = true}};
+  Random random(7);
+  for (const GruCase& problem : problems) {
+    GruTester tester(stream, realistic(problem));
+    std::vector<Config> configs = tester.explain({}).candidates;
+    std::erase_if(configs, [](const Config& config) { return config.on_chip == 0; });
+    for (int i = 0; i < 8; ++i) {
+      check(GruTester(stream, realistic(problem)), {.config = random.pick(configs)});
+    }
+  }
 }
 
 DEVICE_TEST_CASE("resident gru with small hidden sizes", "[gru][resident]") {
@@ -65,6 +137,37 @@ DEVICE_TEST_CASE("resident gru with hidden size 1024", "[gru][resident]") {
     check_resident(stream, {.steps = 6, .batch = batch, .input = 256, .hidden = 1024, .options = {.type = bf16}},
                    {.may_not_fit = true});
   }
+}
+
+// Weights that do not fit on the chip are taken in another order at odd steps, but not those of a partial block.
+DEVICE_TEST_CASE("resident gru whose weights are larger than the chip", "[gru][resident]") {
+  if (!runs_resident()) skip("the device has no resident strategy");
+  GruTester tester(stream, realistic({.steps = 3, .batch = 5, .input = 64, .hidden = 2800, .options = {.type = bf16}}));
+  check_gru(tester, resident);
+}
+
+DEVICE_TEST_CASE("resident lstm and rnn", "[rnn][resident]") {
+  const RecurrentOptions options{.type = bf16, .direction = Direction::bidirectional};
+  check_resident(stream, {.cell = Cell::lstm,
+                          .steps = 15,
+                          .batch = 9,
+                          .input = 80,
+                          .hidden = 300,
+                          .layers = 2,
+                          .in_place = true,
+                          .mask = true,
+                          .resets = true});
+  check_resident(stream, {.cell = Cell::lstm,
+                          .steps = 15,
+                          .batch = 16,
+                          .input = 96,
+                          .hidden = 512,
+                          .projection = 200,
+                          .options = options,
+                          .lengths = true});
+  check_resident(
+      stream,
+      {.cell = Cell::rnn, .steps = 15, .batch = 20, .input = 64, .hidden = 400, .layers = 2, .options = {.type = f16}});
 }
 
 DEVICE_TEST_CASE("resident gru stacks", "[gru][resident]") {

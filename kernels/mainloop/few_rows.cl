@@ -7,7 +7,7 @@
 //
 // The rows come as frames: from local memory, or as other work-groups post them.
 //
-// Needs GATES; SUMS, which may be one more; REGISTER_SLOTS and LOCAL_SLOTS; and from the product's file,
+// Needs GATES; SUMS, which may be one more; B_K_MAJOR; REGISTER_SLOTS and LOCAL_SLOTS; and from the product's file,
 // which includes this one, BLOCK, UNIT_TILES, COMPUTING_ITEMS, POLL_CHUNKS and `k_slice`.
 
 #include "common/exchange.cl"
@@ -49,13 +49,13 @@ INLINE bool has_block(Source source, int iteration) {
 INLINE int mirror(Source source, int iteration) {
   const int held_slots = LARGER(REGISTER_SLOTS + LOCAL_SLOTS - source.first_slot, 0);
   const int first = CEIL_DIV(held_slots, UNIT_TILES * (source.end_gate - source.first_gate));
-  const int end = BLOCKS(source.depth) / K_SLICES;
+  const int end = source.depth / (BLOCK * K_SLICES);
   return source.mirrored && iteration >= first && iteration < end ? first + end - 1 - iteration : iteration;
 }
 
 // ---- The weights
 
-// In f32, the two units' weights alternate along the depth.
+// For fma it lies as it was loaded: one unit in each half if B_K_MAJOR, and otherwise the two alternating.
 typedef struct {
   uint4 low, high;
 } Slot;
@@ -115,11 +115,11 @@ INLINE Slot read_slot(const Weights* weights, Source source, int iteration, int 
 
 // An f32 slot times four values of a row.
 INLINE void multiply_by_fma(Vector* sum, Slot slot, float4 values) {
-  const float4 first = as_float4(slot.low), second = as_float4(slot.high);
-  *sum = multiply_add(first.lo, values.xx, *sum);
-  *sum = multiply_add(first.hi, values.yy, *sum);
-  *sum = multiply_add(second.lo, values.zz, *sum);
-  *sum = multiply_add(second.hi, values.ww, *sum);
+  const float4 low = as_float4(slot.low), high = as_float4(slot.high);
+  *sum = multiply_add(B_K_MAJOR ? (float2)(low.x, high.x) : low.lo, values.xx, *sum);
+  *sum = multiply_add(B_K_MAJOR ? (float2)(low.y, high.y) : low.hi, values.yy, *sum);
+  *sum = multiply_add(B_K_MAJOR ? (float2)(low.z, high.z) : high.lo, values.zz, *sum);
+  *sum = multiply_add(B_K_MAJOR ? (float2)(low.w, high.w) : high.hi, values.ww, *sum);
 }
 
 // ---- Posted frames. A work-item reads its share of one in rounds, which the product lays out.

@@ -4,10 +4,10 @@
 // A block is four values deep, and a frame lies as [row][block] in f32. The rows go through in bands of BAND_ROWS. The
 // slices' sums meet in local memory, and if there are many, are first added in SLICE_GROUPS groups by all work-items.
 //
-// Needs the macros of few_rows.cl; TILE_M, TILE_UNITS, K_SLICES, BAND_ROWS and SLICE_GROUPS; SHARED_SUMS; TEAM and
-// STACKED: whether state and input are posted; B_K_MAJOR,
-// STRIP, PACKED_DEPTH and PACKED_COLUMNS; the frames' depths HIDDEN and INPUT; and STAGES: the steps of x that are
-// fetched at a time. With several bands there is no x.
+// Needs the macros of few_rows.cl; TILE_M, TILE_UNITS, K_SLICES, BAND_ROWS, SLICE_GROUPS and SLICES_AT_ONCE;
+// SHARED_SUMS; TEAM and STACKED: whether state and input are posted; STRIP, PACKED_DEPTH and PACKED_COLUMNS; the
+// frames' depths HIDDEN and INPUT; and STAGES: the steps of x that are fetched at a time. With several bands there is
+// no x.
 
 #include "common/storage.cl"
 
@@ -65,8 +65,7 @@ INLINE float4 load_block(ConstBytes from) {
 INLINE Slot load_slot(ConstBytes first_weight, int gate, int k) {
   if (B_K_MAJOR) {
     ConstBytes line = first_weight + (gate * STRIP * PACKED_DEPTH + k) * OPERAND_SIZE;
-    const uint4 even = as_uint4(load_block(line)), odd = as_uint4(load_block(line + PACKED_DEPTH * OPERAND_SIZE));
-    return (Slot){(uint4)(even.x, odd.x, even.y, odd.y), (uint4)(even.z, odd.z, even.w, odd.w)};
+    return (Slot){as_uint4(load_block(line)), as_uint4(load_block(line + PACKED_DEPTH * OPERAND_SIZE))};
   }
   Vector pairs[BLOCK];
   UNROLL
@@ -125,7 +124,8 @@ INLINE void share_band(Sums* sums, local ProductMemory* memory, int band) {
     const int group = (first + item_id()) / band_vectors, vector = (first + item_id()) % band_vectors;
     if (group >= SLICE_GROUPS) continue;
     Vector totals[2] = {(Vector)0.0f, (Vector)0.0f};  // Two chains, since each addition waits for the last.
-    _Pragma("unroll 16") for (int slice = 0; slice < group_slices; slice += 2) {
+    UNROLL_BY(SLICES_AT_ONCE)
+    for (int slice = 0; slice < group_slices; slice += 2) {
       totals[0] += memory->partials[group * group_slices + slice][vector];
       totals[1] += memory->partials[group * group_slices + slice + 1][vector];
     }

@@ -65,6 +65,7 @@ INLINE int byte_in_frame(int row, int unit) {
 INLINE Slot load_slot(ConstBytes first_weight, int gate, int k) {
   ConstBytes chunk = first_weight + (gate * STRIP * PACKED_DEPTH + k) * OPERAND_SIZE;
   const uint4 even = load_read_only(chunk), odd = load_read_only(chunk + PACKED_DEPTH * OPERAND_SIZE);
+  if (BY_FMA) return (Slot){even, odd};
   return (Slot){(uint4)(even.x, odd.x, even.y, odd.y), (uint4)(even.z, odd.z, even.w, odd.w)};
 }
 

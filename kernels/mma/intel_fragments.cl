@@ -6,23 +6,13 @@
 //
 //   component c of lane l holds column c at depths l * LANE_DEPTH, ..., (l + 1) * LANE_DEPTH - 1
 //
-// Needs TILE_K, STAGES and LARGE_REGISTER_FILE: 1 for half the threads, with 256 registers each. The multiplier first
+// Needs TILE_K and STAGES. The multiplier first
 // defines LANE_DEPTH: 1, or 2 for pairs of 16-bit values; and STEP_FRAGMENTS: the 1 or 2 that it takes together.
 
 #define UNIFORM(value) intel_sub_group_shuffle(value, 0)
 #define VECTOR_AT vector_at
 #include ARCH
 #include "common/sub_groups.cl"
-
-#if LARGE_REGISTER_FILE
-#define REGISTER_FILE __attribute__((annotate("num-thread-per-eu 4")))
-#else
-#define REGISTER_FILE
-#define HAS_FEW_REGISTERS 1
-#endif
-
-// The operations' kernels name no vendor, so the attributes come with the keyword.
-#define kernel __kernel __attribute__((intel_reqd_sub_group_size(SUB_GROUP_SIZE))) REGISTER_FILE
 
 #define ITEM_ROWS (SG_TILE_M / SUB_GROUP_SIZE)
 #define ITEM_VECTORS (SG_TILE_N / VECTOR_SIZE)

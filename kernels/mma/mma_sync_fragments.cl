@@ -6,7 +6,7 @@
 //   slim    .x (line g, k c)   .y (line g, k c + 4)
 //   sums    [0] (wide g, slim 2c)   [1] (g, 2c + 1)   [2] (g + 8, 2c)   [3] (g + 8, 2c + 1)
 //
-// Needs OPERAND_TYPE.
+// Needs OPERAND_TYPE, and SHORT_SUMS: 1 if a sum has so few terms that the error of each product counts.
 
 #include "arch/nvidia.cl"
 
@@ -23,13 +23,26 @@ typedef struct {
 // A value rounded to 11 bits, so that the rest is at most 2^-11 of it. The product rounds toward zero, and so never
 // overflows. An infinity gives 2 and is wholly in the rest, where it meets no rest that is zero or of the other sign,
 // and so stays an infinity. Volatile, or the compiler would keep both parts of every weight that stays in registers.
-INLINE uint tf32_part(uint bits) {
+INLINE uint rounded_tf32_part(uint bits) {
   PTX("{.reg .f32 raised, size, one_if_infinite; mul.rz.f32 raised, %0, 0f3F801000;"
       "abs.f32 size, %0; set.eq.f32.f32 one_if_infinite, size, 0f7F800000;"
       "lop3.b32 %0, raised, one_if_infinite, 0xFFFFE000, 0x20;}"  // a & ~b & c
       : "+r"(bits));
   return bits;
 }
+
+// The same by truncation, which saves an instruction but may cost a product 2^-19 of itself.
+INLINE uint truncated_tf32_part(uint bits) {
+  float finite;
+#if HAS_MAGNITUDE_MIN
+  PTX("min.xorsign.abs.f32 %0, %1, 0f7F7FFFFF;" : "=f"(finite) : "f"(as_float(bits)));
+#else
+  PTX("min.f32 %0, %1, 0f7F7FFFFF; max.f32 %0, %0, 0fFF7FFFFF;" : "=f"(finite) : "f"(as_float(bits)));
+#endif
+  return as_uint(finite) & 0xFFFFE000u;
+}
+
+INLINE uint tf32_part(uint bits) { return SHORT_SUMS ? rounded_tf32_part(bits) : truncated_tf32_part(bits); }
 
 INLINE Fragment make_fragment(uint4 bits) {
   Fragment fragment = {bits, bits};

@@ -1,8 +1,8 @@
 // The caller's side of a pass: times, lengths, masks, states and biases.
 //
-// Needs OPERAND_TYPE; the cell's GATES, SUMS, TERMS, STATES and VALUES; HAS_ATTENTION, ATTENTION_TYPE, HAS_MASK and
-// HAS_RESETS; OUTPUT_ALIGNED: 1 if every vector of y and of the states is whole and aligned; and the macros of
-// packed_order.cl.
+// Needs OPERAND_TYPE; the cell's GATES, SUMS, TERMS, STATES and VALUES; HAS_ATTENTION, ATTENTION_TYPE, HAS_LENGTHS,
+// HAS_MASK and HAS_RESETS; OUTPUT_ALIGNED: 1 if every vector of y and of the states is whole and aligned; and the
+// macros of packed_order.cl.
 
 #include "common/storage.cl"
 #include "rnn/packed_order.cl"
@@ -54,7 +54,7 @@ INLINE int x_matrix(const Rnn* rnn, int direction, int time) {
 }
 
 INLINE int length_of(const Rnn* rnn, int row) {
-  return rnn->lengths ? rnn->lengths[rnn->pass.lengths_offset + row] : INT_MAX;
+  return HAS_LENGTHS ? rnn->lengths[rnn->pass.lengths_offset + row] : INT_MAX;
 }
 
 INLINE int longest_row(const Rnn* rnn, int first_row, int rows) {
@@ -72,20 +72,42 @@ typedef struct {
 
 INLINE Steps live_steps(const Rnn* rnn, int direction, int first_row, int rows) {
   const int steps = rnn->pass.steps;
-  if (!rnn->lengths) return (Steps){0, steps};
+  if (!HAS_LENGTHS) return (Steps){0, steps};
   const int longest = longest_row(rnn, first_row, rows), first_step = rnn->pass.first_step;
   return runs_backward(rnn, direction) ? (Steps){clamp(rnn->pass.total_steps - longest - first_step, 0, steps), steps}
                                        : (Steps){0, clamp(longest - first_step, 0, steps)};
 }
 
 // The other steps, whose output is zero.
-INLINE int ended_count(const Rnn* rnn, Steps live) { return rnn->pass.steps - (live.end - live.first); }
+INLINE int ended_count(const Rnn* rnn, Steps live) {
+  return HAS_LENGTHS ? rnn->pass.steps - (live.end - live.first) : 0;
+}
 INLINE int ended_step(Steps live, int number) { return live.first > 0 ? number : live.end + number; }
 
 // ---- Inputs of a row
 
 INLINE long index_in(Layout layout, int matrix, int row) {
   return layout.offset + matrix * layout.matrix_stride + row * layout.row_stride;
+}
+
+// Some units of a row of products with the packed weights, in whose order only pairs are sure to be neighbours.
+INLINE Vector load_products(global const float* row, int gate, int unit) {
+  if (!STRIP_INTERLEAVED && STRIP >= VECTOR_SIZE)
+    return load_vector((ConstBytes)row, packed_column(gate, unit), F32, VECTOR_SIZE, true);
+  VectorValues values;
+  UNROLL
+  for (int i = 0; i < VECTOR_SIZE; i += 2) {
+    const float2 pair = *(global const float2*)(row + packed_column(gate, unit + i));
+    values.at[i] = pair.x;
+    values.at[i + 1] = pair.y;
+  }
+  return values.vector;
+}
+
+// For a pass whose x holds the products with the input weights.
+INLINE Vector projected_input(const Rnn* rnn, int direction, int step, int row, int gate, int unit) {
+  const int matrix = x_matrix(rnn, direction, time_of(rnn, direction, step));
+  return load_products((global const float*)rnn->x + index_in(rnn->pass.x, matrix, row), gate, unit);
 }
 
 // Not zero if the states are to be cleared before a step. Steps outside the row's length clear nothing.
@@ -105,7 +127,7 @@ typedef struct {
 INLINE RowStep fetch_row_step(const Rnn* rnn, int direction, int step, int row, int length) {
   const int time = time_of(rnn, direction, step);
   const RowStep fetched = {
-      time < length, HAS_MASK ? rnn->mask[index_in(rnn->pass.mask, time, row)] : 1,
+      !HAS_LENGTHS || time < length, HAS_MASK ? rnn->mask[index_in(rnn->pass.mask, time, row)] : 1,
       reset_before(rnn, direction, step + 1, row, length),
       HAS_ATTENTION ? load_bits(rnn->attention, index_in(rnn->pass.attention, time, row), ATTENTION_TYPE) : 0};
   return fetched;

@@ -1,5 +1,5 @@
-// Every tile in the tables of the CPU's, Intel's and mma.sync's back ends, since other tests see only those that suit
-// their sizes. Types and layouts take turns, so that each tile costs one program.
+// Every tile in the tables of the back ends but Hopper's, since other tests see only those that suit their sizes.
+// Types and layouts take turns, so that each tile costs one program.
 #include "support/gemm_tester.hpp"
 #include "support/gru_checks.hpp"
 
@@ -64,6 +64,11 @@ void check_gru_tiles(Stream& stream, Backend backend) {
 
 DEVICE_TEST_CASE("every gemm tile - cpu", "[tiles][gemm][cpu]") { check_gemm_tiles(stream, Backend::cpu); }
 DEVICE_TEST_CASE("every gru tile - cpu", "[tiles][gru][cpu]") { check_gru_tiles(stream, Backend::cpu); }
+
+DEVICE_TEST_CASE("every gru tile - portable", "[tiles][gru][portable]") {
+  if (!full_run()) skip("back end portable: only its [core] cases run without GATEFOLD_TEST_FULL=1");
+  check_gru_tiles(stream, Backend::portable);
+}
 
 DEVICE_TEST_CASE("every gemm tile - nvidia-mma", "[tiles][gemm][nvidia-mma]") {
   skip_if_unavailable(Backend::nvidia_mma);

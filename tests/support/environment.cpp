@@ -18,7 +18,8 @@ const Context& shared_context() {
 
 bool runs_resident() {
   const DeviceInfo& device = shared_context().device();
-  return device.is_gpu && device.vendor == Vendor::nvidia;
+  return device.is_gpu && (device.vendor == Vendor::nvidia || device.vendor == Vendor::intel ||
+                           (device.vendor == Vendor::amd && !device.sub_group_sizes.empty()));
 }
 
 std::vector<Strategy> device_strategies() {

@@ -19,7 +19,7 @@ inline constexpr std::array floating_types{f32, f16, bf16};
 /// One context on the default device, so that test cases share compiled programs. Prints the device on first use.
 const Context& shared_context();
 
-/// Whether the device has the `resident` strategy.
+/// Whether the device's default back end has the `resident` strategy. A CPU's other back ends have it too.
 bool runs_resident();
 std::vector<Strategy> device_strategies();
 

@@ -73,6 +73,7 @@ struct Speed {
   double block_ns;        ///< The least that one work-group spends on a block, however idle the device.
   int work_groups = 1;    ///< That fit at once, as far as registers go.
   double barrier_ns = 0;  ///< What each block costs the unit, whatever its size.
+  double loading = 1;     ///< Its rate from the cache, as a multiple of the usual.
 };
 
 struct TileWork {
@@ -81,6 +82,8 @@ struct TileWork {
   double fill = 1;  ///< The share of a tile's rows that whole sub-groups multiply.
   double rows = 1;  ///< That exist, in the mean tile.
 };
+
+struct FewRowsProduct;
 
 struct BackendTraits {
   std::string_view name;
@@ -96,9 +99,14 @@ struct BackendTraits {
   bool persistent = false;      ///< Its work-groups take tile after tile, and keep tensor maps.
   int row_grain = 1;            ///< Rows that a persistent one multiplies, or leaves out, together.
   bool copies_async = false;    ///< All of its stages but one are in flight.
+  bool splits_f32 = false;      ///< Into parts for its matrix units, at some loss.
   bool sums_by_block = false;   ///< Each block is summed from zero, so that no sum is long.
   bool packs_panels = false;    ///< A cell's weights lie as [strip][k][column], which no other back end reads.
   bool projects_input = false;  ///< Its recurrent tiles are also offered behind a GEMM of the input.
+  bool spills_readily = false;  ///< Its compiler moves private arrays to memory well before the registers are full.
+  bool unlocks_local_memory = false;  ///< Its architecture may take what a driver has beyond the size that it reports.
+  /// Its product of few rows on matrix units.
+  const FewRowsProduct* few_rows = nullptr;
   /// Runs what this one cannot, from the same packed weights.
   std::optional<Backend> helper{};
 
@@ -114,6 +122,8 @@ struct BackendTraits {
   int producer_items = 0;
   /// Adds the macros that only its own files need.
   void (*define)(Program&, const TileConfig&, const Operands&, const DeviceInfo&);
+  /// Adds those that its architecture needs, in a kernel without tiles that takes so much local memory.
+  void (*define_architecture)(Program&, Index local_bytes, const DeviceInfo&) = nullptr;
 };
 
 /// Throws `InvalidArgument` for a value that is no back end.

@@ -1,11 +1,9 @@
 #include "backend/few_rows.hpp"
 
-#include "backend/nvidia.hpp"
-
 namespace gatefold::detail {
 
 FewRowsConfig few_rows_config(const Config& config, int gates) {
-  return {.product = config.on_chip == few_rows_mma_sync.number ? &few_rows_mma_sync : &few_rows_fma,
+  return {.product = config.on_chip == few_rows_fma.number ? &few_rows_fma : traits_of(config.backend).few_rows,
           .backend = config.backend,
           .rows = config.tile_m,
           .units = config.tile_n / gates,
@@ -29,14 +27,14 @@ Config to_config(const FewRowsConfig& division, int gates) {
 }
 
 std::vector<const FewRowsProduct*> few_rows_products(Backend backend) {
-  if (backend == Backend::nvidia_mma) return {&few_rows_mma_sync, &few_rows_fma};
-  if (traits_of(backend).packs_panels) return {};
+  const BackendTraits& traits = traits_of(backend);
+  if (traits.packs_panels) return {};
+  if (traits.few_rows != nullptr) return {traits.few_rows, &few_rows_fma};
   return {&few_rows_fma};
 }
 
 Index most_local_bytes(Backend backend, const DeviceInfo& device) {
-  // Only Hopper's own target unlocks more than its driver reports.
-  const bool locked = is_hopper(device) && backend != Backend::nvidia_mma;
+  const bool locked = is_hopper(device) && !traits_of(backend).unlocks_local_memory;
   return locked ? nvidia_local_memory_bytes : device.local_memory_bytes;
 }
 
@@ -71,7 +69,7 @@ void define_few_rows(Program& program, const FewRowsConfig& division, const FewR
 
 void define_architecture(Program& program, Backend backend, Index local_bytes, const DeviceInfo& device) {
   program.bindings.push_back({"ARCH", traits_of(backend).arch_file});
-  if (backend == Backend::nvidia_mma) define_nvidia(program, local_bytes, device);
+  if (const auto define = traits_of(backend).define_architecture) define(program, local_bytes, device);
 }
 
 }  // namespace gatefold::detail

@@ -93,9 +93,4 @@ void define_few_rows(Program& program, const FewRowsConfig& division, const FewR
 /// Binds a back end's architecture, for a kernel that takes so much local memory.
 void define_architecture(Program& program, Backend backend, Index local_bytes, const DeviceInfo& device);
 
-/// Whether its compiler moves private arrays to memory well before the registers are full.
-inline bool spills_readily(Backend backend) {
-  return backend == Backend::intel_subgroup || backend == Backend::intel_xmx;
-}
-
 }  // namespace gatefold::detail

@@ -1,4 +1,4 @@
-// kernels/mma/few_rows_fma.cl. A round of polls is a band of rows.
+// kernels/mma/few_rows_fma.cl. A round of polls is a band of rows. Its fixed times were measured on an H100.
 
 #include <algorithm>
 #include <bit>
@@ -63,11 +63,15 @@ FewRowsPlan item_plan(const FewRowsConfig& config, const FewRowsWork& work, cons
   plan.frame_bytes = Index{16} * config.rows * blocks_of(work.hidden);
   const int fetched = fetched_values(config, work);
   if (plan.slots * config.round > most_unrolled_products || fetched > most_fetched_values) return plan;
+  // Such a compiler leaves longer loops rolled, and moves the weights that they index to memory.
+  const bool wary = traits_of(config.backend).spills_readily && device.is_gpu;
+  if (wary && (plan.slots * config.round > 48 || plan.slots > std::min(12 * work.gates, 20))) return plan;
 
   const auto polled = static_cast<int>(ceil_div(config.round * blocks_of(work.hidden), plan.items));
   const auto owned = static_cast<int>(ceil_div(config.rows, config.k_slices));
-  const int working = (work.team ? 36 : 24) + 2 * work.shared_sums() * config.round + work.pair_registers * owned +
-                      (work.team ? 4 * polled * (work.stacked ? 2 : 1) : 0) + (work.input > 0 ? fetched + 8 : 0);
+  const int working = (work.team ? 36 : 24) + figures.spare_registers + 2 * work.shared_sums() * config.round +
+                      work.pair_registers * owned + (work.team ? 4 * polled * (work.stacked ? 2 : 1) : 0) +
+                      (work.input > 0 ? fetched + 8 : 0);
   const auto share = static_cast<int>(figures.core_registers / round_up(plan.items, 4 * figures.simd_width) / 8 * 8);
   const int budget = std::min(device.is_gpu ? share : INT32_MAX, figures.item_registers);
   plan.registers = std::min(working + plan.slots * slot_registers, budget);
@@ -83,7 +87,7 @@ FewRowsPlan item_plan(const FewRowsConfig& config, const FewRowsWork& work, cons
                       (work.team ? plan.frame_bytes / bands_of(config) : 2 * plan.frame_bytes) +
                       Index{8} * plan.items * (config.round * work.shared_sums() | 1) + 256;
   const Index most_bytes = most_local_bytes(config.backend, device);
-  const bool in_groups = bands_of(config) > 1 || config.k_slices > 8;
+  const bool in_groups = bands_of(config) > 1 || config.k_slices > (wary ? 4 : 8);
   plan.slice_groups = in_groups ? std::clamp<int>(std::bit_floor<unsigned>(plan.items / band_vectors), 1,
                                                   std::min(4, config.k_slices / 2))
                                 : config.k_slices;
@@ -97,6 +101,8 @@ FewRowsPlan item_plan(const FewRowsConfig& config, const FewRowsWork& work, cons
   const Index room = (most_bytes - plan.local_bytes) / (Index{slot_bytes} * plan.items);
   plan.local_slots = static_cast<int>(std::min<Index>(plan.slots - plan.register_slots, room));
   plan.local_bytes += Index{plan.local_slots} * slot_bytes * plan.items;
+  // A compiler that needs spare registers also asks for all streamed weights at once, and spills them.
+  plan.fits = figures.spare_registers == 0 || plan.register_slots + plan.local_slots == plan.slots;
   return plan;
 }
 
@@ -106,32 +112,39 @@ double item_step_ns(const FewRowsConfig& config, const FewRowsWork& work, const 
   const double bands = std::ceil(load.rows / config.round);
   const double items = load.sharing * static_cast<double>(round_up(plan.items, 4 * figures.simd_width));
   // One instruction of every work-item. Too few of them leave the lanes idle between dependent ones.
-  const double instruction_ns = 2 * std::max(items, 200.0) / figures.vector_flops_per_ns;
-  const double band_ns =
-      instruction_ns * (config.round * (9.0 * plan.slots + 6 * work.shared_sums()) + 16 * plan.local_slots);
-  const double adding_ns = plan.slice_groups < config.k_slices ? 50 + 2.5 * config.k_slices / plan.slice_groups : 0;
-  const double finishing_ns = std::ceil(load.rows / config.k_slices) * (130 + 8 * plan.slice_groups);
-  double step = bands * (band_ns + work.phases * (adding_ns + 40)) + work.phases * finishing_ns;
+  const double instruction_ns = 2 * std::max(items, 170.0) / figures.vector_flops_per_ns;
+  const double row_instructions = 12.0 * plan.slots + 9 * work.shared_sums();
+  const double band_ns = instruction_ns * (config.round * row_instructions + 5 * plan.slots + 17 * plan.local_slots);
+  const double adding_ns = plan.slice_groups < config.k_slices ? 100 + 6.4 * config.k_slices / plan.slice_groups : 0;
+  // Only a vendor's own architecture has fast gate functions.
+  const double pair_ns = (config.backend == Backend::portable ? 150 : 57) + 9 * plan.slice_groups + 0.07 * items;
+  const double finishing_ns = std::ceil(load.rows / config.k_slices) * pair_ns;
+  double step = bands * (band_ns + work.phases * (adding_ns + 52)) + work.phases * finishing_ns + 1.4 * config.rows;
 
   // Weights that are not on chip come from the cache, or from memory if it cannot hold them.
   const int streamed = plan.slots - (work.team && !load.waits ? 0 : plan.register_slots + plan.local_slots);
   const double bytes = 1.0 * streamed * plan.items * slot_registers * size_of(work.type);
   const double all_bytes = bytes * load.layer_members * load.layers;
   const double from_memory = all_bytes > figures.cache_bytes ? all_bytes / figures.memory_bytes_per_ns : 0;
-  step += std::max(load.sharing * bytes / figures.cache_bytes_per_ns, from_memory) + (streamed > 0 ? 300 : 0);
+  step += std::max(0.7 * load.sharing * bytes / figures.cache_bytes_per_ns, from_memory);
+  if (streamed > 0) step += 100 + 35 * streamed;
 
   if (work.team) {
     const double reading = load.sharing * config.round * work.hidden * 4 / figures.cache_bytes_per_ns;
-    step += work.phases * (0.5 * figures.exchange_ns + load.layer_members + reading) + (work.stacked ? 120 : 0);
+    step += work.phases * (0.42 * figures.exchange_ns + 0.56 * load.layer_members + reading) + (work.stacked ? 150 : 0);
+    // Some of the input's products run while the state is on its way.
+    step -= std::min(band_ns * work.input / (work.input + work.hidden), 110.0);
   } else if (work.input == 0) {
-    step = std::max(step, 600.0);  // Projected inputs are fetched in the step that uses them.
+    step = std::max(step, 480.0);  // Projected inputs are fetched only a step ahead.
   }
   // A CPU's runtime turns work-items into loops, and keeps their weights in memory.
-  return (step + (load.projected_leaves_cache ? 250 : 0)) * (device.is_gpu ? 1 : 20);
+  return (step + (load.projected_leaves_cache ? 360 : 0)) * (device.is_gpu ? 1 : 20);
 }
 
 void define_items(Program& program, const FewRowsConfig& config, const FewRowsWork& /*work*/, const FewRowsPlan& plan) {
-  program.define({{"BAND_ROWS", config.round}, {"SLICE_GROUPS", plan.slice_groups}});
+  program.define({{"BAND_ROWS", config.round},
+                  {"SLICES_AT_ONCE", traits_of(config.backend).spills_readily ? 1 : 16},
+                  {"SLICE_GROUPS", plan.slice_groups}});
 }
 
 }  // namespace

@@ -55,7 +55,7 @@ std::vector<FewRowsConfig> warp_configs(Backend backend, const FewRowsWork& work
   // Steps of a lone work-group are short, so its input must be asked for further ahead.
   const int stages = work.input == 0 ? 2 : (work.team ? 4 : 8);
   std::vector<FewRowsConfig> configs;
-  for (const int rows : {1, 2, 4, 8, 16, 32}) {
+  for (const int rows : {1, 2, 4, 8, 16, 24, 32}) {
     if (rows < 8 && work.type != DataType::f32) continue;
     for (const int warp_tiles : {1, 2}) {
       for (int unit_warps = 1; unit_warps <= most_warps; ++unit_warps) {
@@ -124,41 +124,47 @@ double warp_step_ns(const FewRowsConfig& config, const FewRowsWork& work, const 
 
   // A warp takes `latency` for a slot, of which it keeps its scheduler for `issue`.
   const double rows = division.row_chunks;
-  const double issue = (division.by_fma ? 6 + 16 * rows : (f32 ? 60 + 70 * rows : 21 * rows)) / 3;
-  const double latency = (division.by_fma ? 15 + 28 * rows : (f32 ? 60 + 90 * rows : 18 + 22 * rows)) / 3;
+  const double issue = (division.by_fma ? 6 + 16 * rows : (f32 ? 99 + 78 * rows : 22 * rows)) / 3;
+  const double latency = (division.by_fma ? 11 + 38 * rows : (f32 ? 110 + 120 * rows : 38 + 33 * rows)) / 3;
   const int streamed = plan.slots - plan.register_slots - plan.local_slots;
-  const double cache_rate = 1.184 * figures.cache_bytes_per_ns;
-  const double from_local = load.sharing * plan.items * plan.local_slots * slot_bytes / 200;
+  const double cache_rate = 1.05 * figures.cache_bytes_per_ns;
+  const double from_local = load.sharing * plan.items * plan.local_slots * slot_bytes / 170;
   const double from_cache =
-      streamed * std::max(plan.items * slot_bytes / cache_rate, 600.0 / work.gates / config.round);
-  const double multiplying = std::max({plan.slots * latency + 3.33 * plan.local_slots,
-                                       0.7 * scheduler_warps * plan.slots * issue, from_local}) +
-                             from_cache;
+      streamed * std::max(plan.items * slot_bytes / cache_rate, 450.0 / work.gates / config.round);
+  // A slot is 8192 operations for each tile of rows. In f32 it is half as deep, in three products at half the rate.
+  const double products = plan.slots * rows * (f32 && !division.by_fma ? 3 : 1);
+  const double on_tensor_cores =
+      division.by_fma ? 0 : 1.15 * load.sharing * division.warps * products * 8192 / figures.matrix_flops_per_ns;
+  // The instruction cache holds only so much of the unrolled loop.
+  const double slowdown = 1 + std::max(products - 600, 0.0) / 450;
+  const double alone = plan.slots * latency + 3.33 * plan.local_slots;
+  const double together = 0.7 * scheduler_warps * plan.slots * issue;
+  const double multiplying = slowdown * std::max({alone, together, on_tensor_cores, from_local}) + from_cache;
 
-  const double collecting = division.by_fma ? 45 * rows * division.unit_tiles : 0;
+  const double collecting = division.by_fma ? 150 * rows * division.unit_tiles : 0;
   const double adding =
-      config.k_slices > 1 ? 45 + config.k_slices + load.sharing * static_cast<double>(division.partial_bytes) / 160 : 0;
-  const double gates = division.owned * (f32 ? 1.4 : 1) * std::max(85.0, 30 * scheduler_warps);
+      config.k_slices > 1 ? 37 + config.k_slices + load.sharing * static_cast<double>(division.partial_bytes) / 160 : 0;
+  const double gates = division.owned * (f32 ? 1.55 : 1) * std::max(100.0, 35 * scheduler_warps);
 
   double step = multiplying + work.phases * (collecting + adding + gates);
   if (work.team) {
     const double polled_bytes = load.sharing * load.rows * work.hidden * size_of(work.type) * config.sub_groups_n;
-    const double reading = (streamed > 0 ? 200.0 : 100.0) * (count_of(division.state_iterations, config.round) - 1) +
-                           polled_bytes / cache_rate;
-    const double exchanging = 0.447 * figures.exchange_ns + load.layer_members + 15 * config.sub_groups_n;
+    const double reading = (streamed > 0 ? 130.0 : 110.0) * (count_of(division.state_iterations, config.round) - 1) +
+                           0.32 * polled_bytes / cache_rate;
+    const double exchanging = 0.34 * figures.exchange_ns + 2.7 * load.layer_members + 12 * config.sub_groups_n;
     // Some of the input's products run while the state is on its way.
     const int input_slots = count_of(work.input, division.block * config.k_slices) * division.unit_tiles * work.gates;
-    step += work.phases * (reading + exchanging) - std::min(multiplying * input_slots / plan.slots / 2, 150.0);
+    step += work.phases * (reading + exchanging) - std::min(multiplying * input_slots / plan.slots / 2, 55.0);
     // Projected inputs are fetched in the step that uses them, and from memory if the cache cannot hold them.
-    if (load.projected_leaves_cache) step += 250;
-    if (work.stacked) step += 90 + reading;
+    if (load.projected_leaves_cache) step += 430;
+    if (work.stacked) step += 68 + reading;
   } else {
     // Warps in step with each other all want the tensor cores, and then all the gate units, at the same time.
-    step *= 0.65 + 0.45 * scheduler_warps;
-    if (work.input == 0) step = std::max(step, 600.0);  // Projected inputs are fetched in the step that uses them.
+    step *= 0.19 + 0.34 * scheduler_warps;
+    if (work.input == 0) step = std::max(step, 1300.0);  // Projected inputs are fetched only a step ahead.
   }
   // With more than two warps on a scheduler, too few registers are left to hide any latency.
-  return division.warps > 2 * schedulers ? step * 1.25 : step;
+  return division.warps > 2 * schedulers ? step * 1.1 : step;
 }
 
 void define_warps(Program& program, const FewRowsConfig& config, const FewRowsWork& work, const FewRowsPlan& /*plan*/) {

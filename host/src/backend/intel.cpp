@@ -95,7 +95,13 @@ Speed speed(const TileConfig& tile, const Operands& /*operands*/, const DeviceIn
 }
 
 void define(Program& program, const TileConfig& tile, const Operands& /*operands*/, const DeviceInfo& /*device*/) {
-  program.define({{"LARGE_REGISTER_FILE", has_large_register_file(tile.backend, tile.sub_group_size)}});
+  program.define({{"EU_WIDTH", tile.sub_group_size},
+                  {"LARGE_REGISTER_FILE", has_large_register_file(tile.backend, tile.sub_group_size)}});
+}
+
+void define_architecture(Program& program, Index /*local_bytes*/, const DeviceInfo& device) {
+  program.define(
+      {{"EU_WIDTH", intel_sub_group_size(device)}, {"LARGE_REGISTER_FILE", figures_of(device).item_registers > 128}});
 }
 
 }  // namespace
@@ -111,11 +117,13 @@ const BackendTraits& intel_subgroup_traits() {
                                         .packs_k_major = true,
                                         .needs_probe = true,
                                         .projects_input = true,
+                                        .spills_readily = true,
                                         .lacks = lacks,
                                         .tiles = tiles,
                                         .block_bytes = block_bytes,
                                         .speed = speed,
-                                        .define = define};
+                                        .define = define,
+                                        .define_architecture = define_architecture};
   return traits;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "backend/few_rows.hpp"
 #include "backend/nvidia.hpp"
 #include "backend/tiles.hpp"
 
@@ -15,9 +16,8 @@ std::string_view lacks(const DeviceInfo& device) {
 
 // Tiles that make the most of 48 KB: their blocks are swizzled, and a step waits in registers. None is in the other
 // tables. The depths are in bytes.
-constexpr std::array<TileConfig, 9> compact_tiles{{{128, 128, 64, 2, 2, 1, 2},
+constexpr std::array<TileConfig, 8> compact_tiles{{{128, 128, 64, 2, 2, 1, 2},
                                                    {96, 128, 64, 2, 2, 1, 3},
-                                                   {64, 256, 64, 1, 4, 1, 2},
                                                    {64, 128, 64, 1, 4, 1, 3},
                                                    {64, 64, 128, 2, 2, 1, 2},
                                                    {32, 128, 128, 1, 4, 1, 2},
@@ -111,24 +111,24 @@ Speed speed(const TileConfig& tile, const Operands& operands, const DeviceInfo& 
   // A warp loads, and in f32 splits, rows + columns lines for rows * columns products.
   const double rows = 1.0 * tile.m / tile.sub_groups_m;
   const double columns = 1.0 * tile.n / tile.sub_groups_n;
-  const double efficiency = rows * columns / (rows * columns + 12 * (rows + columns));
   // Feeding the tensor cores from registers holds the fastest of them back, and all if the copies wait.
   const Figures figures = figures_of(device);
   const bool copies_async = f32 || (operands.a_aligned && operands.b_aligned);
   const double peak =
       std::min(figures.matrix_flops_per_ns, 8 * figures.vector_flops_per_ns * (copies_async ? 1 : 0.35));
+  const double feeding = 12 * std::min(figures.matrix_flops_per_ns / (8 * figures.vector_flops_per_ns), 1.0);
+  const double efficiency = rows * columns / (rows * columns + feeding * (rows + columns));
   // Larger f32 tiles leave no registers to sum a block in place.
   const double f32_share = rows * columns <= 64 * warp ? 0.2 : 0.14;
   const bool compact = is_compact(tile, operands);
   const double registers = std::min<double>(
       item_sums(tile, operands) + (f32 ? 90 : 60) + (compact ? (rows + columns) / 4 : 0), figures.item_registers);
   const double blocks_in_flight = tile.stages - 1 + (compact && tile.stages == 2 ? 0.5 : 0);
-  return {peak * efficiency *
-              (f32       ? f32_share
-               : compact ? 0.7
-                         : 0.6) *
-              (operands.gates > 0 ? 0.7 : 1) * (f32 && sub_groups(tile) > 4 ? 0.85 : 1),
-          2500, copies_async ? 1400 / blocks_in_flight : 1400,
+  const double share = f32 ? f32_share * (sub_groups(tile) > 4 ? 0.85 : 1) : (compact ? 0.7 : 0.6);
+  // A cell's operands are in the cache, but in f32 its kept sums take the registers that the split wants.
+  const double cell_share = f32 ? 0.58 : 1.3;
+  return {peak * efficiency * share * (operands.gates > 0 ? cell_share : 1), 2500,
+          copies_async ? 1400 / blocks_in_flight : 1400,
           std::max(static_cast<int>(figures.core_registers / (registers * warp * sub_groups(tile))), 1), 60};
 }
 
@@ -152,11 +152,16 @@ const BackendTraits& nvidia_mma_traits() {
                                         .needs_probe = true,
                                         .orders_work_groups = true,
                                         .copies_async = true,
+                                        .splits_f32 = true,
+                                        .projects_input = true,
+                                        .unlocks_local_memory = true,
+                                        .few_rows = &few_rows_mma_sync,
                                         .lacks = lacks,
                                         .tiles = tiles,
                                         .block_bytes = block_bytes,
                                         .speed = speed,
-                                        .define = define};
+                                        .define = define,
+                                        .define_architecture = define_nvidia};
   return traits;
 }
 

@@ -65,12 +65,17 @@ int sums(const TileConfig& tile, const Operands& operands) {
 Speed speed(const TileConfig& tile, const Operands& operands, const DeviceInfo& device) {
   // A sub-group reads its 64 rows from local memory again for each product, which narrow tiles cannot hide.
   const double columns = 1.0 * tile.n / tile.sub_groups_n;
-  const double efficiency = columns / (columns + 24);
+  const double flops_per_ns = 0.8125 * figures_of(device).matrix_flops_per_ns * columns / (columns + 24);
   const int registers = sums(tile, operands) + 48;
   const int items = (sub_groups(tile) + 1) * warp_group;
-  return {0.8125 * figures_of(device).matrix_flops_per_ns * efficiency, 600 + 0.05 * tile.m * tile.n,
-          900.0 / tile.stages,
-          operands.gates == 0 && 2 * registers * items <= figures_of(device).core_registers ? 2 : 1};
+  // All of a cell's tiles read the same few operands, which the cache serves faster.
+  if (operands.gates > 0)
+    return {.flops_per_ns = flops_per_ns,
+            .tile_ns = 800 + 0.06 * tile.m * tile.n,
+            .block_ns = 900.0 / tile.stages,
+            .loading = 1.25};
+  return {flops_per_ns, 600 + 0.05 * tile.m * tile.n, 900.0 / tile.stages,
+          2 * registers * items <= figures_of(device).core_registers ? 2 : 1};
 }
 
 // Where a work-group has its unit to itself, the producer warps hand registers to the consumers. The tile of the

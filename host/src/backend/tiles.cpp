@@ -17,7 +17,7 @@ Index local_bytes(const TileConfig& tile, const Operands& operands) {
 }
 
 int occupancy(const TileConfig& tile, const Operands& operands, const DeviceInfo& device) {
-  const Index by_memory = device.local_memory_bytes / (local_bytes(tile, operands) + kibibyte);
+  const Index by_memory = figures_of(device).core_local_bytes / (local_bytes(tile, operands) + kibibyte);
   const Index by_registers = traits_of(tile.backend).speed(tile, operands, device).work_groups;
   return static_cast<int>(std::clamp<Index>(by_memory, 1, by_registers));
 }
@@ -45,7 +45,7 @@ double product_ns(const TileConfig& tile, const Operands& operands, const Device
 
   // A unit alone draws half as much again from the cache as it gets when all do.
   const double busy = std::min(work.tiles / figures.cores, 1.0);
-  const double bytes_per_ns = figures.cache_bytes_per_ns * std::min(1.5, 1 / busy);
+  const double bytes_per_ns = speed.loading * figures.cache_bytes_per_ns * std::min(1.5, 1 / busy);
   const double rows = tile.m * work.fill;
   const double multiplying = 2.0 * rows * tile.n * tile.k / speed.flops_per_ns;
   const double loading = (rows + tile.n) * tile.k * size_of(operands.type) / bytes_per_ns;

@@ -11,27 +11,28 @@ struct Family {
   int vector_flops_per_clock, matrix_flops_per_clock;
   double cache_bytes_per_clock, memory_bytes_per_ns, cache_bytes;
   double launch_ns, exchange_ns;
-  int core_registers, item_registers;
+  int core_registers, item_registers, spare_registers, local_kibibytes;
   bool runs_work_groups_together;
 };
 
 // Hopper's row was measured on an H100, and the CPU's on an EPYC. The others have the arithmetic, memory, cache and
 // registers of the maker's data sheet for the device named, and the cache bandwidth and latencies of the H100, rounded
 // to the slow side. GeForce cards have half of the matrix rate given, which is that of their professional twins.
+// Spare registers are what the makers' offline compilers were seen to need.
 // clang-format off
-//                            SIMD  vector matrix  cache  memory  cache   launch exchange registers     together
-constexpr Family turing       {32,  128,   0,      12.8,  12,     70e3,   3000,  1500,    65536,  255,  true};   // RTX 2080
-constexpr Family ampere_a100  {32,  128,   2048,   25.6,  14.4,   250e3,  3000,  1000,    65536,  255,  true};   // A100
-constexpr Family ampere       {32,  256,   1024,   25.6,  11.4,   73e3,   3000,  1000,    65536,  255,  true};   // RTX 3090
-constexpr Family ada          {32,  256,   1024,   16,    7.9,    560e3,  3000,  1000,    65536,  255,  true};   // RTX 4090
-constexpr Family hopper       {32,  256,   4096,   25.6,  22.81,  250e3,  3000,  940,     65536,  255,  true};   // H100
-constexpr Family blackwell    {32,  256,   1024,   16,    10.5,   560e3,  3000,  1000,    65536,  255,  true};   // RTX 5090
-constexpr Family gcn          {64,  128,   0,      12.8,  7.1,    56e3,   5000,  2000,    65536,  256,  true};   // RX 580
-constexpr Family rdna         {32,  256,   0,      25.6,  17,     1e6,    5000,  2000,    131072, 256,  true};   // RX 6800
-constexpr Family xe           {8,   256,   0,      25.6,  11,     250e3,  5000,  2000,    114688, 128,  true};   // Iris Xe
-constexpr Family xe_xmx       {8,   256,   2048,   25.6,  17.5,   500e3,  5000,  2000,    131072, 256,  true};   // Arc A770
-constexpr Family unknown_gpu  {32,  128,   0,      12.8,  4,      64e3,   10000, 10000,   16384,  128,  false};
-constexpr Family processor    {1,   4,     0,      16,    0.44,   8e6,    8000,  10000,   512,    128,  false};  // See below
+//                            SIMD  vector matrix  cache  memory  cache   launch exchange registers     spare local together
+constexpr Family turing       {32,  128,   0,      12.8,  12,     70e3,   3000,  1500,    65536,  255,  0,  64,   true};   // RTX 2080
+constexpr Family ampere_a100  {32,  128,   2048,   25.6,  14.4,   250e3,  3000,  1000,    65536,  255,  0,  164,  true};   // A100
+constexpr Family ampere       {32,  256,   1024,   25.6,  11.4,   73e3,   3000,  1000,    65536,  255,  0,  100,  true};   // RTX 3090
+constexpr Family ada          {32,  256,   1024,   16,    7.9,    560e3,  3000,  1000,    65536,  255,  0,  100,  true};   // RTX 4090
+constexpr Family hopper       {32,  256,   4096,   25.6,  22.81,  250e3,  3000,  940,     65536,  255,  0,  228,  true};   // H100
+constexpr Family blackwell    {32,  256,   1024,   16,    10.5,   560e3,  3000,  1000,    65536,  255,  0,  100,  true};   // RTX 5090
+constexpr Family gcn          {64,  128,   0,      12.8,  7.1,    56e3,   5000,  2000,    65536,  256,  28, 64,   true};   // RX 580
+constexpr Family rdna         {32,  256,   0,      25.6,  17,     1e6,    5000,  2000,    131072, 256,  28, 128,  true};   // RX 6800
+constexpr Family xe           {8,   256,   0,      25.6,  11,     250e3,  5000,  2000,    114688, 128,  28, 64,   true};   // Iris Xe
+constexpr Family xe_xmx       {8,   256,   2048,   25.6,  17.5,   500e3,  5000,  2000,    131072, 256,  52, 128,  true};   // Arc A770
+constexpr Family unknown_gpu  {32,  128,   0,      12.8,  4,      64e3,   10000, 10000,   16384,  128,  0,  0,    false};
+constexpr Family processor    {1,   4,     0,      16,    0.44,   8e6,    8000,  10000,   512,    128,  0,  0,    false};  // See below
 // clang-format on
 
 Family family_of(const DeviceInfo& device) {
@@ -77,6 +78,8 @@ Figures figures_of(const DeviceInfo& device) {
           .exchange_ns = family.exchange_ns,
           .core_registers = family.core_registers,
           .item_registers = family.item_registers,
+          .spare_registers = family.spare_registers,
+          .core_local_bytes = std::max(family.local_kibibytes * kibibyte, device.local_memory_bytes),
           .runs_work_groups_together = family.runs_work_groups_together};
 }
 

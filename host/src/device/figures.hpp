@@ -18,6 +18,8 @@ struct Figures {
   double exchange_ns;              ///< Until a work-group sees what another has stored.
   int core_registers;              ///< Of 32 bits.
   int item_registers;              ///< The most that a work-item can have.
+  int spare_registers;             ///< Of those, what its compiler needs beyond a count of live values.
+  Index core_local_bytes;          ///< That its work-groups have together.
   bool runs_work_groups_together;  ///< If all fit at once, so that they may wait for each other.
 };
 

@@ -8,11 +8,6 @@
 namespace gatefold::detail {
 namespace {
 
-std::string_view name_of(Operation operation) {
-  constexpr std::array<std::string_view, 3> names{"gemm", "gru", "sum"};
-  return names.at(static_cast<std::size_t>(operation));
-}
-
 // Keeps those of a back end, or if there are none, those of its helper.
 void keep_backend(std::vector<Candidate>& found, Backend backend) {
   const bool has_own = std::ranges::any_of(found, [&](const Candidate& c) { return c.config.backend == backend; });
@@ -30,10 +25,9 @@ class Chooser {
         problem_(problem),
         prefer_(request.prefer),
         backend_(prefer_.config ? prefer_.config->backend : prefer_.backend),
-        has_strategy_(prefer_.strategy && request.operation == Operation::gru) {
+        has_strategy_(prefer_.strategy && request.operation == Operation::rnn) {
     if (const std::string why = backend_ ? context_.why_unavailable(*backend_) : ""; !why.empty()) {
-      refuse("{}: backend {} cannot run on {}: {}", name_of(request.operation), to_string(*backend_),
-             context_.device().name, why);
+      refuse("{}: backend {} cannot run on {}: {}", name(), to_string(*backend_), context_.device().name, why);
     }
   }
 
@@ -80,6 +74,12 @@ class Chooser {
   }
 
  private:
+  // A shape class starts with its operation's.
+  [[nodiscard]] std::string name() const {
+    const std::string shape_class = problem_.shape_class(request_.varying);
+    return shape_class.substr(0, shape_class.find(' '));
+  }
+
   [[nodiscard]] bool works(const Sizes& sizes, const Config& config) const {
     return !memory_.is_rejected(request_, config) && context_.why_unavailable(config.backend).empty() &&
            problem_.is_usable(sizes, config);
@@ -113,7 +113,7 @@ class Chooser {
     std::string what = backend_ ? fmt::format("backend {}", to_string(*backend_)) : "any back end";
     if (has_strategy_) what = fmt::format("strategy {} with {}", to_string(*prefer_.strategy), what);
     if (prefer_.config) what = "config " + to_string(*prefer_.config);
-    refuse("{}: {} cannot run this problem on {}", name_of(request_.operation), what, context_.device().name);
+    refuse("{}: {} cannot run this problem on {}", name(), what, context_.device().name);
   }
 
   const Context& context_;

@@ -12,7 +12,7 @@
 
 namespace gatefold::detail {
 
-enum class Operation { gemm, gru, sum };
+enum class Operation { gemm, rnn, sum };
 
 using Sizes = std::array<Index, 4>;
 

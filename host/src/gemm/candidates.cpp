@@ -143,6 +143,7 @@ Program gemm_program(const Config& config, const Operands& operands, bool has_of
                   {"ACTIVATION", epilogue.activation},
                   {"LISTED", operands.listed},
                   {"K_SPLIT", config.k_splits > 1},
+                  {"SHORT_SUMS", epilogue.short_sums},
                   {"LONG_SUMS", epilogue.long_sums},
                   {"HAS_OFFSETS", has_offsets},
                   {"HAS_C", epilogue.has_c},

@@ -58,8 +58,14 @@ GemmGroup group_of(const Product& product, const Operands& operands, Index rows)
           .beta = reads_c(product.c, product.beta) ? product.beta : 0};
 }
 
+bool splits_values(const RaggedGemm& product, const Config& config) {
+  return product.a.type == DataType::f32 && traits_of(config.backend).splits_f32;
+}
+
 // `product` gives the types and fusions. The caller knows the rest.
-Epilogue epilogue_of(const RaggedGemm& product, const Config& config, bool has_c, bool whole_vectors) {
+Epilogue epilogue_of(const RaggedGemm& product, const Config& config, bool has_c, bool whole_vectors,
+                     Index least_depth) {
+  constexpr Index fewest_terms = 128;
   constexpr Index most_terms = 8192;
   const BackendTraits& traits = traits_of(config.backend);
   return {.output = product.d.type,
@@ -69,6 +75,7 @@ Epilogue epilogue_of(const RaggedGemm& product, const Config& config, bool has_c
           .has_c = has_c,
           .has_row_scale = product.row_scale.present(),
           .has_scatter = product.scatter.present(),
+          .short_sums = splits_values(product, config) && least_depth < fewest_terms,
           // A persistent back end's producer takes one product for each tile.
           .long_sums = !traits.sums_by_block && !traits.persistent &&
                        product.a.sizes[1] > most_terms * config.k_slices * config.k_splits};
@@ -123,10 +130,11 @@ void enqueue(Submission& submission, Launch launch) {
          submission.scratch(Scratch::counters, 4 * counters)});
   };
   if (!submission.prepares()) return launch_with_epilogue();
-  // A smaller product may have short sums, and may end in a partial vector where this one does not, or the other way
+  // A smaller product may have fewer terms, and may end in a partial vector where this one does not, or the other way
   // round.
-  for (const bool long_sums : {epilogue.long_sums, false}) {
-    epilogue.long_sums = long_sums;
+  for (const auto& sums :
+       {std::pair{false, epilogue.long_sums}, {false, false}, {splits_values(product, config), false}}) {
+    std::tie(epilogue.short_sums, epilogue.long_sums) = sums;
     for (const bool whole_vectors : {true, false}) {
       epilogue.whole_vectors = whole_vectors;
       launch_with_epilogue();
@@ -245,7 +253,7 @@ void enqueue_gemm(Submission& submission, const RaggedGemm& product, const Opera
   const bool writes = groups > 0 || product.zero_tail;
   const Index column_tiles = ceil_div(product.d.sizes[1], config.tile_n / (operands.paired ? 2 : 1));
   enqueue(submission, {product, operands, config, arguments, writes ? row_tiles * column_tiles : 0,
-                       epilogue_of(product, config, has_c, whole_vectors)});
+                       epilogue_of(product, config, has_c, whole_vectors, product.a.sizes[1])});
 }
 
 std::vector<GemmBatch> batches_of(std::span<const Gemm> groups, bool buffers_aligned) {
@@ -292,7 +300,7 @@ void enqueue_gemm(Submission& submission, std::span<GemmBatch> batches, bool buf
     GemmLaunch arguments{};
     arguments.groups = static_cast<int>(table.size());
     enqueue(submission, {buffers, operands, config, arguments, tiles,
-                         epilogue_of(buffers, config, batch.c != nullptr, whole_vectors),
+                         epilogue_of(buffers, config, batch.c != nullptr, whole_vectors, table.back().k),
                          submission.upload_table(std::as_bytes(std::span(table)))});
   }
 }

@@ -18,7 +18,7 @@ std::uint64_t variant_of(const RnnFeatures& features) {
   }
   hash.add(std::bit_cast<std::uint32_t>(features.clip)).add(features.aligned_width);
   hash.add(features.attention ? static_cast<int>(*features.attention) + 1 : 0);
-  return hash.add(features.has_mask ? 1 : 0).add(features.has_resets ? 1 : 0).value();
+  return hash.add(features.has_lengths ? 1 : 0).add(features.has_mask ? 1 : 0).add(features.has_resets ? 1 : 0).value();
 }
 
 void run_model(Stream& stream, const RnnModel& model, const RecurrentSequence& sequence, Call call) {
@@ -53,7 +53,7 @@ void run_model(Stream& stream, const RnnModel& model, const RecurrentSequence& s
     for (View* view : {&part.x, &part.y}) {
       if (view->present()) std::tie(view->sizes[0], view->sizes[1]) = std::pair(sized.steps, sized.batch);
     }
-    enqueue_passes({submission, backend, model, sized, features, config, part, checker.buffers_aligned()});
+    enqueue_passes({submission, call.prefer.backend, model, sized, features, config, part, checker.buffers_aligned()});
   };
   dispatch(submission, call, problem, {&RnnProblem::steps, &RnnProblem::batch}, enqueue, variant_of(features));
   submission.finish();

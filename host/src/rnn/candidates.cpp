@@ -25,7 +25,7 @@ std::vector<Backend> packing_backends(RnnProblem problem, const DeviceInfo& devi
 
 Request request_of(const RnnProblem& problem) {
   const Cell& cell = problem.cell;
-  return {Operation::gru,
+  return {Operation::rnn,
           {static_cast<Index>(problem.type), static_cast<Index>(problem.packed_for), problem.input, problem.hidden,
            problem.state_size, problem.layers, problem.directions, problem.upper_input,
            static_cast<Index>(Hash().add(cell.name).value()), cell.phases, cell.parameters},
@@ -42,6 +42,11 @@ std::string shape_class(const RnnProblem& problem) {
                      problem.hidden, problem.layers, problem.directions, variant);
 }
 
+bool reads_any_input(const Config& config) {
+  if (config.project_input != 0 || driver_of(config) == Driver::tiled) return false;
+  return driver_of(config) == Driver::small || few_rows_config(config, 1).product->reads_any_input;
+}
+
 std::vector<Candidate> candidates(const RnnProblem& problem, const DeviceInfo& device) {
   const double projecting_ns = projection_ns(problem, device);
   std::vector<Candidate> found;
@@ -52,7 +57,11 @@ std::vector<Candidate> candidates(const RnnProblem& problem, const DeviceInfo& d
     add_small(found, backend, problem, device);
     add_persistent(found, backend, problem, device);
   }
-  for (Candidate& candidate : found) candidate.ns += candidate.config.project_input != 0 ? projecting_ns : 0;
+  const bool aligned = problem.input * size_of(problem.type) % 16 == 0;
+  for (Candidate& candidate : found) {
+    if (candidate.config.project_input != 0) candidate.ns += projecting_ns;
+    if (!aligned && !reads_any_input(candidate.config)) candidate.ns += 1.7 * figures_of(device).launch_ns;
+  }
   return found;
 }
 

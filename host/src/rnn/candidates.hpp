@@ -26,4 +26,7 @@ std::string why_unusable(const RnnProblem& problem, const Context& context, cons
 Program driver_program(const Config& config, const RnnProblem& problem, const RnnFeatures& features,
                        const DeviceInfo& device, int first_layer);
 
+/// Otherwise an x whose rows are not aligned is first copied.
+bool reads_any_input(const Config& config);
+
 }  // namespace gatefold::detail

@@ -41,11 +41,6 @@ ChipRecurrence::ChipRecurrence(const RnnRun& run) : run_(run), device_(device_of
   most_steps_ = std::min(most_steps_, history / frames_bytes(pass) / pass.step_frames(run.features) - 1);
 }
 
-bool ChipRecurrence::reads_any_input() const {
-  return driver_of(run_.config) == Driver::small ||
-         few_rows_config(run_.config, run_.problem.cell.gates).product->reads_any_input;
-}
-
 // Between passes over the same layers, the states are carried in f32.
 void ChipRecurrence::carry_states(Pass& pass) const {
   RnnPass& arguments = pass.arguments;

@@ -20,6 +20,7 @@ RnnFeatures features_of(const RnnModel& model, const RecurrentSequence& sequence
           .activation = model.options.activation,
           .clip = model.options.clip.value_or(0),
           .attention = sequence.attention.present() ? std::optional(sequence.attention.type) : std::nullopt,
+          .has_lengths = sequence.lengths.present(),
           .has_mask = sequence.mask.present(),
           .has_resets = sequence.resets.present(),
           .aligned_width = aligned_width};

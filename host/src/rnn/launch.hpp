@@ -55,7 +55,6 @@ class TiledRecurrence {
  public:
   explicit TiledRecurrence(const RnnRun& run);
   [[nodiscard]] Index most_steps() const;
-  [[nodiscard]] static bool reads_any_input() { return false; }
   void enqueue(Pass pass) const;
 
  private:
@@ -72,7 +71,6 @@ class ChipRecurrence {
  public:
   explicit ChipRecurrence(const RnnRun& run);
   [[nodiscard]] Index most_steps() const { return most_steps_; }
-  [[nodiscard]] bool reads_any_input() const;
   void enqueue(Pass pass) const;
 
  private:

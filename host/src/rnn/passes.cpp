@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "dispatch/layouts.hpp"
+#include "rnn/candidates.hpp"
 #include "sum/launch.hpp"
 
 namespace gatefold::detail {
@@ -73,7 +74,7 @@ class Passes {
   }
 
   [[nodiscard]] bool is_ready(const View& x) const {
-    if (recurrence_.reads_any_input() && !projects()) return true;
+    if (reads_any_input(run_.config)) return true;
     const bool aligned = run_.buffers_aligned && x.sizes[2] > 0 && has_aligned_chunks(x, 2);
     return aligned && (!projects() || x.sizes[0] <= 1 || x.sizes[1] <= 1 || x.strides[0] == x.sizes[1] * x.strides[1]);
   }

@@ -48,28 +48,43 @@ Index PersistentPass::teams_at_once() const {
   // A core has four schedulers, each with a quarter of the registers.
   const Index by_registers =
       figures_.core_registers / (round_up(plan.registers, 8) * round_up(plan.items, 4 * figures_.simd_width));
-  const Index by_memory = device_.local_memory_bytes / (plan.local_bytes + kibibyte);
+  const Index by_memory = figures_.core_local_bytes / (plan.local_bytes + kibibyte);
   const Index work_groups = std::max<Index>(std::min(by_registers, by_memory), 1) * figures_.cores;
   return std::clamp<Index>(work_groups / (waits ? members : members / layers), 1, teams());
 }
 
+// Until the work-groups that share a core hold their weights.
 double PersistentPass::loading_ns() const {
-  return 1.0 * plan.items * (plan.register_slots + plan.local_slots) * slot_bytes / figures_.cache_bytes_per_ns;
+  const double held_bytes = 1.0 * plan.items * (plan.register_slots + plan.local_slots) * slot_bytes;
+  return 0.5 * sharing() * held_bytes / figures_.cache_bytes_per_ns + 47 * plan.local_slots + 8 * plan.register_slots;
 }
 
-double PersistentPass::step_ns() const {
-  const Index at_once = teams_at_once();
+// Weights that the cache cannot keep from call to call come from memory, and no faster than one core can ask for them.
+double PersistentPass::fetching_ns() const {
+  const auto all_bytes = static_cast<double>(packing_of(problem_).terms_start);
+  if (all_bytes <= figures_.cache_bytes) return 0;
+  const double bytes = all_bytes * layers / problem_.layers;
+  return std::max(0.6 * bytes / figures_.memory_bytes_per_ns,
+                  bytes / problem_.directions / members / figures_.cache_bytes_per_ns);
+}
+
+double PersistentPass::sharing() const {
   const Index running = waits ? members : members / layers * std::clamp<Index>(problem_.steps, 1, layers);
+  return static_cast<double>(ceil_div(teams_at_once() * running, figures_.cores));
+}
+
+double PersistentPass::waves() const { return static_cast<double>(ceil_div(teams(), teams_at_once())); }
+
+double PersistentPass::step_ns() const {
   const double projected_bytes =
       4.0 * work.gates * static_cast<double>(problem_.steps * problem_.batch) * problem_.hidden * problem_.directions;
-  const FewRowsLoad load{.sharing = static_cast<double>(ceil_div(at_once * running, figures_.cores)),
+  const FewRowsLoad load{.sharing = sharing(),
                          .rows = static_cast<double>(std::clamp<Index>(problem_.batch, 1, division.rows)),
                          .layer_members = members / layers,
                          .layers = layers,
                          .waits = waits,
                          .projected_leaves_cache = work.input == 0 && projected_bytes > figures_.cache_bytes / 2};
-  return division.product->step_ns(division, work, plan, load, device_) *
-         static_cast<double>(ceil_div(teams(), at_once));
+  return division.product->step_ns(division, work, plan, load, device_) * waves();
 }
 
 double PersistentPass::total_ns() const {
@@ -77,11 +92,12 @@ double PersistentPass::total_ns() const {
   const double launch = figures_.launch_ns;
   if (work.team && !waits) {
     // Its launches have more arguments than most, and those take the host longer.
-    return 2 * launch + diagonals * work.phases * std::max(1.7 * launch, 0.8 * launch + step_ns());
+    return 3.4 * launch + diagonals * work.phases * std::max(1.8 * launch, 0.86 * launch + step_ns());
   }
   const bool runs_together = !waits || figures_.runs_work_groups_together;
   const double steps = diagonals * step_ns() * (runs_together ? 1 : members);
-  return 1.5 * launch + loading_ns() + (waits ? 1.28 * figures_.exchange_ns : 0) + steps;
+  const double starting = loading_ns() + (waits ? 2.3 * figures_.exchange_ns : 330);
+  return 1.5 * launch + fetching_ns() + waves() * starting + steps;
 }
 
 Index PersistentPass::most_steps() const {
@@ -89,8 +105,7 @@ Index PersistentPass::most_steps() const {
   const double step = step_ns();
   if (!waits) return std::max<Index>(static_cast<Index>(longest_launch_ns / step), 1);
   // A member that recovers starts anew for each member and phase. Teams that do not run at once recover in turn.
-  const auto waves = static_cast<double>(ceil_div(teams(), teams_at_once()));
-  const double recovery = members * work.phases * (step + waves * (loading_ns() + 3 * figures_.exchange_ns));
+  const double recovery = members * work.phases * (step + waves() * (loading_ns() + 3 * figures_.exchange_ns));
   return static_cast<Index>(std::min(std::max(longest_waiting_launch_ns / step, 1.0), longest_recovery_ns / recovery));
 }
 

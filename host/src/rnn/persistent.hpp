@@ -31,7 +31,11 @@ class PersistentPass {
 
  private:
   [[nodiscard]] Index teams_at_once() const;
+  /// Work-groups on a core.
+  [[nodiscard]] double sharing() const;
+  [[nodiscard]] double waves() const;
   [[nodiscard]] double loading_ns() const;
+  [[nodiscard]] double fetching_ns() const;
 
   const RnnProblem& problem_;
   const DeviceInfo& device_;

@@ -35,10 +35,12 @@ void define_cell(Program& program, const RnnProblem& problem, const RnnFeatures&
                   {"STATES", cell.states},
                   {"VALUES", cell.values()},
                   {"PHASES", cell.phases},
+                  {"SHORT_SUMS", 0},  // A cell's bound on the error is wider than a GEMM's.
                   {"STRIP_INTERLEAVED", traits_of(problem.packed_for).strip_interleaved},
                   {"OUTPUT_ALIGNED", vector_size > 0 && vector_size <= features.aligned_width},
                   {"HAS_ATTENTION", features.attention.has_value()},
                   {"ATTENTION_TYPE", features.attention.value_or(DataType::f32)},
+                  {"HAS_LENGTHS", features.has_lengths},
                   {"HAS_MASK", features.has_mask},
                   {"HAS_RESETS", features.has_resets},
                   {"GATE_ACTIVATION", features.gate_activation.function},

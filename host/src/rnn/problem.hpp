@@ -30,6 +30,7 @@ struct RnnFeatures {
   GateActivation activation{Activation::tanh};
   float clip = 0;
   std::optional<DataType> attention{};
+  bool has_lengths = false;
   bool has_mask = false;
   bool has_resets = false;
   int aligned_width = 0;  ///< y and the states are whole, aligned vectors of this many values, or of any fewer.

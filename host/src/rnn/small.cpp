@@ -21,7 +21,8 @@ void add_small(std::vector<Candidate>& found, Backend backend, const RnnProblem&
   const Figures figures = figures_of(device);
   // The weights may take three quarters of the registers. The kernel does not read panels.
   const int most_weights = (device.is_gpu ? figures.item_registers + 1 : 128) / 4 * 3;
-  if (traits_of(backend).packs_panels || spills_readily(backend) || unit_weights(problem) > most_weights) return;
+  if (traits_of(backend).packs_panels || traits_of(backend).spills_readily || unit_weights(problem) > most_weights)
+    return;
   // The registers that hold fetched input bound the steps.
   constexpr int most_fetched = 16;
   const int input = widest_input(problem);
@@ -42,7 +43,7 @@ void add_small(std::vector<Candidate>& found, Backend backend, const RnnProblem&
                       .tile_n = problem.cell.gates * problem.hidden,
                       .stages = steps,
                       .on_chip = in_work_items},
-                     problem.layers * (1.5 * figures.launch_ns + steps_ns)});
+                     problem.layers * (1.85 * figures.launch_ns + steps_ns)});
   }
 }
 
@@ -53,8 +54,8 @@ double small_step_ns(SmallConfig config, const RnnProblem& problem, const Device
   const double sub_groups = std::ceil(1.0 * config.rows * problem.hidden / small_lanes);
   const double instructions = unit_weights(problem) * 7.0 / 6 + (problem.type == DataType::f32 ? 70 : 45);
   const double issue_ns = instructions * 2 * small_lanes / figures.vector_flops_per_ns;
-  const double latency = device.is_gpu ? (60 + 5 * sub_groups) * problem.cell.phases + 6 * issue_ns : issue_ns;
-  return std::max(latency, std::ceil(work_groups / figures.cores) * sub_groups * issue_ns * (device.is_gpu ? 1.5 : 8));
+  const double latency = device.is_gpu ? (46 + 4.6 * sub_groups) * problem.cell.phases + 5.8 * issue_ns : issue_ns;
+  return std::max(latency, std::ceil(work_groups / figures.cores) * sub_groups * issue_ns * (device.is_gpu ? 2.7 : 8));
 }
 
 Program small_program(const Config& config, const RnnProblem& problem, const RnnFeatures& features,

@@ -36,7 +36,7 @@ double gemm_ns(const RnnProblem& problem, const DeviceInfo& device, Index rows, 
   // The products are f32, and so often take longer to store than to compute.
   const double store_ns = 4.0 * static_cast<double>(rows * gemm.columns) / figures.memory_bytes_per_ns;
   const double load_ns = streaming_ns(static_cast<double>(gemm.columns) * depth * size_of(problem.type), figures);
-  return std::max(best, store_ns + load_ns) + figures.launch_ns;
+  return std::max(best + (device.is_gpu ? 0.4 * store_ns : 0), store_ns + load_ns) + figures.launch_ns;
 }
 
 // One phase of `cells` cells, in one launch.
@@ -57,7 +57,11 @@ double phase_ns(const Config& config, const RnnProblem& problem, const DeviceInf
     return cells * unit_tiles * tile_ns + streaming / 4;  // The products hide the rest.
   }
   const TileWork work{cells * problem.directions * row_tiles * unit_tiles, depth, 1, rows};
-  return std::max(product_ns(tile, operands, device, work), streaming);
+  // Each work-item waits for its projected inputs after the products.
+  const double fetching = config.project_input != 0 && device.is_gpu
+                              ? 3 * work.tiles * rows * tile.n / figures_of(device).memory_bytes_per_ns
+                              : 0;
+  return std::max(product_ns(tile, operands, device, work), streaming) + fetching;
 }
 
 double step_ns(const Config& config, const RnnProblem& problem, const DeviceInfo& device) {
@@ -76,17 +80,21 @@ double fused_ns(const Config& config, const RnnProblem& problem, const DeviceInf
   const double diagonals = steps + layers - 1;
   const double phase = phase_ns(config, problem, device, steps * layers / diagonals);
   const bool one_launch = config.strategy == Strategy::resident;
-  const double between = one_launch ? 500 : launch + (traits_of(config.backend).persistent ? 2000 : 0);
+  const double between = one_launch ? 600 : launch + (traits_of(config.backend).persistent ? 3400 : 0);
   // A CPU's other threads sleep between launches, and miss the start of each.
   const double waking = device.is_gpu ? 0 : std::min(phase * (figures.cores - 1), 15e3);
-  return launch + passes * (launch + diagonals * problem.cell.phases * (phase + between + waking));
+  // Nothing follows the last phase.
+  const double starting = device.is_gpu ? (one_launch ? 1.5 : 0.7) * launch - between : launch;
+  return launch + passes * (starting + diagonals * problem.cell.phases * (phase + between + waking));
 }
 
 double unfused_ns(const RnnProblem& problem, const DeviceInfo& device) {
   const Figures figures = figures_of(device);
-  // On a CPU the gates' own kernel, with its short vectors, takes longer than its launch.
-  const double gates_ns = device.is_gpu ? 0 : 8.0 * static_cast<double>(problem.batch) * problem.hidden / figures.cores;
-  const double phase = gemm_ns(problem, device, problem.batch, mean_depth(problem)) + 2 * figures.launch_ns + gates_ns;
+  // The gates' own kernel moves some 40 bytes for each unit. On a CPU its short vectors take longer than that.
+  const double unit_ns = device.is_gpu ? 40 / figures.memory_bytes_per_ns : 8.0 / figures.cores;
+  const double gates_ns = unit_ns * static_cast<double>(problem.batch) * problem.hidden;
+  const double phase =
+      gemm_ns(problem, device, problem.batch, mean_depth(problem)) + 2.3 * figures.launch_ns + gates_ns;
   const auto steps = static_cast<double>(std::max<Index>(problem.steps, 1));
   return figures.launch_ns + steps * problem.layers * problem.directions * problem.cell.phases * phase;
 }
@@ -106,7 +114,7 @@ Operands cell_operands(const RnnProblem& problem) {
 bool is_small_tile(const Config& config, const RnnProblem& problem) {
   const TileConfig tile = tile_of(config);
   const int item_values = traits_of(tile.backend).vector_size * tile.sub_group_size * sub_groups(tile);
-  return tile.m * tile.n / problem.cell.gates <= 2 * item_values && !spills_readily(tile.backend);
+  return tile.m * tile.n / problem.cell.gates <= 2 * item_values && !traits_of(tile.backend).spills_readily;
 }
 
 double projection_ns(const RnnProblem& problem, const DeviceInfo& device) {

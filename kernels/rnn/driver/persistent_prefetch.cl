@@ -1,5 +1,4 @@
-// Keeps the steps of a long sequence as short as those of a brief one. Once in PREFETCHED_STEPS, the members of a team
-// bring that many steps of x and of the history to the cache.
+// Brings to the cache what a team is about to read.
 
 #include "rnn/driver/persistent_cell.cl"
 
@@ -36,6 +35,7 @@ INLINE void prefetch_frames(ConstBytes first, int member, int frames) {
   }
 }
 
+// Keeps the steps of a long sequence as short as those of a brief one.
 INLINE void prefetch_steps(const Rnn* rnn, int direction, int first_row, int member, ConstBytes history, int step) {
   if (step % PREFETCHED_STEPS != 0 || !is_long(rnn)) return;
   const int first = step + STAGES, steps = clamp(rnn->pass.steps - first, 0, PREFETCHED_STEPS);
@@ -43,6 +43,18 @@ INLINE void prefetch_steps(const Rnn* rnn, int direction, int first_row, int mem
   prefetch_frames(history + first * STEP_FRAMES * FRAME_BYTES(HIDDEN), member, steps * STEP_FRAMES);
 }
 
+// A single step is over as soon as its weights have come, so memory would stand idle until the next layer's launch.
+INLINE void prefetch_next_layer(const Rnn* rnn) {
+  const RnnPacking packing = rnn->pass.packing;
+  const long cell_bytes = (long)PACKED_COLUMNS * PACKED_DEPTH * OPERAND_SIZE, bytes = packing.directions * cell_bytes;
+  if (STACKED || rnn->pass.total_steps > 1 || cell_index(rnn, 1, 0) == packing.cells || bytes > 16 << 20) return;
+  NO_UNROLL
+  for (int byte = get_global_id(0) * CACHE_LINE; byte < bytes; byte += get_global_size(0) * CACHE_LINE) {
+    prefetch_line(rnn->weights + cell_index(rnn, 1, 0) * cell_bytes + byte);
+  }
+}
+
 #else
+INLINE void prefetch_next_layer(const Rnn* rnn) {}
 INLINE void prefetch_steps(const Rnn* rnn, int direction, int first_row, int member, ConstBytes history, int step) {}
 #endif

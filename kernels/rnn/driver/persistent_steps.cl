@@ -137,20 +137,23 @@ INLINE void end_pairs(const Pair* pairs, const Rnn* rnn, WorkRange range) {
 
 // ---- A step
 
-// What a step reads from global memory. It is asked for first and used last.
+// What a step reads from global memory.
 typedef struct {
   RowStep row;
   Vector projected[GATES];
 } Fetched;
 
+// A team asks for it at the start of the step, and has it by the time the state has come. A lone work-group waits for
+// nothing else, and so asks a step ahead if it has the registers.
+#define FETCHES_AHEAD (!TEAM && OWNED == 1)
+
 INLINE Fetched fetch_step(const Pair* pair, const Rnn* rnn, WorkRange range, int step) {
-  const int row = range.first_row + (pair->real ? pair->row : 0), time = time_of(rnn, range.direction, step);
-  Fetched fetched = {fetch_row_step(rnn, range.direction, step, row, pair->length), {(Vector)0.0f}};
+  const int row = range.first_row + (pair->real ? pair->row : 0), total_step = rnn->pass.first_step + step;
+  Fetched fetched = {fetch_row_step(rnn, range.direction, total_step, row, pair->length), {(Vector)0.0f}};
   if (PROJECTED && pair->real) {
-    const long start = index_in(rnn->pass.x, x_matrix(rnn, range.direction, time), row);
     UNROLL
     for (int gate = 0; gate < GATES; ++gate) {
-      fetched.projected[gate] = load_vector(rnn->x, start + packed_column(gate, pair->unit), F32, VECTOR_SIZE, true);
+      fetched.projected[gate] = projected_input(rnn, range.direction, total_step, row, gate, pair->unit);
     }
   }
   return fetched;
@@ -180,85 +183,113 @@ INLINE void finish_pair(Pair* pair, local StepMemory* memory, const Rnn* rnn, Wo
   pair->y_index += runs_backward(rnn, range.direction) ? -rnn->pass.y.matrix_stride : rnn->pass.y.matrix_stride;
 }
 
-// Returns false if a wait ran out. Whatever was stored until then is right.
-INLINE bool run_range(local StepMemory* memory, const Rnn* rnn, WorkRange range) {
+// What a work-item keeps from step to step.
+typedef struct {
+  Weights weights;
+  Pair pairs[OWNED];
+  Fetched fetched[OWNED];
+  Feed feed;
+  bool reads_x;
+  int rows;  // That exist, from the tile's first on.
+  int spins;
+} Member;
+
+// Returns false if a wait ran out. A loop over the phases would let the compiler lift the first use of what was
+// fetched above the polls.
+INLINE bool run_phase(Member* member, local StepMemory* memory, const Rnn* rnn, WorkRange range, Sums sums, int step,
+                      int phase) {
   local ProductMemory* product = &memory->product;
-  const bool reads_x = !PROJECTED && (!STACKED || range.layer == 0);
-  const int rows = rnn->pass.batch - range.first_row;
+  const Source source = recurrent_source(phase, step);
+  if (TEAM) {
+    ConstBytes frame = frame_of(range, step, phase);
+    Poll poll;
+    start_poll(&poll, source, frame, 0, member->rows);
+    multiply_posted_frame(&sums, product, &member->weights, source, false, frame, poll, member->rows, &member->spins);
+    // Loads return in order, so x is asked for only once no poll has to wait behind it.
+    if (member->reads_x && phase == PHASES - 1) feed_ahead(&member->feed, product, step);
+  } else {
+    multiply_local_frame(&sums, product, &member->weights, source, memory->operands[(step * PHASES + phase) % 2],
+                         member->rows);
+  }
+
+  share_sums(&sums, product, multiplied_sums(phase));
+  // Every slice's sums are there, and all agree on whether the frames were.
+  if (WAITS && barrier_vote(&memory->gave_up, member->spins < 0)) return false;
+  if (!WAITS && K_SLICES > 1) barrier(CLK_LOCAL_MEM_FENCE);
+
+  UNROLL
+  for (int i = 0; i < OWNED; ++i) {
+    if (PARTS % K_SLICES != 0 && owned_part(i) >= PARTS) continue;
+    finish_pair(&member->pairs[i], memory, rnn, range, &sums, i, member->fetched[i], step, phase);
+  }
+  return true;
+}
+
+INLINE void start_member(Member* member, local StepMemory* memory, const Rnn* rnn, WorkRange range) {
+  member->reads_x = !PROJECTED && (!STACKED || range.layer == 0);
+  member->rows = rnn->pass.batch - range.first_row;
+  member->spins = rnn->pass.spin_limit;
   if (!TEAM) {
-    for (int i = item_id(); i < 2 * FRAME_BYTES(HIDDEN) / 16; i += COMPUTING_ITEMS)
-      ((local uint4*)memory->operands)[i] = 0;
+    for (int i = item_id(); i < FRAME_BYTES(HIDDEN) / 16; i += COMPUTING_ITEMS) {
+      memory->operands[0][i] = memory->operands[1][i] = 0;
+    }
     barrier(CLK_LOCAL_MEM_FENCE);  // Padding is zero before any state is stored beside it.
   }
   if (WAITS && item_id() == 0) memory->gave_up = 0;
-  Feed feed;
-  if (reads_x)
-    start_feed(&feed, product, input_rows(rnn, range.direction, range.first_row, range.steps), range.steps.first);
-  Weights weights;
-  load_weights(&weights, product, rnn, cell_index(rnn, range.layer, range.direction), range.first_unit);
-  Pair pairs[OWNED];
-  start_pairs(pairs, memory, rnn, range);
-  settle_weights(&weights, (uint)rnn->pass.steps >> 31);
-  Poll below;
-  if (STACKED && !reads_x) {
-    start_poll(&below, BELOW_SOURCE, frame_below(range, range.steps.first), 0,
-               range.steps.first < range.steps.end ? rows : 0);
+  if (member->reads_x) {
+    const Rows x = input_rows(rnn, range.direction, range.first_row, range.steps);
+    start_feed(&member->feed, &memory->product, x, range.steps.first);
   }
+  load_weights(&member->weights, &memory->product, rnn, cell_index(rnn, range.layer, range.direction),
+               range.first_unit);
+  start_pairs(member->pairs, memory, rnn, range);
+  settle_weights(&member->weights, (uint)rnn->pass.steps >> 31);
+  if (TEAM) prefetch_next_layer(rnn);
+}
 
-  int spins = rnn->pass.spin_limit;
+// Returns false if a wait ran out. Whatever was stored until then is right.
+INLINE bool run_range(local StepMemory* memory, const Rnn* rnn, WorkRange range) {
+  local ProductMemory* product = &memory->product;
+  const Steps steps = range.steps;
+  Member member;
+  start_member(&member, memory, rnn, range);
+  Poll below;
+  if (STACKED && !member.reads_x) {
+    start_poll(&below, BELOW_SOURCE, frame_below(range, steps.first), 0, steps.first < steps.end ? member.rows : 0);
+  }
+  Fetched next;
+  if (FETCHES_AHEAD && steps.first < steps.end) next = fetch_step(member.pairs, rnn, range, steps.first);
+
   NO_UNROLL
-  for (int step = range.steps.first; step < range.steps.end; ++step) {
-    Fetched fetched[OWNED];
+  for (int step = steps.first; step < steps.end; ++step) {
     UNROLL
-    for (int i = 0; i < OWNED; ++i) fetched[i] = fetch_step(&pairs[i], rnn, range, rnn->pass.first_step + step);
-    local const uint4* x = reads_x ? await_input(&feed, product, step) : 0;
+    for (int i = 0; i < OWNED; ++i) {
+      member.fetched[i] = FETCHES_AHEAD ? next : fetch_step(&member.pairs[i], rnn, range, step);
+    }
+    if (FETCHES_AHEAD) next = fetch_step(member.pairs, rnn, range, min(step + 1, steps.end - 1));
+    local const uint4* x = member.reads_x ? await_input(&member.feed, product, step) : 0;
     barrier(CLK_LOCAL_MEM_FENCE);  // This step's x and a local state are whole; the last step's x and sums are free.
 
     Sums sums = no_sums();
-    if (reads_x) {
-      multiply_local_frame(&sums, product, &weights, INPUT_SOURCE, x, rows);
-      if (!TEAM) feed_ahead(&feed, product, step);
+    if (member.reads_x) {
+      multiply_local_frame(&sums, product, &member.weights, INPUT_SOURCE, x, member.rows);
+      if (!TEAM) feed_ahead(&member.feed, product, step);
     } else if (STACKED) {
-      multiply_posted_frame(&sums, product, &weights, BELOW_SOURCE, true, frame_below(range, step), below, rows,
-                            &spins);
+      multiply_posted_frame(&sums, product, &member.weights, BELOW_SOURCE, true, frame_below(range, step), below,
+                            member.rows, &member.spins);
       // The layer below is usually ahead, so its next frame can come with this layer's own.
-      start_poll(&below, BELOW_SOURCE, frame_below(range, step + 1), 0, step + 1 < range.steps.end ? rows : 0);
+      start_poll(&below, BELOW_SOURCE, frame_below(range, step + 1), 0, step + 1 < steps.end ? member.rows : 0);
     }
-
-    UNROLL
-    for (int phase = 0; phase < PHASES; ++phase) {
-      if (TEAM && phase == range.phases) return true;
-      if (phase == 1) {
-        sums = no_sums();
-        barrier(CLK_LOCAL_MEM_FENCE);  // A local operand is whole, and the first phase's sums are free.
-      }
-      const Source source = recurrent_source(phase, step);
-      if (TEAM) {
-        Poll poll;
-        start_poll(&poll, source, frame_of(range, step, phase), 0, rows);
-        multiply_posted_frame(&sums, product, &weights, source, false, frame_of(range, step, phase), poll, rows,
-                              &spins);
-        // Loads return in order, so x is asked for only once no poll has to wait behind it.
-        if (reads_x && phase == PHASES - 1) feed_ahead(&feed, product, step);
-      } else {
-        multiply_local_frame(&sums, product, &weights, source, memory->operands[(step * PHASES + phase) % 2], rows);
-      }
-
-      share_sums(&sums, product, multiplied_sums(phase));
-      // Every slice's sums are there, and all agree on whether the frames were.
-      if (WAITS && barrier_vote(&memory->gave_up, spins < 0)) return false;
-      if (!WAITS && K_SLICES > 1) barrier(CLK_LOCAL_MEM_FENCE);
-
-      UNROLL
-      for (int i = 0; i < OWNED; ++i) {
-        if (PARTS % K_SLICES != 0 && owned_part(i) >= PARTS) continue;
-        finish_pair(&pairs[i], memory, rnn, range, &sums, i, fetched[i], step, phase);
-      }
+    if (!run_phase(&member, memory, rnn, range, sums, step, 0)) return false;
+    if (PHASES == 2) {
+      if (TEAM && range.phases == 1) return true;
+      barrier(CLK_LOCAL_MEM_FENCE);  // A local operand is whole, and the first phase's sums are free.
+      if (!run_phase(&member, memory, rnn, range, no_sums(), step, 1)) return false;
     }
-    if (WAITS && reads_x) {
+    if (WAITS && member.reads_x) {
       prefetch_steps(rnn, range.direction, range.first_row, range.first_unit / TILE_UNITS, range.history, step);
     }
   }
-  end_pairs(pairs, rnn, range);
+  end_pairs(member.pairs, rnn, range);
   return true;
 }

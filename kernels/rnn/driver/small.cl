@@ -134,6 +134,10 @@ kernel __attribute__((reqd_work_group_size(WORK_GROUP_SIZE, 1, 1))) void small(R
   long y_at = y_start + steps.first * y_step;
   Values values = initial_values(&rnn, owner.cell, pass.first_step + steps.first, owner.row, owner.unit);
   publish(&memory, owner, steps.first * PHASES, values.of[0]);
+  RowStep next_row_step;
+  if (steps.first < steps.end) {
+    next_row_step = fetch_row_step(&rnn, direction, pass.first_step + steps.first, owner.row, length);
+  }
 
   for (int first = steps.first; first < steps.end; first += STAGES) {
     stage_input(&memory, fetched, owner);
@@ -142,7 +146,9 @@ kernel __attribute__((reqd_work_group_size(WORK_GROUP_SIZE, 1, 1))) void small(R
     Terms terms = input_terms(&memory, &own, owner, 0);
     for (int ahead = 0; ahead < min(steps.end - first, STAGES); ++ahead) {
       const int phase_index = (first + ahead) * PHASES;
-      const RowStep row_step = fetch_row_step(&rnn, direction, pass.first_step + first + ahead, owner.row, length);
+      const RowStep row_step = next_row_step;
+      const int next_step = min(first + ahead + 1, steps.end - 1);
+      next_row_step = fetch_row_step(&rnn, direction, pass.first_step + next_step, owner.row, length);
       UNROLL
       for (int gate = 0; gate < FIRST_GATES; ++gate) {
         Vector* sum = &terms.of[recurrent_sum(gate)];

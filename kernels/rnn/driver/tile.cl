@@ -31,7 +31,7 @@ typedef union {
 
 // Once all of a tile's rows have ended, it only hands their states on.
 INLINE bool has_ended(const Rnn* rnn, CellTile tile) {
-  if (rnn->pass.control_start == 0) return false;  // The tiles were not measured.
+  if (!HAS_LENGTHS || rnn->pass.control_start == 0) return false;  // The tiles were not measured.
   const int longest = ((global const int*)(rnn->scratch + rnn->pass.control_start))[tile.first_row / TILE_M];
   return time_of(rnn, tile.at.direction, step_of(tile.at)) >= longest;
 }
@@ -143,12 +143,6 @@ INLINE Values old_values(const Rnn* rnn, CellTile tile, int part) {
   return load_values(rnn, tile.at, row, unit);
 }
 
-INLINE Vector projected_input(const Rnn* rnn, CellTile tile, int part, int gate) {
-  const int matrix = x_matrix(rnn, tile.at.direction, time_of(rnn, tile.at.direction, step_of(tile.at)));
-  const long index = index_in(rnn->pass.x, matrix, row_of(tile, part)) + packed_column(gate, unit_of(tile, part));
-  return load_vector(rnn->x, index, F32, VECTOR_SIZE, true);
-}
-
 // Old values are asked for an iteration before their use, once there are registers to spare.
 INLINE bool is_fetched_ahead(int iteration) { return iteration > (SMALL_TILE ? 0 : 1); }
 
@@ -175,7 +169,10 @@ INLINE void finish_cell(const CellSums* sums, local Vector* partials, const Rnn*
     for (int sum = 0; sum < SUMS; ++sum) {
       totals.of[sum] = total_of(partials, part * SUMS + sum, partial_sum(sums, iteration, sum));
       if (SMALL_TILE) totals.of[sum] += biases.of[sum];
-      if (PROJECTED && sum < GATES && phase_of(tile.at) == 0) totals.of[sum] += projected_input(rnn, tile, part, sum);
+      if (PROJECTED && sum < GATES && phase_of(tile.at) == 0) {
+        totals.of[sum] +=
+            projected_input(rnn, tile.at.direction, step_of(tile.at), row_of(tile, part), sum, unit_of(tile, part));
+      }
     }
     advance_state(rnn, tile.at, row_of(tile, part), unit_of(tile, part), totals, values);
   }

@@ -45,13 +45,6 @@ kernel void stage_input(Layout from, ConstBytes x, Layout to, Bytes staged, int 
   store_vector(staged, index_in(to, at.matrix, at.row) + at.column, OPERAND_TYPE, VECTOR_SIZE, true, values);
 }
 
-INLINE Vector load_product(global const float* products, int gate, int unit) {
-  VectorValues values;
-  UNROLL
-  for (int i = 0; i < VECTOR_SIZE; ++i) values.at[i] = products[packed_column(gate, unit + i)];
-  return values.vector;
-}
-
 // x holds the products with the input weights, and the scratch memory from `recurrent_start` on those of this phase,
 // one matrix a direction. Both are f32, in packed order.
 kernel void finish_phase(RNN_PARAMETERS, int phase_index, long recurrent_start) {
@@ -59,9 +52,7 @@ kernel void finish_phase(RNN_PARAMETERS, int phase_index, long recurrent_start) 
   Place at;
   if (!find_place(pass.packing.directions, pass.batch, pass.packing.hidden, &at)) return;
   const Moment moment = {0, at.matrix, phase_index};
-  const int cell = cell_index(&rnn, 0, moment.direction), time = time_of(&rnn, moment.direction, step_of(moment));
-  global const float* from_input =
-      (global const float*)x + index_in(pass.x, x_matrix(&rnn, moment.direction, time), at.row);
+  const int cell = cell_index(&rnn, 0, moment.direction);
   global const float* from_state =
       (global const float*)(scratch + recurrent_start) + ((long)at.matrix * pass.batch + at.row) * pass.packing.columns;
 
@@ -69,9 +60,11 @@ kernel void finish_phase(RNN_PARAMETERS, int phase_index, long recurrent_start) 
   UNROLL
   for (int sum = 0; sum < SUMS; ++sum) {
     terms.of[sum] = phase_of(moment) == 0 ? load_term(&rnn, cell, sum, at.column) : (Vector)0.0f;
-    if (phase_of(moment) == 0 && sum < GATES) terms.of[sum] += load_product(from_input, sum, at.column);
+    if (phase_of(moment) == 0 && sum < GATES) {
+      terms.of[sum] += projected_input(&rnn, moment.direction, step_of(moment), at.row, sum, at.column);
+    }
   }
   UNROLL
-  for (int gate = 0; gate < GATES; ++gate) terms.of[recurrent_sum(gate)] += load_product(from_state, gate, at.column);
+  for (int gate = 0; gate < GATES; ++gate) terms.of[recurrent_sum(gate)] += load_products(from_state, gate, at.column);
   advance_state(&rnn, moment, at.row, at.column, terms, load_values(&rnn, moment, at.row, at.column));
 }
