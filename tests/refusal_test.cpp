@@ -184,6 +184,7 @@ DEVICE_TEST_CASE("gru refuses bad weights and options", "[gru][refusal]") {
   call.refuses("bias", [](Model& m) { --m.weights[0].bias.sizes[0]; });
   call.refuses("recurrent_bias", [](Model& m) {
     m.options.layout = WeightLayout::onnx;
+    m.options.linear_before_reset = true;
     for (GruWeights& cell : m.weights) cell.bias = {};
   });
   call.refuses("type", [](Model& m) { m.options.type = i32; });

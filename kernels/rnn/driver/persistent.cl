@@ -97,15 +97,12 @@ PERSISTENT_KERNEL void persistent(RNN_PARAMETERS, int diagonal) {
   const int members = team_members(&rnn);
   WorkRange range = whole_range(&rnn, (int)get_group_id(0) / members, (int)get_group_id(0) % members);
   const int phase_index = diagonal - range.layer * PHASES;
-  if (TEAM && diagonal < 0) {
-    Pair pairs[OWNED];
-    range.steps.end = range.steps.first;
-    start_pairs(pairs, &memory, &rnn, range);
-    end_pairs(pairs, &rnn, range);
-  } else if (!TEAM || (phase_index >= 0 && phase_index < live_phases(range))) {
-    run_range(&memory, &rnn, TEAM ? one_phase(range, phase_index) : range);
-    end_feed();
-  }
+  if (TEAM && diagonal >= 0) range = one_phase(range, phase_index);
+  // A member with nothing to do runs no steps. PoCL 3.1 miscompiles a branch around them.
+  if (TEAM && diagonal < 0) range.steps.end = range.steps.first;
+  if (TEAM && diagonal >= 0 && (phase_index < 0 || phase_index >= live_phases(range))) range.steps = (Steps){-1, -1};
+  run_range(&memory, &rnn, range);
+  end_feed();
   // PoCL 3.1 takes the first work-item's branches for all others between a conditional barrier and the kernel's end.
   barrier(CLK_LOCAL_MEM_FENCE);
 }

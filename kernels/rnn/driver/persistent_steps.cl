@@ -240,11 +240,13 @@ INLINE void start_member(Member* member, local StepMemory* memory, const Rnn* rn
     const Rows x = input_rows(rnn, range.direction, range.first_row, range.steps);
     start_feed(&member->feed, &memory->product, x, range.steps.first);
   }
-  load_weights(&member->weights, &memory->product, rnn, cell_index(rnn, range.layer, range.direction),
-               range.first_unit);
+  if (WAITS || !TEAM || range.steps.first < range.steps.end) {
+    const int cell = cell_index(rnn, range.layer, range.direction);
+    load_weights(&member->weights, &memory->product, rnn, cell, range.first_unit);
+  }
   start_pairs(member->pairs, memory, rnn, range);
   settle_weights(&member->weights, (uint)rnn->pass.steps >> 31);
-  if (TEAM) prefetch_next_layer(rnn);
+  if (TEAM && range.steps.first < range.steps.end) prefetch_next_layer(rnn);
 }
 
 // Returns false if a wait ran out. Whatever was stored until then is right.
