@@ -38,7 +38,8 @@ void add_rows(std::vector<FewRowsConfig>& configs, FewRowsConfig config, const F
 }
 
 std::vector<FewRowsConfig> item_configs(Backend backend, const FewRowsWork& work, const DeviceInfo& device) {
-  const int most_slices = std::max<int>(std::bit_ceil<unsigned>(blocks_of(work.hidden)), 2);
+  const int state_slices = std::max<int>(std::bit_ceil<unsigned>(blocks_of(work.hidden)), 2);
+  const int most_slices = std::max<int>(state_slices, std::bit_floor<unsigned>(blocks_of(work.input)));
   const std::vector<int> unit_counts =
       work.team ? std::vector{8, 16, 32, 64} : std::vector{static_cast<int>(round_up(work.hidden, 2))};
   std::vector<FewRowsConfig> configs;
@@ -48,7 +49,7 @@ std::vector<FewRowsConfig> item_configs(Backend backend, const FewRowsWork& work
       const FewRowsConfig config{&few_rows_fma, backend, 1, units, 1, 1, slices, 1, 1};
       const int items = items_of(config);
       const int fewest_items =
-          std::min({work.team ? 128 : 32, device.max_work_group_size / 2, units / 2 * most_slices});
+          std::min({work.team ? 128 : 32, device.max_work_group_size / 2, units / 2 * state_slices});
       if (items >= fewest_items && items <= std::min(device.max_work_group_size, 512)) add_rows(configs, config, work);
     }
   }
@@ -137,6 +138,8 @@ double item_step_ns(const FewRowsConfig& config, const FewRowsWork& work, const 
   } else if (work.input == 0) {
     step = std::max(step, 480.0);  // Projected inputs are fetched only a step ahead.
   }
+  // Where matrix units could have them, 16-bit weights are loaded as fast, and take half the registers.
+  if (traits_of(config.backend).few_rows != nullptr && work.type != DataType::f32) step *= 1.08;
   // A CPU's runtime turns work-items into loops, and keeps their weights in memory.
   return (step + (load.projected_leaves_cache ? 360 : 0)) * (device.is_gpu ? 1 : 20);
 }

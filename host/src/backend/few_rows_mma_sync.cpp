@@ -48,12 +48,13 @@ void add_polls(std::vector<FewRowsConfig>& configs, FewRowsConfig config, const 
   if (!at_once) configs.push_back(config);
 }
 
-std::vector<FewRowsConfig> warp_configs(Backend backend, const FewRowsWork& work, const DeviceInfo& /*device*/) {
+std::vector<FewRowsConfig> warp_configs(Backend backend, const FewRowsWork& work, const DeviceInfo& device) {
   constexpr int most_warps = 16;
   const int all_unit_tiles = count_of(work.hidden, fragment_units);
   const int blocks = count_of(work.hidden, 64 / size_of(work.type));
   // Steps of a lone work-group are short, so its input must be asked for further ahead.
   const int stages = work.input == 0 ? 2 : (work.team ? 4 : 8);
+  const bool cramped = device.local_memory_bytes <= nvidia_local_memory_bytes && work.input > 0 && work.team;
   std::vector<FewRowsConfig> configs;
   for (const int rows : {1, 2, 4, 8, 16, 24, 32}) {
     if (rows < 8 && work.type != DataType::f32) continue;
@@ -65,6 +66,7 @@ std::vector<FewRowsConfig> warp_configs(Backend backend, const FewRowsWork& work
              slices = slices < 4 ? slices + 1 : slices + 4) {
           const int units = fragment_units * warp_tiles * unit_warps;
           add_polls(configs, {&few_rows_mma_sync, backend, rows, units, warp, unit_warps, slices, 1, stages}, work);
+          if (cramped) add_polls(configs, {&few_rows_mma_sync, backend, rows, units, warp, unit_warps, slices, 1, 3}, work);
         }
       }
     }
@@ -158,6 +160,7 @@ double warp_step_ns(const FewRowsConfig& config, const FewRowsWork& work, const 
     // Projected inputs are fetched in the step that uses them, and from memory if the cache cannot hold them.
     if (load.projected_leaves_cache) step += 430;
     if (work.stacked) step += 68 + reading;
+    if (work.input > 0 && config.stages < 4) step += 20;  // x may come late.
   } else {
     // Warps in step with each other all want the tensor cores, and then all the gate units, at the same time.
     step *= 0.19 + 0.34 * scheduler_warps;

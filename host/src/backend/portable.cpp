@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backend/backends.hpp"
+#include "backend/tiles.hpp"
 
 namespace gatefold::detail {
 namespace {
@@ -35,7 +35,10 @@ std::vector<TileConfig> tiles(const Operands& operands, const DeviceInfo& device
                                                                    {16, 64, 16, 1, 1, 1, 1}});
   // Sums may take half of a work-item's registers. Intel's compiler gives these kernels only the small register file.
   const int most_sums = is_intel_gpu(device) ? 64 : (figures_of(device).item_registers + 1) / 2;
+  // NVIDIA's older drivers keep a word of the 48 KB for themselves.
+  const bool keeps_word = device.nvidia_sm > 0 && !is_hopper(device);
   std::erase_if(table, [&](const TileConfig& tile) {
+    if (keeps_word && local_bytes(tile, operands) >= nvidia_local_memory_bytes) return true;
     return tile.m * row_sums(tile, operands) > most_sums * sub_group_size * tile.sub_groups_m * tile.sub_groups_n;
   });
   return table;

@@ -6,7 +6,7 @@ namespace gatefold::detail {
 namespace {
 
 // Prepared calls promise 1.25 times the unprepared time. The rest is left for the error of the estimates.
-constexpr double tolerance = 1.08;
+constexpr double tolerance = 1.1;
 // A configuration is readied a little beyond where it is needed, for the sizes between the grid's.
 constexpr double margin = 2;
 
@@ -35,7 +35,7 @@ struct Option {
 std::vector<Range> cover(const Sizes& largest, const std::function<std::vector<Candidate>(const Sizes&)>& rank) {
   constexpr std::size_t enough_points = 4096;
   std::vector<Sizes> points;
-  for (Index per_octave = 1; per_octave <= 8 && points.size() < enough_points; per_octave *= 2) {
+  for (Index per_octave = 1; per_octave <= 16 && points.size() < enough_points; per_octave *= 2) {
     points = grid(largest, per_octave);
   }
 

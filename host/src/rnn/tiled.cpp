@@ -84,7 +84,7 @@ double fused_ns(const Config& config, const RnnProblem& problem, const DeviceInf
   // A CPU's other threads sleep between launches, and miss the start of each.
   const double waking = device.is_gpu ? 0 : std::min(phase * (figures.cores - 1), 15e3);
   // Nothing follows the last phase.
-  const double starting = device.is_gpu ? (one_launch ? 1.5 : 0.7) * launch - between : launch;
+  const double starting = device.is_gpu ? (one_launch ? 1.5 : 1) * launch - between : launch;
   return launch + passes * (starting + diagonals * problem.cell.phases * (phase + between + waking));
 }
 

@@ -43,7 +43,7 @@ struct Program {
   bool barrier_free = false;
 
   Program& define(std::initializer_list<Macro> more) {
-    constexpr std::size_t usual_most = 48;
+    constexpr std::size_t usual_most = 64;
     macros.reserve(usual_most);
     macros.insert(macros.end(), more);
     return *this;
