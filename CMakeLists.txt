@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(gatefold VERSION 0.1.0 DESCRIPTION "GRU, grouped GEMM and sum kernels for OpenCL" LANGUAGES CXX)
+project(gatefold VERSION 0.2.0 DESCRIPTION "Recurrent, grouped GEMM and sum kernels for OpenCL" LANGUAGES CXX)
 
 option(GATEFOLD_BUILD_TOOLS "Build the gatefold command and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(GATEFOLD_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})

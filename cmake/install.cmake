@@ -6,7 +6,7 @@ install(DIRECTORY host/include/ ${PROJECT_BINARY_DIR}/host/include/ TYPE INCLUDE
 
 set(config_dir ${CMAKE_INSTALL_LIBDIR}/cmake/gatefold)
 install(EXPORT gatefold FILE gatefold-targets.cmake NAMESPACE gatefold:: DESTINATION ${config_dir})
-write_basic_package_version_file(gatefold-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(gatefold-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES cmake/gatefold-config.cmake ${PROJECT_BINARY_DIR}/gatefold-config-version.cmake DESTINATION ${config_dir})
 
 file(RELATIVE_PATH headers_from_pkgconfig ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})

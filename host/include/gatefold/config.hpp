@@ -17,7 +17,7 @@ inline constexpr std::array all_backends{Backend::portable,       Backend::cpu,
                                          Backend::nvidia_mma,     Backend::nvidia_wgmma,
                                          Backend::intel_subgroup, Backend::intel_xmx};
 
-/// A way of walking a GRU's steps and layers.
+/// A way of walking a recurrent layer's steps and layers.
 enum class Strategy { cell, unfused, sequence, resident };
 inline constexpr std::array all_strategies{Strategy::cell, Strategy::unfused, Strategy::sequence, Strategy::resident};
 
@@ -26,17 +26,17 @@ struct Config {
   Backend backend = Backend::portable;
   Strategy strategy = Strategy::cell;
   int sub_group_size = 1;  ///< Work-items that share one part of a tile.
-  int tile_m = 1;          ///< Rows a work-group computes. GRU: batch rows.
-  int tile_n = 1;          ///< Columns a work-group computes. GRU: three for each hidden unit. Sum: vectors.
-  int tile_k = 1;        ///< Depth that is loaded at a time; on chip, in blocks of 64 bytes. Sum: inputs in one launch.
+  int tile_m = 1;          ///< Rows a work-group computes. Recurrent: batch rows.
+  int tile_n = 1;          ///< Columns a work-group computes. Recurrent: gates times units. Sum: vectors.
+  int tile_k = 1;        ///< Depth loaded at a time. On chip: what a poll takes. Sum: inputs in one launch.
   int sub_groups_m = 1;  ///< Sub-groups along a tile's rows.
   int sub_groups_n = 1;  ///< Sub-groups along a tile's columns.
   int k_slices = 1;      ///< Sub-groups along the depth, added in local memory.
   int k_splits = 1;      ///< Work-groups along the depth, added in scratch memory.
   int stages = 1;        ///< Blocks of `tile_k` that local memory holds.
-  int on_chip = 0;       ///< GRU: weights stay on chip between steps, 1 as matrix fragments or 2 unit by unit.
-  int project_input = 0;   ///< GRU: 1 if a GEMM multiplies the input of many steps ahead of the recurrence.
-  int overlap_layers = 0;  ///< GRU: 1 if the layers of a stack share launches, as a wavefront.
+  int on_chip = 0;       ///< Recurrent: weights stay on chip, 1 for matrix units, 2 by unit, 3 by slices.
+  int project_input = 0;   ///< Recurrent: 1 if a GEMM multiplies the input of many steps ahead.
+  int overlap_layers = 0;  ///< Recurrent: 1 if the layers of a stack share launches, as a wavefront.
 
   bool operator==(const Config&) const = default;
 };
@@ -44,7 +44,7 @@ struct Config {
 /// Limits on the dispatcher. A call throws `InvalidArgument` if the device cannot run it within them.
 struct Preference {
   std::optional<Backend> backend{};
-  std::optional<Strategy> strategy{};  ///< Only the GRU reads it.
+  std::optional<Strategy> strategy{};  ///< Only recurrent layers read it.
   std::optional<Config> config{};      ///< Exactly this; the other two are then ignored.
 
   bool operator==(const Preference&) const = default;
