@@ -75,6 +75,19 @@ DEVICE_TEST_CASE("after prepare a shorter or narrower gru neither compiles nor a
   }
 }
 
+DEVICE_TEST_CASE("after prepare a gru's output may move by 16 bytes", "[gru][prepare]") {
+  Stream own{Context()};
+  GruTester tester(own, {.steps = 2, .batch = 2, .hidden = 32, .placement = Placement::dense});
+  const Gru gru(own, tester.weight_arguments());
+  const Buffer output(own.context(), 1024);
+  const View x = tester.arguments().x;
+  gru.run(own, {.x = x, .y = View(output, f32, {2, 2, 32})}, {.action = Action::prepare});
+  const Statistics before = own.context().statistics();
+  gru.run(own, {.x = x, .y = View(output, f32, {2, 2, 32}, 4)});
+  own.finish();
+  require_unchanged(own.context(), before);
+}
+
 DEVICE_TEST_CASE("after prepare a smaller sum or routing neither compiles nor allocates", "[sum][routing][prepare]") {
   Prepared prepared;
   SumTester largest_sum(prepared.stream, {.shape = {20000}, .inputs = 70});

@@ -113,9 +113,19 @@ INLINE Columns load_columns(Operand b, int vector, int k, int depth) {
 
 // ---- The loop
 
+// One step of STEP_VECTORS vectors from `first` on, if the work-item has them. It has four at most.
+INLINE void multiply_vectors(Accumulator* sums, int first, local const uint4* step, Operand b, int k, int depth) {
+  if (first >= ITEM_VECTORS) return;
+  Columns columns[STEP_VECTORS];
+  UNROLL
+  for (int i = 0; i < STEP_VECTORS; ++i)
+    columns[i] = load_columns(b, sub_group_n() * ITEM_VECTORS + first + i, k, depth);
+  multiply_step(sums, first, step, columns);
+}
+
 INLINE void multiply(Pipeline* pipeline, Accumulator* sums, Operand a, Operand b, int depth) {
   local TileMemory* memory = pipeline->memory;
-  const int first_vector = sub_group_n() * ITEM_VECTORS, slice_k = k_slice() * SLICE_DEPTH;
+  const int slice_k = k_slice() * SLICE_DEPTH;
   const bool has_rows = a.first + sub_group_m() * SG_TILE_M < a.end;
   Cursor cursors[ITEM_CHUNKS(TILE_M)];
   UNROLL
@@ -128,14 +138,12 @@ INLINE void multiply(Pipeline* pipeline, Accumulator* sums, Operand a, Operand b
     const int end_k = has_rows ? min(slice_k + SLICE_DEPTH, depth - k) : 0;
     NO_UNROLL
     for (int step_k = slice_k; step_k < end_k; step_k += STEP_DEPTH) {
-      UNROLL
-      for (int first = 0; first < ITEM_VECTORS; first += STEP_VECTORS) {
-        Columns columns[STEP_VECTORS];
-        UNROLL
-        for (int i = 0; i < STEP_VECTORS; ++i)
-          columns[i] = load_columns(b, first_vector + first + i, k + step_k, depth);
-        multiply_step(sums, first, &memory->a[stage][step_k / CHUNK][item_row(0)], columns);
-      }
+      local const uint4* step = &memory->a[stage][step_k / CHUNK][item_row(0)];
+      // As a loop this is too long to be unrolled, and its index would move the sums to memory.
+      multiply_vectors(sums, 0, step, b, k + step_k, depth);
+      multiply_vectors(sums, STEP_VECTORS, step, b, k + step_k, depth);
+      multiply_vectors(sums, 2 * STEP_VECTORS, step, b, k + step_k, depth);
+      multiply_vectors(sums, 3 * STEP_VECTORS, step, b, k + step_k, depth);
     }
   }
   barrier(CLK_LOCAL_MEM_FENCE);  // The memory is free.

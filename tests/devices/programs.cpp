@@ -1,6 +1,6 @@
 // Writes the programs that the dispatcher can pick on described GPUs, for offline compilers: FOLDER/TARGET/NAME.cl.
-// Types, layouts and options take turns over the tiles. Intel's registers are scarcest, so there every tile comes in
-// every type, and the largest in every layout.
+// Types, layouts and options take turns over the tiles. Intel's registers are scarcest, so there every GEMM tile comes
+// in every type, and the largest in every layout.
 
 #include <filesystem>
 #include <fstream>
@@ -77,23 +77,24 @@ void write_recurrent(const std::filesystem::path& folder, const Config& config, 
   const bool attends = turn % 3 == 1 && problem.cell.takes_attention;
   const RnnFeatures features{.attention = attends ? std::optional(DataType::f32) : std::nullopt,
                              .aligned_width = turn % 3 == 0 ? 16 : 0};
-  const std::string name = std::string(problem.cell.name) + std::to_string(problem.hidden);
+  const std::string name =
+      std::string(problem.cell.name) + std::to_string(problem.hidden) + (problem.cell.phases > 1 ? "-two-phases" : "");
   write(folder, name_of(name, problem.type, config), driver_program(config, problem, features, device, 0), device);
 }
 
-void write_recurrent_tiles(const std::filesystem::path& folder, const Cell& cell, const DeviceInfo& device) {
-  const bool all = is_intel_gpu(device) && cell.name == gru_cell.name;
+// One in `stride` of a cell's tiles and strategies, from a start that differs with the type.
+void write_recurrent_tiles(const std::filesystem::path& folder, const Cell& cell, int stride,
+                           const DeviceInfo& device) {
   for (const DataType type : types) {
-    RnnProblem problem{.cell = cell, .type = type, .packed_for = packing_backend(type, device)};
-    int turn = static_cast<int>(type);
+    const RnnProblem problem{.cell = cell, .type = type, .packed_for = packing_backend(type, device)};
+    int turn = static_cast<int>(type) + cell.gates + cell.phases;
     for (const TileConfig& tile : fitting_tiles(problem.packed_for, cell_operands(problem), device)) {
       const BackendTraits& traits = traits_of(tile.backend);
       Config config = to_config(tile);
       for (const Strategy strategy : {Strategy::cell, traits.persistent ? Strategy::resident : Strategy::sequence}) {
         config.strategy = strategy;
-        config.project_input = traits.projects_input && turn % 3 == 2 ? 1 : 0;
-        if (cell.name == gru_cell.name) problem.cell = turn % 3 == 1 ? with_reset_before(cell) : cell;
-        if (all || turn % 7 == cell.gates - 1) write_recurrent(folder, config, problem, turn, device);
+        config.project_input = traits.projects_input && turn / stride % 3 == 2 ? 1 : 0;
+        if (turn % stride == 0) write_recurrent(folder, config, problem, turn / stride, device);
         ++turn;
       }
     }
@@ -145,8 +146,10 @@ int main(int count, char** arguments) {
     const auto folder = std::filesystem::path(arguments[1]) / device.target;
     std::filesystem::create_directories(folder);
     gatefold::test::write_gemms(folder, device);
-    for (const auto& cell : {gatefold::detail::gru_cell, gatefold::detail::lstm_cell, gatefold::detail::vanilla_cell}) {
-      gatefold::test::write_recurrent_tiles(folder, cell, device.info);
+    using namespace gatefold::detail;
+    gatefold::test::write_recurrent_tiles(folder, gru_cell, is_intel_gpu(device.info) ? 3 : 9, device.info);
+    for (const auto& cell : {with_reset_before(gru_cell), lstm_cell, vanilla_cell}) {
+      gatefold::test::write_recurrent_tiles(folder, cell, is_intel_gpu(device.info) ? 5 : 15, device.info);
     }
     gatefold::test::write_recurrent_choices(folder, device.info);
     gatefold::test::write_sum(folder, device.info);

@@ -30,7 +30,7 @@ add_program(c_example docs/c-api.md c)
 # On these pages the blocks are functions, which leave out `gatefold::`.
 set(snippets "#include <gatefold/gatefold.hpp>\nusing namespace gatefold;\n")
 add_library(manual_snippets OBJECT ${CMAKE_CURRENT_BINARY_DIR}/snippets.cpp)
-foreach(page gemm gru opencl sum)
+foreach(page gemm recurrent opencl sum)
   extract(docs/${page}.md cpp ${page}.inc)
   target_sources(manual_snippets PRIVATE ${page}.inc)
   string(APPEND snippets "#include \"${page}.inc\"\n")

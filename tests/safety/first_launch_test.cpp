@@ -42,6 +42,14 @@ TEST_CASE("child: calls after prepare", "[.child]") {
   prepare(product);
   run(ListedTester(stream, {{1, 7, 8}}, format));
 
+  // These kernels have barriers.
+  ListedTester list(stream, {{12, 64, 8}, {5, 8, 16}}, format);
+  const Preference portable = list.pin({.backend = Backend::portable});
+  prepare(list, portable);
+  run(ListedTester(stream, {{1, 7, 8}, {2, 8, 8}}, format), portable);
+  GruTester team(stream, {.steps = 3, .batch = 2, .input = 8, .hidden = 16, .placement = Placement::aligned});
+  prepare(team, team.pin({.backend = Backend::portable, .strategy = Strategy::resident}));
+
   // The element-wise kernels of so many rows have a grid that PoCL counts as large.
   GruCase problem{.steps = 2, .batch = 9000, .input = 8, .hidden = 64, .placement = Placement::aligned};
   const Preference unfused{.strategy = Strategy::unfused};

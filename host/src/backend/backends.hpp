@@ -30,6 +30,7 @@ struct Operands {
   /// Columns of B for each unit of a recurrent cell, or 0 for a GEMM. A strip of units comes gate by gate.
   int gates = 0;
   int sums = 0;                      ///< That a tile holds for each unit.
+  int carried = 0;                   ///< Further values for each unit, that pass from one phase to the next.
   bool b_in_panels = false;          ///< B is a cell's weights, packed by a back end with `packs_panels`.
   std::optional<DataType> a_type{};  ///< In memory, if it is not the arithmetic's.
   std::optional<DataType> b_type{};  ///< The same, for a dense B.

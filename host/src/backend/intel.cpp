@@ -60,8 +60,9 @@ std::vector<TileConfig> xmx_tiles(const Operands& operands, const DeviceInfo& de
   constexpr int step_depth = 32;
   if (operands.type == DataType::f32) return {};
   if (operands.gates > 0) {
+    const int most_rows = operands.carried > 0 && intel_sub_group_size(device) > 8 ? 2 : 3;  // More would spill.
     return intel_table(operands, device, step_depth,
-                       {{3, 1, 2, 8, 1, 1}, {2, 1, 1, 4, 2, 1}, {1, 1, 1, 8, 1, 2}, {1, 1, 1, 2, 4, 1}});
+                       {{most_rows, 1, 2, 8, 1, 1}, {2, 1, 1, 4, 2, 1}, {1, 1, 1, 8, 1, 2}, {1, 1, 1, 2, 4, 1}});
   }
   return intel_table(
       operands, device, step_depth,

@@ -11,12 +11,15 @@ namespace gatefold {
 namespace detail {
 namespace {
 
+// `prepare` covers every alignment from 16 bytes of f32 up.
+constexpr int chunk_width = 4;
+
 std::uint64_t variant_of(const RnnFeatures& features) {
   Hash hash;
   for (const GateActivation& f : {features.gate_activation, features.activation}) {
     hash.add(static_cast<int>(f.function)).add(std::bit_cast<std::uint32_t>(f.slope));
   }
-  hash.add(std::bit_cast<std::uint32_t>(features.clip)).add(features.aligned_width);
+  hash.add(std::bit_cast<std::uint32_t>(features.clip)).add(std::min(features.aligned_width, chunk_width));
   hash.add(features.attention ? static_cast<int>(*features.attention) + 1 : 0);
   return hash.add(features.has_lengths ? 1 : 0).add(features.has_mask ? 1 : 0).add(features.has_resets ? 1 : 0).value();
 }
@@ -53,7 +56,15 @@ void run_model(Stream& stream, const RnnModel& model, const RecurrentSequence& s
     for (View* view : {&part.x, &part.y}) {
       if (view->present()) std::tie(view->sizes[0], view->sizes[1]) = std::pair(sized.steps, sized.batch);
     }
-    enqueue_passes({submission, call.prefer.backend, model, sized, features, config, part, checker.buffers_aligned()});
+    const auto enqueue_aligned_to = [&](int width) {
+      RnnFeatures own = features;
+      own.aligned_width = width;
+      enqueue_passes({submission, call.prefer.backend, model, sized, own, config, part, checker.buffers_aligned()});
+    };
+    if (!submission.prepares() || features.aligned_width < chunk_width)
+      return enqueue_aligned_to(features.aligned_width);
+    enqueue_aligned_to(features_of(model, {}, true).aligned_width);
+    enqueue_aligned_to(chunk_width);
   };
   dispatch(submission, call, problem, {&RnnProblem::steps, &RnnProblem::batch}, enqueue, variant_of(features));
   submission.finish();

@@ -39,7 +39,7 @@ class Passes {
         pass_layers_(layers_per_pass(run.config, problem_)),
         summed_(problem_.directions == 2 && run.model.options.merge == Merge::sum),
         // A smaller call may need staging where the one that prepares for it does not.
-        stages_x_(!is_ready(run.sequence.x) || (run.submission.prepares() && driver_of(run.config) != Driver::small)) {
+        stages_x_(!is_ready(run.sequence.x) || (run.submission.prepares() && !reads_any_input(run.config))) {
     const Index rows = problem_.directions * problem_.batch;
     staged_step_bytes_ = stages_x_ ? round_up(rows * pitch_bytes(problem_.input), 64) : 0;
     const Index input_step_bytes = staged_step_bytes_ + (projects() ? 4 * rows * run.model.packing.columns : 0);

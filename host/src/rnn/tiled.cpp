@@ -108,6 +108,7 @@ Operands cell_operands(const RnnProblem& problem) {
           .b_aligned = true,
           .gates = problem.cell.gates,
           .sums = problem.cell.sums,
+          .carried = problem.cell.carried,
           .b_in_panels = traits_of(problem.packed_for).packs_panels};
 }
 

@@ -7,9 +7,12 @@
 namespace gatefold::detail {
 
 /// PoCL compiles a kernel again at its first launch, and once more for a large grid. An idle launch gets that done, but
-/// needs an early return, which PoCL 3.1 miscompiles in some kernels with barriers.
-inline bool takes_warm_up(const Program& program, const DeviceInfo& device) {
-  return program.barrier_free && device.platform == "Portable Computing Language";
+/// needs an early return, which PoCL 3.1 miscompiles in some kernels with barriers. Those really run, on other buffers.
+enum class WarmUp { none, idle, on_stand_ins };
+
+inline WarmUp warm_up_of(const Program& program, const DeviceInfo& device) {
+  if (device.platform != "Portable Computing Language") return WarmUp::none;
+  return program.barrier_free ? WarmUp::idle : WarmUp::on_stand_ins;
 }
 
 /// NVIDIA's driver may answer 256 for a kernel that launches with more.

@@ -68,7 +68,7 @@ std::string expand_source(const Program& program, const DeviceInfo& device) {
   for (const Macro& macro : program.macros) source += fmt::format("#define {} {}\n", macro.name, macro.value);
   std::set<std::string_view> included;
   append_file(program, program.file, included, source);
-  if (takes_warm_up(program, device)) guard_kernels(source);
+  if (warm_up_of(program, device) == WarmUp::idle) guard_kernels(source);
   return source;
 }
 

@@ -27,7 +27,7 @@ Kernel& StreamState::kernel(const Program& program, const char* name) {
   const cl::Kernel object(shared().program(program), name);
   const auto reported = static_cast<Index>(object.getWorkGroupInfo<CL_KERNEL_WORK_GROUP_SIZE>(shared().device()));
   const DeviceInfo& device = shared().info();
-  const Kernel made{object, {}, work_group_limit(device, reported), takes_warm_up(program, device)};
+  const Kernel made{object, {}, work_group_limit(device, reported), warm_up_of(program, device)};
   return kernels_[program].emplace(name, made).first->second;
 }
 

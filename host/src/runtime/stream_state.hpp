@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "runtime/context_state.hpp"
+#include "runtime/drivers.hpp"
 
 namespace gatefold::detail {
 
@@ -34,7 +35,7 @@ struct Kernel {
   cl::Kernel object;
   std::vector<std::vector<std::byte>> arguments;
   Index max_work_group_size = 0;
-  bool takes_warm_up = false;
+  WarmUp warm_up = WarmUp::none;
   Index warmed_work_groups = 0;  ///< Of its largest warm-up.
 };
 

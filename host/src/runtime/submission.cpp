@@ -72,6 +72,7 @@ cl_mem Submission::scratch(const Scratch& kind, Index bytes) {
 cl_mem Submission::upload_table(std::span<const std::byte> contents) {
   cl_mem table = scratch(Scratch::table, std::ssize(contents));
   std::vector<std::byte>& sent = stream_.table_contents_;
+  if (prepares()) unsent_table_.assign(contents.begin(), contents.end());
   if (!runs() || (contents.size() == sent.size() && std::memcmp(contents.data(), sent.data(), sent.size()) == 0)) {
     return table;
   }
@@ -100,19 +101,35 @@ Grid Submission::grid_for(Index items) const {
   return {ceil_div(items, size), size, true};
 }
 
-// Kernels return at once from a launch in two dimensions. It has a queue of its own, so as not to wait for the
-// caller's.
+// Zeros are safe as any data, index or counter, but not as a table.
+cl::Buffer Submission::stand_in(const cl::CommandQueue& queue, cl_mem buffer) {
+  const auto bytes = memory_info<std::size_t>(buffer, CL_MEM_SIZE);
+  cl::Buffer zeros(stream_.shared().context(), CL_MEM_READ_WRITE, bytes);
+  queue.enqueueFillBuffer(zeros, cl_uchar{0}, 0, bytes);
+  if (buffer == stream_.scratch_[Scratch::table.name].buffer.get()) {
+    queue.enqueueWriteBuffer(zeros, CL_TRUE, 0, unsent_table_.size(), unsent_table_.data());
+  }
+  return zeros;
+}
+
+// The caller's queue and buffers may be in use, so it takes neither. An idle launch is one in two dimensions.
 void Submission::warm_up(Kernel& kernel, Grid grid, std::span<const Argument> arguments) {
-  if (in_dry_run_ || grid.work_groups <= kernel.warmed_work_groups || !kernel.takes_warm_up) return;
-  // The caller's buffers may be in use on its own queue.
-  cl_mem no_buffer = nullptr;
-  std::vector<Argument> idle(arguments.begin(), arguments.end());
-  std::ranges::replace_if(idle, &Argument::is_buffer, Argument(no_buffer));
-  set_arguments(kernel, idle);
+  const bool idle = kernel.warm_up == WarmUp::idle;
+  const bool wanted = idle || (kernel.warm_up == WarmUp::on_stand_ins && prepares());
+  if (!wanted || in_dry_run_ || grid.work_groups <= kernel.warmed_work_groups) return;
   const cl::CommandQueue queue(stream_.shared().context(), stream_.shared().device());
+  std::vector<Argument> own(arguments.begin(), arguments.end());
+  std::vector<cl::Buffer> buffers(own.size());
+  for (std::size_t i = 0; i < own.size(); ++i) {
+    if (!own[i].is_buffer) continue;
+    if (!idle) buffers[i] = stand_in(queue, *static_cast<const cl_mem*>(own[i].data));
+    own[i] = Argument(buffers[i]());
+  }
+  set_arguments(kernel, own);
   const std::size_t local = grid.work_group_size;
+  const auto range = [&](std::size_t items) { return idle ? cl::NDRange(items, 1) : cl::NDRange(items); };
   for (const std::size_t work_groups : {prepares() ? 1 : grid.work_groups, grid.work_groups}) {
-    queue.enqueueNDRangeKernel(kernel.object, cl::NullRange, {work_groups * local, 1}, {local, 1});
+    queue.enqueueNDRangeKernel(kernel.object, cl::NullRange, range(work_groups * local), range(local));
     queue.finish();
   }
   if (prepares()) kernel.warmed_work_groups = grid.work_groups;
