@@ -44,6 +44,8 @@ enum class Merge { concat, sum };
 struct GateActivation {
   Activation function = Activation::sigmoid;
   float slope = 0.2F;  ///< Of hard_sigmoid.
+
+  bool operator==(const GateActivation&) const = default;
 };
 
 struct RecurrentOptions {

@@ -52,6 +52,10 @@ void run_model(Stream& stream, const RnnModel& model, const RecurrentSequence& s
   const auto enqueue = [&](const Config& config, RnnProblem sized) {
     if (sized.batch == 0) return;
     sized.steps = std::min(sized.steps, sequence.x.sizes[0]);
+    if (submission.runs()) {
+      return enqueue_passes(
+          {submission, call.prefer.backend, model, sized, features, config, sequence, checker.buffers_aligned()});
+    }
     RecurrentSequence part = sequence;
     for (View* view : {&part.x, &part.y}) {
       if (view->present()) std::tie(view->sizes[0], view->sizes[1]) = std::pair(sized.steps, sized.batch);

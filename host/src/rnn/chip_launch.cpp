@@ -23,18 +23,60 @@ const DeviceInfo& device_of(const RnnRun& run) {
   return traits_of(run.config.backend).needs_probe ? proven_device(run.model.context) : run.submission.device();
 }
 
+// What a pass's launches need of its plan.
+struct ChipLaunch {
+  Config config;
+  RnnFeatures features;
+  Kernel* kernel = nullptr;
+  Grid grid{};
+  Index teams = 0;       // Zero if a work-group has a whole cell.
+  Index step_bytes = 0;  // Of all histories.
+};
+
+ChipLaunch plan_launch(const RnnRun& run, int layer) {
+  const RnnProblem& problem = run.problem;
+  StreamState& stream = run.submission.stream();
+  if (driver_of(run.config) == Driver::small) {
+    const Index rows = small_config(run.config).rows;
+    return {run.config,
+            run.features,
+            &stream.kernel(small_program(run.config, problem, run.features, device_of(run), layer), "small"),
+            {ceil_div(problem.batch, rows) * problem.directions, rows * problem.hidden}};
+  }
+  const PersistentPass pass(run.config, problem, device_of(run), layer);
+  return {run.config,
+          run.features,
+          &stream.kernel(pass.program(run.features), "persistent"),
+          {pass.teams() * pass.members, pass.plan.items},
+          pass.work.team ? pass.teams() : 0,
+          pass.step_frames(run.features) * frames_bytes(pass)};
+}
+
+// Planning takes as long as a single step's launch, so the stream remembers it.
+const ChipLaunch& launch_of(const RnnRun& run, int layer) {
+  constexpr std::size_t most = 4096;
+  auto& known = run.submission.stream().state<std::map<std::array<Index, 3>, ChipLaunch>>();
+  if (known.size() > most) known.clear();
+  ChipLaunch& launch = known[{run.model.serial, std::min(layer, 1), run.problem.batch}];
+  if (launch.kernel == nullptr || launch.config != run.config || launch.features != run.features) {
+    launch = plan_launch(run, layer);
+  }
+  return launch;
+}
+
 }  // namespace
 
-ChipRecurrence::ChipRecurrence(const RnnRun& run) : run_(run), device_(device_of(run)) {
+ChipRecurrence::ChipRecurrence(const RnnRun& run) : run_(run) {
   if (run.problem.steps <= 1) return;
+  const DeviceInfo& device = device_of(run);
   if (driver_of(run.config) == Driver::small) {
-    most_steps_ = static_cast<Index>(longest_launch_ns / small_step_ns(small_config(run.config), run.problem, device_));
+    most_steps_ = static_cast<Index>(longest_launch_ns / small_step_ns(small_config(run.config), run.problem, device));
     return;
   }
-  const PersistentPass pass(run.config, run.problem, device_, 0);
+  const PersistentPass pass(run.config, run.problem, device, 0);
   most_steps_ = pass.most_steps();
   if (pass.layers < run.problem.layers) {
-    most_steps_ = std::min(most_steps_, PersistentPass(run.config, run.problem, device_, 1).most_steps());
+    most_steps_ = std::min(most_steps_, PersistentPass(run.config, run.problem, device, 1).most_steps());
   }
   if (!pass.waits) return;
   const Index history = std::clamp(worthwhile_frames * frames_bytes(pass), short_history, history_budget);
@@ -61,37 +103,25 @@ void ChipRecurrence::carry_states(Pass& pass) const {
 
 void ChipRecurrence::enqueue(Pass pass) const {
   carry_states(pass);
-  if (driver_of(run_.config) == Driver::persistent) return enqueue_persistent(pass);
-  const RnnProblem& problem = run_.problem;
-  const Program program =
-      small_program(run_.config, problem, run_.features, device_, pass.arguments.first_cell / problem.directions);
-  const Index rows = small_config(run_.config).rows;
-  launch_pass(run_, run_.submission.stream().kernel(program, "small"),
-              {ceil_div(problem.batch, rows) * problem.directions, rows * problem.hidden}, pass, nullptr);
-}
-
-void ChipRecurrence::enqueue_persistent(Pass pass) const {
   RnnPass& arguments = pass.arguments;
   Submission& submission = run_.submission;
   const RnnProblem& problem = run_.problem;
-  const PersistentPass driver(run_.config, problem, device_, arguments.first_cell / problem.directions);
-  Kernel& kernel = submission.stream().kernel(driver.program(run_.features), "persistent");
-  const Index teams = driver.teams();
-  const Grid grid{teams * driver.members, driver.plan.items};
-  if (!driver.work.team) return launch_pass(run_, kernel, grid, pass, nullptr, 0);
+  const ChipLaunch& launch = launch_of(run_, arguments.first_cell / problem.directions);
+  Kernel& kernel = *launch.kernel;
+  const Grid grid = launch.grid;
+  if (driver_of(run_.config) == Driver::small) return launch_pass(run_, kernel, grid, pass, nullptr);
+  if (launch.teams == 0) return launch_pass(run_, kernel, grid, pass, nullptr, 0);
 
   // The teams' counters, their saved states, then their histories.
   const Index saved_values =
-      teams * driver.layers * problem.cell.states * driver.division.rows * arguments.packing.hidden_pitch;
-  arguments.values_start = round_up(4 * teams, 512);
+      launch.teams * arguments.layers * problem.cell.states * run_.config.tile_m * arguments.packing.hidden_pitch;
+  arguments.values_start = round_up(4 * launch.teams, 512);
   arguments.operands_start = round_up(arguments.values_start + 4 * saved_values, 512);
-  const auto history_bytes = [&](Index steps) {
-    return (steps + 1) * driver.step_frames(run_.features) * frames_bytes(driver);
-  };
-  if (!driver.waits) {
+  const auto history_bytes = [&](Index steps) { return (steps + 1) * launch.step_bytes; };
+  if (run_.config.strategy != Strategy::resident) {
     cl_mem history = submission.scratch(history_scratch, arguments.operands_start + history_bytes(1));
     const int diagonals =
-        submission.runs() && arguments.steps > 0 ? (arguments.steps + driver.layers - 1) * problem.cell.phases : 0;
+        submission.runs() && arguments.steps > 0 ? (arguments.steps + arguments.layers - 1) * problem.cell.phases : 0;
     for (int diagonal = -1; diagonal < diagonals; ++diagonal) {
       launch_pass(run_, kernel, grid, pass, history, diagonal);
       pass.initial = {};  // Each buffer adds to the time of a launch, and only the first reads these.

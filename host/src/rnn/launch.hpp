@@ -75,10 +75,8 @@ class ChipRecurrence {
 
  private:
   void carry_states(Pass& pass) const;
-  void enqueue_persistent(Pass pass) const;
 
   const RnnRun& run_;
-  const DeviceInfo& device_;
   Index most_steps_ = 1;
 };
 

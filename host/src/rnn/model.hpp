@@ -15,6 +15,9 @@ struct RnnModel {
   cl::Event packed;
   /// Saves asking the driver about that event at every call.
   std::unique_ptr<std::atomic<bool>> known_packed = std::make_unique<std::atomic<bool>>(false);
+  Index serial = ++models_made;  ///< Tells it from every other, past ones too.
+
+  static inline std::atomic<Index> models_made;
 };
 
 /// Checks the weights, and enqueues their packing.

@@ -34,6 +34,8 @@ struct RnnFeatures {
   bool has_mask = false;
   bool has_resets = false;
   int aligned_width = 0;  ///< y and the states are whole, aligned vectors of this many values, or of any fewer.
+
+  bool operator==(const RnnFeatures&) const = default;
 };
 
 enum class Driver { tiled, small, persistent };

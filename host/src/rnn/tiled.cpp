@@ -120,7 +120,9 @@ bool is_small_tile(const Config& config, const RnnProblem& problem) {
 
 double projection_ns(const RnnProblem& problem, const DeviceInfo& device) {
   const Index rows = std::max<Index>(problem.steps, 1) * problem.batch;
-  return 1.0 * problem.layers * problem.directions * gemm_ns(problem, device, rows, mean_input(problem));
+  // The recurrence's own launch then starts only once this one has drained.
+  const double draining = device.is_gpu ? figures_of(device).launch_ns : 0;
+  return problem.layers * (problem.directions * gemm_ns(problem, device, rows, mean_input(problem)) + draining);
 }
 
 void add_tiled(std::vector<Candidate>& found, Backend backend, const RnnProblem& problem, const DeviceInfo& device) {
