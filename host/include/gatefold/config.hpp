@@ -28,13 +28,13 @@ struct Config {
   int sub_group_size = 1;  ///< Work-items that share one part of a tile.
   int tile_m = 1;          ///< Rows a work-group computes. Recurrent: batch rows.
   int tile_n = 1;          ///< Columns a work-group computes. Recurrent: gates times units. Sum: vectors.
-  int tile_k = 1;        ///< Depth loaded at a time. On chip: what a poll takes. Sum: inputs in one launch.
-  int sub_groups_m = 1;  ///< Sub-groups along a tile's rows.
-  int sub_groups_n = 1;  ///< Sub-groups along a tile's columns.
-  int k_slices = 1;      ///< Sub-groups along the depth, added in local memory.
-  int k_splits = 1;      ///< Work-groups along the depth, added in scratch memory.
-  int stages = 1;        ///< Blocks of `tile_k` that local memory holds.
-  int on_chip = 0;       ///< Recurrent: weights stay on chip, 1 for matrix units, 2 by unit, 3 by slices.
+  int tile_k = 1;          ///< Depth loaded at a time. On chip: what a poll takes. Sum: inputs in one launch.
+  int sub_groups_m = 1;    ///< Sub-groups along a tile's rows.
+  int sub_groups_n = 1;    ///< Sub-groups along a tile's columns.
+  int k_slices = 1;        ///< Sub-groups along the depth, added in local memory.
+  int k_splits = 1;        ///< Work-groups along the depth, added in scratch memory.
+  int stages = 1;          ///< Blocks of `tile_k` that local memory holds.
+  int on_chip = 0;         ///< Recurrent: weights stay on chip, 1 for matrix units, 2 by unit, 3 by slices.
   int project_input = 0;   ///< Recurrent: 1 if a GEMM multiplies the input of many steps ahead.
   int overlap_layers = 0;  ///< Recurrent: 1 if the layers of a stack share launches, as a wavefront.
 

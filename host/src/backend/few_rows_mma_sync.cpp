@@ -66,7 +66,8 @@ std::vector<FewRowsConfig> warp_configs(Backend backend, const FewRowsWork& work
              slices = slices < 4 ? slices + 1 : slices + 4) {
           const int units = fragment_units * warp_tiles * unit_warps;
           add_polls(configs, {&few_rows_mma_sync, backend, rows, units, warp, unit_warps, slices, 1, stages}, work);
-          if (cramped) add_polls(configs, {&few_rows_mma_sync, backend, rows, units, warp, unit_warps, slices, 1, 3}, work);
+          if (cramped)
+            add_polls(configs, {&few_rows_mma_sync, backend, rows, units, warp, unit_warps, slices, 1, 3}, work);
         }
       }
     }

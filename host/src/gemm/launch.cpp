@@ -131,7 +131,8 @@ void enqueue(Submission& submission, Launch launch) {
   };
   if (!submission.prepares()) return launch_with_epilogue();
   // A smaller product may have fewer terms, and may end in a partial vector where this one does not, or the other way
-  // round.
+  // round. Those programs do not suit these operands, so a warm-up must find no rows.
+  launch.arguments.ragged.m = 0;
   for (const auto& sums :
        {std::pair{false, epilogue.long_sums}, {false, false}, {splits_values(product, config), false}}) {
     std::tie(epilogue.short_sums, epilogue.long_sums) = sums;

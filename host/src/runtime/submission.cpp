@@ -72,7 +72,6 @@ cl_mem Submission::scratch(const Scratch& kind, Index bytes) {
 cl_mem Submission::upload_table(std::span<const std::byte> contents) {
   cl_mem table = scratch(Scratch::table, std::ssize(contents));
   std::vector<std::byte>& sent = stream_.table_contents_;
-  if (prepares()) unsent_table_.assign(contents.begin(), contents.end());
   if (!runs() || (contents.size() == sent.size() && std::memcmp(contents.data(), sent.data(), sent.size()) == 0)) {
     return table;
   }
@@ -101,17 +100,6 @@ Grid Submission::grid_for(Index items) const {
   return {ceil_div(items, size), size, true};
 }
 
-// Zeros are safe as any data, index or counter, but not as a table.
-cl::Buffer Submission::stand_in(const cl::CommandQueue& queue, cl_mem buffer) {
-  const auto bytes = memory_info<std::size_t>(buffer, CL_MEM_SIZE);
-  cl::Buffer zeros(stream_.shared().context(), CL_MEM_READ_WRITE, bytes);
-  queue.enqueueFillBuffer(zeros, cl_uchar{0}, 0, bytes);
-  if (buffer == stream_.scratch_[Scratch::table.name].buffer.get()) {
-    queue.enqueueWriteBuffer(zeros, CL_TRUE, 0, unsent_table_.size(), unsent_table_.data());
-  }
-  return zeros;
-}
-
 // The caller's queue and buffers may be in use, so it takes neither. An idle launch is one in two dimensions.
 void Submission::warm_up(Kernel& kernel, Grid grid, std::span<const Argument> arguments) {
   const bool idle = kernel.warm_up == WarmUp::idle;
@@ -122,7 +110,12 @@ void Submission::warm_up(Kernel& kernel, Grid grid, std::span<const Argument> ar
   std::vector<cl::Buffer> buffers(own.size());
   for (std::size_t i = 0; i < own.size(); ++i) {
     if (!own[i].is_buffer) continue;
-    if (!idle) buffers[i] = stand_in(queue, *static_cast<const cl_mem*>(own[i].data));
+    if (!idle) {
+      // Zeros are safe as any data, index, counter or table.
+      const auto bytes = memory_info<std::size_t>(*static_cast<const cl_mem*>(own[i].data), CL_MEM_SIZE);
+      buffers[i] = cl::Buffer(stream_.shared().context(), CL_MEM_READ_WRITE, bytes);
+      queue.enqueueFillBuffer(buffers[i], cl_uchar{0}, 0, bytes);
+    }
     own[i] = Argument(buffers[i]());
   }
   set_arguments(kernel, own);

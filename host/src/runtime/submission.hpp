@@ -80,7 +80,6 @@ class Submission {
   /// it.
   template <class Command>
   const cl::Event& enqueue(const char* name, bool needs_event, const Command& command);
-  cl::Buffer stand_in(const cl::CommandQueue& queue, cl_mem buffer);
   void warm_up(Kernel& kernel, Grid grid, std::span<const Argument> arguments);
 
   StreamState& stream_;
@@ -90,7 +89,6 @@ class Submission {
   cl_event* done_;
   std::vector<cl_event> wait_;  ///< For the first command.
   cl::Event latest_;
-  std::vector<std::byte> unsent_table_;  ///< Of a call that prepares.
 };
 
 }  // namespace gatefold::detail
