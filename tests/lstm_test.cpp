@@ -141,7 +141,7 @@ STRATEGY_TEST_CASE("rnn around the tile edges", "[rnn]") {
   check_cell_tile_edges(stream, Cell::rnn, path_types(prefer).back(), prefer);
 }
 
-STRATEGY_TEST_CASE("rnn bidirectional stack with lengths", "[core][rnn]") {
+STRATEGY_TEST_CASE("rnn bidirectional stack with lengths", "[rnn]") {
   const RecurrentCase problem{
       .cell = Cell::rnn, .layers = 3, .options = {.direction = Direction::bidirectional}, .lengths = true};
   for (const DataType type : path_types(prefer)) check_gru(stream, problem.with_type(type), prefer);

@@ -19,7 +19,13 @@ void report_skip(const std::string& reason) {
 #endif
 }
 
-void skip_if_left_out(const Preference& prefer, bool core) {
+void skip_if_left_out(const Preference& prefer, const std::string& tags) {
+  const bool core = tags.find("[core]") != std::string::npos;
+  // The drivers know no cell, so the GRU's cases and the core ones stand for the other strategies.
+  const bool other_cell = tags.find("[rnn]") != std::string::npos;
+  if (other_cell && !core && prefer.strategy.value_or(Strategy::cell) != Strategy::cell && !full_run()) {
+    skip("LSTM and RNN: only their [core] cases run under every strategy without GATEFOLD_TEST_FULL=1");
+  }
   // A CPU's runtime takes several times as long to compile this back end's barriers as it takes for `cpu`.
   if (prefer.backend == Backend::portable && !core && !full_run()) {
     skip("back end portable: only its [core] cases run without GATEFOLD_TEST_FULL=1");
@@ -30,11 +36,12 @@ void skip_if_left_out(const Preference& prefer, bool core) {
 
 class Invoker final : public Catch::ITestInvoker {
  public:
-  Invoker(Registration::Body* body, const Preference& prefer, bool core) : body_(body), prefer_(prefer), core_(core) {}
+  Invoker(Registration::Body* body, const Preference& prefer, std::string tags)
+      : body_(body), prefer_(prefer), tags_(std::move(tags)) {}
 
   void invoke() const override {
     try {
-      skip_if_left_out(prefer_, core_);
+      skip_if_left_out(prefer_, tags_);
       Stream stream(shared_context());
       body_(stream, prefer_);
     } catch (const Skipped& skipped) {
@@ -45,7 +52,7 @@ class Invoker final : public Catch::ITestInvoker {
  private:
   Registration::Body* body_;
   Preference prefer_;
-  bool core_;
+  std::string tags_;
 };
 
 void register_variant(std::string name, std::string tags, const Catch::SourceLineInfo& line, Registration::Body* body,
@@ -58,11 +65,10 @@ void register_variant(std::string name, std::string tags, const Catch::SourceLin
     name += text(' ', to_string(*prefer.strategy));
     tags += text('[', to_string(*prefer.strategy), ']');
   }
-  const bool core = tags.find("[core]") != std::string::npos;
 #if GATEFOLD_CATCH_MAJOR >= 3
-  const Catch::AutoReg registered(Catch::Detail::make_unique<Invoker>(body, prefer, core), line, {}, {name, tags});
+  const Catch::AutoReg registered(Catch::Detail::make_unique<Invoker>(body, prefer, tags), line, {}, {name, tags});
 #else
-  const Catch::AutoReg registered(new Invoker(body, prefer, core), line, {}, {name, tags});  // Catch2 owns it.
+  const Catch::AutoReg registered(new Invoker(body, prefer, tags), line, {}, {name, tags});  // Catch2 owns it.
 #endif
 }
 
