@@ -20,7 +20,7 @@ std::int64_t wrapping_product(std::int64_t a, std::int64_t b) {
 }  // namespace
 
 std::string_view to_string(DataType type) {
-  constexpr std::array<std::string_view, 4> names{"f32", "f16", "bf16", "i32"};
+  constexpr std::array<std::string_view, 5> names{"f32", "f16", "bf16", "i32", "u8"};
   const auto index = static_cast<std::size_t>(type);
   return index < names.size() ? names[index] : "an unknown type";
 }

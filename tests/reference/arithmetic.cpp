@@ -8,6 +8,7 @@ namespace gatefold::reference {
 
 double activate(Activation function, double x, double slope) {
   switch (function) {
+    case Activation::clamped_swiglu:  // It takes two values, so the GEMM applies it.
     case Activation::none:
       break;
     case Activation::relu:

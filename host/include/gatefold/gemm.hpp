@@ -11,6 +11,7 @@
 #include "gatefold/activation.hpp"
 #include "gatefold/call.hpp"
 #include "gatefold/context.hpp"
+#include "gatefold/packed.hpp"
 
 namespace gatefold {
 
@@ -24,6 +25,9 @@ struct Gemm {
   float beta = 1;
   View bias{};                               ///< [N] of any floating type, optional
   Activation activation = Activation::none;  ///< Any but hard_sigmoid
+  SwigluClamp clamp{};
+  const PackedMatrix* packed_b =
+      nullptr;  ///< One group, instead of `b`. A then has any floating type, and rows of unit stride.
 };
 
 /// `d = row_scale * activation(alpha * a b[g] + beta * c + bias[g])`, where g is the group of each of M rows.
@@ -44,6 +48,22 @@ struct RaggedGemm {
   float beta = 1;
   Activation activation = Activation::none;  ///< Any but hard_sigmoid
   bool zero_tail = true;                     ///< Whether rows past the last offset are written as zero.
+  SwigluClamp clamp{};
+  const PackedMatrix* packed_b = nullptr;  ///< Instead of `b`. A then has any floating type, and rows of unit stride.
+};
+
+/// `d[g] = alpha * a[:, k] b[k, :] + beta * c[g]`, where k is group g's range of the depth: an expert's weight
+/// gradient.
+///
+/// The host never reads `offsets`, which are clamped to [0, K]. What lies past the last one is never used.
+struct DepthGemm {
+  View a{};        ///< [M, K]
+  View b{};        ///< [K, N]
+  View offsets{};  ///< [G] i32, dense, the cumulative end of each group's depth
+  View c{};        ///< [G, M, N], optional
+  View d{};        ///< [G, M, N]
+  float alpha = 1;
+  float beta = 1;
 };
 
 GATEFOLD_EXPORT void gemm(Stream& stream, const Gemm& product, const Call& call = {});
@@ -54,5 +74,6 @@ GATEFOLD_EXPORT void grouped_gemm(Stream& stream, std::span<const Gemm> groups, 
 
 /// All groups in one launch.
 GATEFOLD_EXPORT void grouped_gemm(Stream& stream, const RaggedGemm& product, const Call& call = {});
+GATEFOLD_EXPORT void grouped_gemm(Stream& stream, const DepthGemm& product, const Call& call = {});
 
 }  // namespace gatefold

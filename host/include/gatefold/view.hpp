@@ -12,10 +12,12 @@
 
 namespace gatefold {
 
-enum class DataType { f32, f16, bf16, i32 };
+enum class DataType { f32, f16, bf16, i32, u8 };
 
 /// Bytes in one element.
-constexpr int size_of(DataType type) { return type == DataType::f16 || type == DataType::bf16 ? 2 : 4; }
+constexpr int size_of(DataType type) {
+  return type == DataType::u8 ? 1 : type == DataType::f16 || type == DataType::bf16 ? 2 : 4;
+}
 
 GATEFOLD_EXPORT std::string_view to_string(DataType type);
 
