@@ -121,6 +121,7 @@ void add_recurrent_options(CLI::App& app, Cell cell, RunRecurrentOptions& option
   app.add_option("--prefix", options.prefix, "Text before every weight's name")->type_name("P");
   app.add_flag("--batch-first", options.batch_first, "x, y and the other tensors with a time axis start with [N, T]");
   app.add_flag("--reverse", options.reverse, "Run one direction from the last step to the first");
+  app.add_flag("--backward", options.backward, "From dy, dh_n and dc_n, also write dx, dh0, dc0 and each grad.NAME");
   add_parsed(app, "--merge", "M", variant.merge, parse_merge, "Join two directions by concat (default) or sum");
   if (cell == Cell::gru) {
     add_parsed(app, "--linear-before-reset", "0|1", variant.linear_before_reset, parse_bit,

@@ -78,6 +78,7 @@ Problem::Operation read_recurrent(const Fields& fields) {
   fields.flag("lengths", layer.lengths);
   fields.flag("mask", layer.mask);
   fields.flag("resets", layer.resets);
+  fields.flag("backward", layer.backward);
   if (fields.has("projection")) layer.projection = fields.number("projection", layer.hidden);
   if (fields.has("length")) layer.length = fields.number("length", layer.steps, 0);
   if (layer.length && layer.lengths) refuse("give either length or lengths");
@@ -96,7 +97,7 @@ Problem::Operation read_recurrent(const Fields& fields) {
 
 std::vector<std::string_view> recurrent_keys(std::vector<std::string_view> of_cell) {
   of_cell.insert(of_cell.begin(), {"steps", "batch", "input", "hidden", "layers", "directions", "merge", "activation",
-                                   "clip", "lengths", "length", "mask", "resets"});
+                                   "clip", "lengths", "length", "mask", "resets", "backward"});
   return of_cell;
 }
 

@@ -27,6 +27,7 @@ struct RecurrentProblem {
   std::optional<std::int64_t> length{};  ///< Of every row.
   bool mask = false;
   bool resets = false;
+  bool backward = false;  ///< A whole training step.
 };
 
 struct GemmProblem {

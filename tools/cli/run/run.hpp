@@ -17,6 +17,7 @@ struct RunRecurrentOptions {
   std::string prefix{};
   bool batch_first = false;
   bool reverse = false;
+  bool backward = false;       ///< Also computes the gradients.
   RecurrentOptions variant{};  ///< Gives the GRU's variant, the merge, the activations and the clip.
 };
 
