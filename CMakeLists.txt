@@ -3,6 +3,7 @@ project(gatefold VERSION 0.2.0 DESCRIPTION "Recurrent, grouped GEMM and sum kern
 
 option(GATEFOLD_BUILD_TOOLS "Build the gatefold command and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(GATEFOLD_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(GATEFOLD_BUILD_CHECKPOINT "Build gatefold::checkpoint, which loads layers from safetensors files" ON)
 option(GATEFOLD_INSTALL "Install the library, its headers and its package files" ${PROJECT_IS_TOP_LEVEL})
 
 if(PROJECT_IS_TOP_LEVEL)
@@ -20,6 +21,11 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 add_subdirectory(host)
+if(GATEFOLD_BUILD_CHECKPOINT)
+  add_subdirectory(host/checkpoint)
+else()
+  add_subdirectory(host/checkpoint EXCLUDE_FROM_ALL)
+endif()
 if(GATEFOLD_BUILD_TOOLS OR GATEFOLD_BUILD_TESTS)
   add_subdirectory(tests/reference)
 endif()

@@ -2,6 +2,9 @@
 include(CMakePackageConfigHelpers)
 
 install(TARGETS gatefold EXPORT gatefold INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+if(GATEFOLD_BUILD_CHECKPOINT)
+  install(TARGETS gatefold_checkpoint EXPORT gatefold)
+endif()
 install(DIRECTORY host/include/ ${PROJECT_BINARY_DIR}/host/include/ TYPE INCLUDE)
 
 set(config_dir ${CMAKE_INSTALL_LIBDIR}/cmake/gatefold)

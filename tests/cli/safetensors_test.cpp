@@ -7,9 +7,9 @@
 namespace gatefold::cli::test {
 namespace {
 
-std::map<std::string, StoredTensor> header_of(const std::string& bytes) {
+std::map<std::string, checkpoint::StoredTensor> header_of(const std::string& bytes) {
   std::istringstream file(bytes);
-  return read_header(file);
+  return checkpoint::read_header(file).tensors;
 }
 
 template <class Value>
@@ -38,7 +38,7 @@ TEST_CASE("a damaged header is refused with its fault", "[readers]") {
       {"abc", "only 3 bytes"},
       {std::string(8, '\xff') + "{}", "claims a header of 18446744073709551615"},
       {file_with("{}").substr(0, 9), "cut short"},
-      {file_with(std::string(max_header_bytes + 1, ' ')), "more than the limit"},
+      {file_with(std::string(checkpoint::max_header_bytes + 1, ' ')), "more than the limit"},
       {file_with(""), "not valid JSON"},
       {file_with("{\"\xff\":1}"), "not valid JSON"},
       {file_with("[]"), "not an object"},
@@ -85,6 +85,19 @@ TEST_CASE("booleans are flags, and not numbers", "[readers]") {
   CHECK(files.load_flags("flags", {1, 2}, "").values() == std::vector<double>{1, 0});
   CHECK(files.load_flags("signed", {1}, "").get(0) == -3);
   CHECK_THROWS_WITH(files.load_flat("flags", DataType::i32), ContainsSubstring("flags is BOOL"));
+}
+
+TEST_CASE("bytes and 8-bit floats are handed out as they are", "[readers]") {
+  const Folder folder;
+  const std::string header = R"({"blocks":{"dtype":"U8","shape":[2],"data_offsets":[0,2]},
+      "fp8":{"dtype":"F8_E4M3","shape":[1],"data_offsets":[2,3]},
+      "signed":{"dtype":"I8","shape":[1],"data_offsets":[3,4]}})";
+  const TensorFiles files({folder.write("t", file_with(header, bytes_of<std::uint8_t>({255, 7, 0xb8, 1})))});
+  CHECK(files.load("blocks", DataType::u8, {2}, "").values() == std::vector<double>{255, 7});
+  CHECK(files.load_flat("fp8", DataType::u8).get(0) == 0xb8);
+  CHECK_THROWS_WITH(files.load_flat("fp8", DataType::f32), ContainsSubstring("fp8: is F8_E4M3, but must be F32"));
+  CHECK_THROWS_WITH(files.floating_type("fp8"), ContainsSubstring("fp8 is F8_E4M3"));
+  CHECK_THROWS_WITH(files.load_flat("signed", DataType::u8), ContainsSubstring("must be U8"));
 }
 
 TEST_CASE("files merge by name, and numbered names have no gaps", "[readers]") {

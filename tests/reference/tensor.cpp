@@ -69,6 +69,7 @@ Tensor Tensor::clone() const {
 std::uint32_t Tensor::load(std::int64_t position) const {
   std::uint16_t narrow = 0;
   std::uint32_t wide = 0;
+  if (type() == DataType::u8) return std::to_integer<std::uint32_t>((*memory_)[position]);
   if (size_of(type()) == 2) {
     std::memcpy(&narrow, memory_->data() + position * 2, 2);
     return narrow;
@@ -79,7 +80,9 @@ std::uint32_t Tensor::load(std::int64_t position) const {
 
 void Tensor::store(std::int64_t position, std::uint32_t bits) const {
   const auto narrow = static_cast<std::uint16_t>(bits);
-  if (size_of(type()) == 2) {
+  if (type() == DataType::u8) {
+    (*memory_)[position] = static_cast<std::byte>(bits);
+  } else if (size_of(type()) == 2) {
     std::memcpy(memory_->data() + position * 2, &narrow, 2);
   } else {
     std::memcpy(memory_->data() + position * 4, &bits, 4);

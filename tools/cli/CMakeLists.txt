@@ -7,7 +7,7 @@ function(gatefold_add_cli_library name)
   set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endfunction()
 
-gatefold_add_cli_library(gatefold_cli_files files/file_io.cpp files/json_input.cpp files/json_output.cpp
+gatefold_add_cli_library(gatefold_cli_files files/file_io.cpp files/json_output.cpp
                          files/names.cpp files/problems.cpp files/safetensors.cpp files/tensor_files.cpp)
 target_include_directories(gatefold_cli_files PUBLIC .)
 target_link_libraries(gatefold_cli_files PUBLIC gatefold_reference fmt::fmt-header-only
@@ -15,7 +15,7 @@ target_link_libraries(gatefold_cli_files PUBLIC gatefold_reference fmt::fmt-head
 
 gatefold_add_cli_library(
   gatefold_cli_commands device_arrays.cpp devices.cpp
-  run/run.cpp run/run_gemm.cpp run/run_recurrent.cpp run/run_sum.cpp run/stored_network.cpp run/stray_tensors.cpp
+  run/run.cpp run/run_gemm.cpp run/run_recurrent.cpp run/run_sum.cpp
   speed/bench.cpp speed/jobs.cpp speed/measure.cpp speed/search.cpp speed/tune.cpp speed/workload.cpp
   speed/experts_workload.cpp speed/gemm_workload.cpp speed/recurrent_workload.cpp speed/sum_workload.cpp)
 target_include_directories(gatefold_cli_commands PRIVATE ../examples)

@@ -14,8 +14,6 @@
 namespace gatefold::cli {
 namespace {
 
-using reference::Cell;
-
 enum ExitCode { success = 0, failure = 1, bad_input = 2 };
 
 /// Everything that the command line can set. Only one subcommand runs, so they share fields.
@@ -24,7 +22,6 @@ struct Arguments {
   bool json = false;
   std::vector<std::string> tensor_files;
   std::string output;
-  std::optional<Cell> cell;
   RunRecurrentOptions recurrent;
   RunGemmOptions gemm;
   std::optional<DataType> sum_type;
@@ -58,11 +55,6 @@ float parse_positive(const std::string& text) {
   const float value = parse_finite(text);
   if (value <= 0) refuse("'{}' is not above zero", text);
   return value;
-}
-
-bool parse_bit(const std::string& text) {
-  if (text != "0" && text != "1") refuse("'{}' is not 0 or 1", text);
-  return text == "1";
 }
 
 std::vector<std::string> split_at_commas(const std::string& text) {
@@ -115,24 +107,24 @@ CLI::App& add_operation(CLI::App& run, Arguments& arguments, const std::string& 
   return app;
 }
 
-void add_recurrent_options(CLI::App& app, Cell cell, RunRecurrentOptions& options) {
-  RecurrentOptions& variant = options.variant;
+void add_recurrent_options(CLI::App& app, CellKind cell, RunRecurrentOptions& options) {
+  LoadOptions& layer = options.layer;
   add_parsed(app, "--dtype", "T", options.type, parse_dtype, "Convert to f32, f16 or bf16. Default: the type of x");
-  app.add_option("--prefix", options.prefix, "Text before every weight's name")->type_name("P");
-  app.add_flag("--batch-first", options.batch_first, "x, y and the other tensors with a time axis start with [N, T]");
-  app.add_flag("--reverse", options.reverse, "Run one direction from the last step to the first");
+  app.add_option("--prefix", layer.prefix, "Text before every weight's name")->type_name("P");
+  app.add_flag("--batch-first", layer.batch_first, "x, y and the other tensors with a time axis start with [N, T]");
+  app.add_flag("--reverse", layer.reverse, "Run one direction from the last step to the first");
   app.add_flag("--backward", options.backward, "From dy, dh_n and dc_n, also write dx, dh0, dc0 and each grad.NAME");
-  add_parsed(app, "--merge", "M", variant.merge, parse_merge, "Join two directions by concat (default) or sum");
-  if (cell == Cell::gru) {
-    add_parsed(app, "--linear-before-reset", "0|1", variant.linear_before_reset, parse_bit,
-               "Required for ONNX weights, and for Keras weights without a bias");
+  add_parsed(app, "--merge", "M", layer.merge, parse_merge, "Join two directions by concat (default) or sum");
+  if (cell == CellKind::gru) {
+    add_parsed(app, "--linear-before-reset", "0|1", layer.linear_before_reset, parse_bit,
+               "Required, unless the checkpoint records it, for ONNX weights and for Keras weights without a bias");
   }
-  add_parsed(app, "--activation", "G", variant.activation, parse_gate_activation,
+  add_parsed(app, "--activation", "G", layer.activation, parse_gate_activation,
              "tanh (default), sigmoid, relu or hard_sigmoid[:SLOPE]");
-  if (cell != Cell::rnn) {
-    add_parsed(app, "--gate-activation", "F", variant.gate_activation, parse_gate_activation, "As G. Default: sigmoid");
+  if (cell != CellKind::rnn) {
+    add_parsed(app, "--gate-activation", "F", layer.gate_activation, parse_gate_activation, "As G. Default: sigmoid");
   }
-  add_parsed(app, "--clip", "C", variant.clip, parse_positive, "Bound each gate's input to [-C, C]");
+  add_parsed(app, "--clip", "C", layer.clip, parse_positive, "Bound each gate's input to [-C, C]");
 }
 
 void add_gemm_options(CLI::App& app, RunGemmOptions& gemm) {
@@ -191,13 +183,13 @@ ExitCode run_command(int argc, char** argv) {
   CLI::App& run = add_command(app, "run", "Run one operation on safetensors files",
                               "run gru model.safetensors x.safetensors -o y.safetensors");
   run.require_subcommand(0, 1);
-  for (const Cell cell : reference::all_cells) {
-    const char* const outputs = cell == Cell::lstm ? "y, h_n and c_n" : "y and h_n";
-    CLI::App& layer = add_operation(run, arguments, std::string(name_of(cell)),
+  for (const CellKind cell : checkpoint::all_cells) {
+    const char* const outputs = cell == CellKind::lstm ? "y, h_n and c_n" : "y and h_n";
+    CLI::App& layer = add_operation(run, arguments, std::string(checkpoint::name_of(cell)),
                                     fmt::format("Run PyTorch, ONNX or Keras weights on x; write {}", outputs),
                                     "model.safetensors x.safetensors --prefix encoder.rnn. -o y.safetensors");
     add_recurrent_options(layer, cell, arguments.recurrent);
-    layer.callback([&arguments, cell] { arguments.cell = cell; });
+    layer.callback([&arguments, cell] { arguments.recurrent.layer.cell = cell; });
   }
   CLI::App& gemm =
       add_operation(run, arguments, "gemm", "Multiply a and b by offsets into d, or a0 and b0 into d0, ...",
@@ -233,10 +225,10 @@ ExitCode run_command(int argc, char** argv) {
     return bench({arguments.problems, candidates, arguments.json}, target) ? success : failure;
   } else if (tuner) {
     return tune({arguments.problems, arguments.seconds}, target) ? success : failure;
-  } else if (arguments.cell || gemm || sum) {
+  } else if (arguments.recurrent.layer.cell || gemm || sum) {
     const TensorFiles files(arguments.tensor_files);
-    write_safetensors(arguments.output, arguments.cell
-                                            ? run_recurrent(files, *arguments.cell, arguments.recurrent, target)
+    write_safetensors(arguments.output, arguments.recurrent.layer.cell
+                                            ? run_recurrent(files, arguments.recurrent, target)
                                         : gemm ? run_gemm(files, arguments.gemm, target)
                                                : run_sum(files, arguments.sum_type, target));
   } else {

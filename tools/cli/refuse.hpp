@@ -1,30 +1,11 @@
-// How the command reports bad usage and bad input.
+// How the command reports bad usage and bad input. Both end in exit code 2, as the library's own refusals do.
 #pragma once
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
-#include <string_view>
-#include <utility>
-
-#include "gatefold/error.hpp"
+#include "checkpoint/refuse.hpp"
 
 namespace gatefold::cli {
 
-/// Ends in exit code 2, as the library's own refusals do.
-template <class... Arguments>
-[[noreturn]] void refuse(fmt::format_string<Arguments...> message, Arguments&&... arguments) {
-  throw InvalidArgument(fmt::format(message, std::forward<Arguments>(arguments)...));
-}
-
-/// Runs `action`, and puts `place` before the message of a refusal.
-template <class Action>
-auto within(std::string_view place, Action action) {
-  try {
-    return action();
-  } catch (const InvalidArgument& error) {
-    refuse("{}: {}", place, error.what());
-  }
-}
+using checkpoint::refuse;
+using checkpoint::within;
 
 }  // namespace gatefold::cli

@@ -9,6 +9,7 @@
 
 #include "files/file_io.hpp"
 #include "files/tensor_files.hpp"
+#include "gatefold/checkpoint.hpp"
 #include "gatefold/gatefold.hpp"
 #include "reference/transfer.hpp"
 #include "refuse.hpp"
@@ -42,21 +43,21 @@ struct Vocabulary {
 };
 
 Vocabulary read_vocabulary(const std::filesystem::path& path) {
-  std::ifstream file = gatefold::cli::within(path.string(), [&] { return gatefold::cli::open_input(path); });
+  std::ifstream file = gatefold::cli::within(path.string(), [&] { return gatefold::checkpoint::open_input(path); });
   const auto json = nlohmann::json::parse(file);
   return {json.at("graphemes"), json.at("phonemes")};
 }
 
 class Model {
  public:
-  Model(const gatefold::cli::TensorFiles& files, const Vocabulary& vocabulary)
-      : files_(files),
-        width_(files.shape("fc.weight", 2, "[phonemes, H]")[1]),
+  Model(const std::string& path, const Vocabulary& vocabulary)
+      : files_({path}),
+        width_(files_.shape("fc.weight", 2, "[phonemes, H]")[1]),
         classes_(std::ssize(vocabulary.phonemes)),
         letter_embedding_(load("enc.embedding", {std::ssize(vocabulary.graphemes), width_})),
         phoneme_embedding_(load("dec.embedding", {classes_, width_})),
-        encoder_(pack("enc.")),
-        decoder_(pack("dec.")),
+        encoder_(load_recurrent(stream_, path, {.prefix = "enc."})),
+        decoder_(load_recurrent(stream_, path, {.prefix = "dec."})),
         output_weights_(upload(stream_, load("fc.weight", {classes_, width_}))),
         output_bias_(upload(stream_, load("fc.bias", {classes_}))) {}
 
@@ -110,34 +111,24 @@ class Model {
     return files_.load(name, DataType::f32, shape, "the model's shape");
   }
 
-  gatefold::Gru pack(const std::string& prefix) {
-    const DeviceTensor input = upload(stream_, load(prefix + "weight_ih_l0", {3 * width_, width_}));
-    const DeviceTensor recurrent = upload(stream_, load(prefix + "weight_hh_l0", {3 * width_, width_}));
-    const DeviceTensor bias = upload(stream_, load(prefix + "bias_ih_l0", {3 * width_}));
-    const DeviceTensor recurrent_bias = upload(stream_, load(prefix + "bias_hh_l0", {3 * width_}));
-    const gatefold::GruWeights weights[] = {{input.view, recurrent.view, bias.view, recurrent_bias.view}};
-    return {stream_, weights};
-  }
-
-  const gatefold::cli::TensorFiles& files_;
+  gatefold::cli::TensorFiles files_;
   gatefold::Stream stream_{gatefold::Context()};
   std::int64_t width_;
   std::int64_t classes_;
   Tensor letter_embedding_;
   Tensor phoneme_embedding_;
-  gatefold::Gru encoder_;
-  gatefold::Gru decoder_;
+  gatefold::LoadedLayer encoder_;
+  gatefold::LoadedLayer decoder_;
   DeviceTensor output_weights_;
   DeviceTensor output_bias_;
 };
 
 void pronounce(const std::string& model_path, const std::vector<std::string>& words) {
-  const gatefold::cli::TensorFiles files({model_path});
   const Vocabulary vocabulary = read_vocabulary(std::filesystem::path(model_path).replace_extension(".json"));
   std::vector<Tokens> spellings;
   for (const std::string& word : words) spellings.push_back(vocabulary.spell(word));
 
-  Model model(files, vocabulary);
+  Model model(model_path, vocabulary);
   const DeviceTensor state = model.encode(spellings);
   const std::vector<Tokens> phonemes = model.decode(state.view);
   for (std::size_t i = 0; i < words.size(); ++i) {

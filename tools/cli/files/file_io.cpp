@@ -67,13 +67,6 @@ bool copy_access(int file, const struct stat& old) {
 
 }  // namespace
 
-std::ifstream open_input(const std::filesystem::path& path) {
-  std::ifstream file(path, std::ios::binary);
-  if (!file) refuse("cannot be opened: {}", std::strerror(errno));
-  if (std::filesystem::is_directory(path)) refuse("is a folder, not a file");
-  return file;
-}
-
 void write_atomically(const std::filesystem::path& path, std::span<const std::span<const std::byte>> pieces) {
   // Renaming would replace a link or a device instead of writing through it.
   std::error_code unresolved;

@@ -3,16 +3,17 @@
 
 #include <string_view>
 
-#include "gatefold/recurrent.hpp"
+#include "checkpoint/names.hpp"
 
 namespace gatefold::cli {
+
+using checkpoint::parse_bit;
+using checkpoint::parse_gate_activation;
+using checkpoint::parse_merge;
 
 DataType parse_dtype(std::string_view text);
 Backend parse_backend(std::string_view text);
 Strategy parse_strategy(std::string_view text);
-Merge parse_merge(std::string_view text);
 Activation parse_gemm_activation(std::string_view text);
-/// Takes `hard_sigmoid:SLOPE` too.
-GateActivation parse_gate_activation(std::string_view text);
 
 }  // namespace gatefold::cli

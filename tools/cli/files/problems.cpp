@@ -3,13 +3,17 @@
 #include <algorithm>
 #include <cfloat>
 
-#include "files/file_io.hpp"
-#include "files/json_input.hpp"
+#include "checkpoint/json_input.hpp"
+#include "checkpoint/safetensors.hpp"
 #include "files/names.hpp"
 #include "refuse.hpp"
 
 namespace gatefold::cli {
 namespace {
+
+using checkpoint::excerpt;
+using checkpoint::parse_json;
+using checkpoint::whole_number;
 
 using Json = nlohmann::json;
 using reference::Cell;
@@ -195,7 +199,7 @@ std::vector<Problem> parse_problems(std::string_view text) {
 
 std::vector<Problem> read_problem_file(const std::string& path) {
   return within(path, [&] {
-    std::ifstream file = open_input(path);
+    std::ifstream file = checkpoint::open_input(path);
     std::string text;
     for (char next = 0; file.get(next);) {
       if (std::ssize(text) == max_problem_file_bytes) refuse("is larger than {} bytes", max_problem_file_bytes);

@@ -5,20 +5,20 @@
 #include <string>
 #include <vector>
 
+#include "checkpoint/stray_tensors.hpp"
 #include "files/tensor_files.hpp"
+#include "gatefold/checkpoint.hpp"
 #include "options.hpp"
-#include "reference/recurrent.hpp"
-#include "run/stray_tensors.hpp"
 
 namespace gatefold::cli {
 
+using checkpoint::LooseName;
+using checkpoint::refuse_strays;
+
 struct RunRecurrentOptions {
   std::optional<DataType> type{};
-  std::string prefix{};
-  bool batch_first = false;
-  bool reverse = false;
-  bool backward = false;       ///< Also computes the gradients.
-  RecurrentOptions variant{};  ///< Gives the GRU's variant, the merge, the activations and the clip.
+  LoadOptions layer{};    ///< Names a cell. Its type and back end are not used.
+  bool backward = false;  ///< Also computes the gradients.
 };
 
 struct RunGemmOptions {
@@ -31,8 +31,8 @@ struct RunGemmOptions {
   Activation activation = Activation::none;
 };
 
-std::vector<NamedTensor> run_recurrent(const TensorFiles& files, reference::Cell cell,
-                                       const RunRecurrentOptions& options, const Target& target);
+std::vector<NamedTensor> run_recurrent(const TensorFiles& files, const RunRecurrentOptions& options,
+                                       const Target& target);
 std::vector<NamedTensor> run_gemm(const TensorFiles& files, const RunGemmOptions& options, const Target& target);
 std::vector<NamedTensor> run_sum(const TensorFiles& files, std::optional<DataType> output_type, const Target& target);
 

@@ -1,13 +1,11 @@
+#include "checkpoint/names.hpp"
+#include "checkpoint/stored_network.hpp"
 #include "device_arrays.hpp"
 #include "refuse.hpp"
 #include "run/run.hpp"
-#include "run/stored_network.hpp"
-#include "run/stray_tensors.hpp"
 
 namespace gatefold::cli {
 namespace {
-
-using reference::Cell;
 
 /// The names that frameworks and their users give the inputs of a recurrent layer.
 bool looks_like_input(const LooseName& name) {
@@ -20,37 +18,41 @@ bool looks_like_input(const LooseName& name) {
          name.starts_with({"initialh", "initialc", "initialstate", "srciter", "seqlen", "sequencelen"});
 }
 
-TensorNames inputs_of(Cell cell) {
+TensorNames inputs_of(CellKind cell) {
   TensorNames names{"x", "h0", "lengths", "mask", "resets"};
-  if (cell == Cell::gru) names.insert("attention");
-  if (cell == Cell::lstm) names.insert("c0");
+  if (cell == CellKind::gru) names.insert("attention");
+  if (cell == CellKind::lstm) names.insert("c0");
   return names;
 }
 
 }  // namespace
 
-std::vector<NamedTensor> run_recurrent(const TensorFiles& files, Cell cell, const RunRecurrentOptions& options,
+std::vector<NamedTensor> run_recurrent(const TensorFiles& files, const RunRecurrentOptions& options,
                                        const Target& target) {
   const DataType type = options.type.value_or(files.floating_type("x"));
-  StoredNetwork stored = load_network(files, cell, options, type);
-  stored.options.backend = forced_backend(target.prefer);
+  LoadOptions request = options.layer;
+  request.type = type;
+  request.backend = forced_backend(target.prefer);
+  const checkpoint::StoredNetwork stored = load_network(files, request);
+  const CellKind cell = stored.cell;
   const TensorNames taken = inputs_of(cell);
   refuse_strays(
       files, taken,
       [&](std::string_view name) {
         return looks_like_input(LooseName(name)) ||
-               (name.starts_with(options.prefix) && looks_like_input(LooseName(name.substr(options.prefix.size()))));
+               (name.starts_with(request.prefix) && looks_like_input(LooseName(name.substr(request.prefix.size()))));
       },
-      fmt::format("the inputs of 'run {}' are {}, without a prefix", reference::name_of(cell), fmt::join(taken, ", ")));
+      fmt::format("the inputs of 'run {}' are {}, without a prefix", checkpoint::name_of(cell),
+                  fmt::join(taken, ", ")));
 
-  const bool batch_first = options.batch_first;
+  const bool batch_first = stored.batch_first;
   const std::string_view x_axes = batch_first ? "[N, T, I]" : "[T, N, I]";
   const std::string_view frame_axes = batch_first ? "[N, T]" : "[T, N]";
   const Shape& outer = files.shape("x", 3, x_axes);
   const Shape frames{outer[0], outer[1]};
   const std::int64_t steps = outer[batch_first ? 1 : 0];
   const std::int64_t batch = outer[batch_first ? 0 : 1];
-  const Shape h_shape{std::ssize(stored.weights), batch, stored.state};
+  const Shape h_shape{std::ssize(stored.cells), batch, stored.state};
   const Shape c_shape{h_shape[0], batch, stored.hidden};
   const Tensor x = files.load("x", type, {outer[0], outer[1], stored.input}, x_axes);
   const Tensor h0 = files.load_optional("h0", DataType::f32, h_shape,
@@ -65,13 +67,14 @@ std::vector<NamedTensor> run_recurrent(const TensorFiles& files, Cell cell, cons
 
   Stream stream{Context(target.device)};
   DeviceArrays arrays(stream);
-  const Recurrent network = upload_and_pack(stream, cell, stored.weights, stored.options);
+  for (const auto& [name, array] : stored.tensors) check_fits(stream.context(), name, array.type, array.shape);
+  const LoadedLayer network = stored.pack(stream);
   const auto time_major = [&](const View& view) {
     return batch_first && view.present() ? view.transposed(0, 1) : view;
   };
   const View y = arrays.allocate("y", type, {outer[0], outer[1], stored.output()});
   const View h_n = arrays.allocate("h_n", type, h_shape);
-  const View c_n = cell == Cell::lstm ? arrays.allocate("c_n", type, c_shape) : View{};
+  const View c_n = cell == CellKind::lstm ? arrays.allocate("c_n", type, c_shape) : View{};
   network.run(stream,
               {.x = time_major(arrays.upload("x", x)),
                .y = time_major(y),

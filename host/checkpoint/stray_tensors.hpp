@@ -3,13 +3,10 @@
 
 #include <functional>
 #include <initializer_list>
-#include <set>
 
-#include "files/tensor_files.hpp"
+#include "checkpoint/tensor_files.hpp"
 
-namespace gatefold::cli {
-
-using TensorNames = std::set<std::string>;
+namespace gatefold::checkpoint {
 
 /// A tensor's name, compared without regard to case or punctuation. A path into another module (`fc.bias`) matches
 /// nothing.
@@ -32,4 +29,4 @@ class LooseName {
 void refuse_strays(const TensorFiles& files, const TensorNames& taken,
                    const std::function<bool(std::string_view name)>& suspect, std::string_view fault);
 
-}  // namespace gatefold::cli
+}  // namespace gatefold::checkpoint

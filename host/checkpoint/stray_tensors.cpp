@@ -1,11 +1,11 @@
-#include "run/stray_tensors.hpp"
+#include "checkpoint/stray_tensors.hpp"
 
 #include <algorithm>
 #include <cctype>
 
-#include "refuse.hpp"
+#include "checkpoint/refuse.hpp"
 
-namespace gatefold::cli {
+namespace gatefold::checkpoint {
 
 LooseName::LooseName(std::string_view name) {
   // PyTorch keeps what a reparametrised NAME is computed from under this module's parametrizations.NAME.
@@ -50,4 +50,4 @@ void refuse_strays(const TensorFiles& files, const TensorNames& taken,
   refuse("{} would be ignored: {}", fmt::join(strays, ", "), fault);
 }
 
-}  // namespace gatefold::cli
+}  // namespace gatefold::checkpoint

@@ -1,12 +1,12 @@
-#include "files/json_input.hpp"
+#include "checkpoint/json_input.hpp"
 
 #include <cmath>
 #include <set>
 #include <vector>
 
-#include "refuse.hpp"
+#include "checkpoint/refuse.hpp"
 
-namespace gatefold::cli {
+namespace gatefold::checkpoint {
 namespace {
 
 std::string shortened(const std::string& text, std::size_t length) {
@@ -79,4 +79,4 @@ std::int64_t whole_number(const nlohmann::json& value, std::int64_t least, std::
   return value.get<std::int64_t>();
 }
 
-}  // namespace gatefold::cli
+}  // namespace gatefold::checkpoint
