@@ -17,7 +17,7 @@ INLINE Tensor tensor_a(const Job* job, GemmGroup group, int generation) {
                     group.a.matrix_stride,
                     LISTED ? group.m : job->groups.launch.a_rows,
                     group.k,
-                    1,
+                    RAGGED_DEPTH ? group.k : 1,
                     job->gather + job->groups.launch.gather_offset,
                     map_of(job, generation, 0)};
   return a;
@@ -29,10 +29,22 @@ INLINE Tensor tensor_b(const Job* job, GemmGroup group, int generation) {
                     group.b.matrix_stride,
                     PART_VECTORS * group.n,
                     group.k,
-                    LISTED ? 1 : job->groups.launch.groups,
+                    LISTED         ? 1
+                    : RAGGED_DEPTH ? group.k
+                                   : job->groups.launch.groups,
                     0,
                     map_of(job, generation, 1)};
   return b;
+}
+
+// A persistent main loop takes whole blocks, and zeroes only what lies outside a tensor. So the tensors of RAGGED_DEPTH
+// are stacks of overlapping matrices, one from each k on. A product ends with a whole block, and starts before its
+// matrix, where there are zeros instead of the neighbour's values. No tensor map then depends on the group.
+INLINE Operand ending_at_depth(Operand operand, Tile tile) {
+  if (!RAGGED_DEPTH || !PERSISTENT_TILES) return operand;
+  operand.matrix = tile.first_k;
+  operand.first_k = tile.depth - ROUND_UP(tile.depth, TILE_K);
+  return operand;
 }
 
 INLINE void compute_tile(Pipeline* pipeline, const Job* job, Tile tile, int generation, int tile_number) {
@@ -40,13 +52,17 @@ INLINE void compute_tile(Pipeline* pipeline, const Job* job, Tile tile, int gene
   if (is_tail(job->groups.launch, tile)) group.alpha = group.beta = 0;
   Operand a = {tensor_a(job, group, generation), 0, tile.first_row, tile.end_row, tile.first_k};
   const bool evict_first = tile.has_all_rows && job->groups.launch.b_exceeds_cache;
-  Operand b = {
-      tensor_b(job, group, generation), LISTED ? 0 : tile.group, tile.first_column, group.n, tile.first_k, evict_first};
+  Operand b = {tensor_b(job, group, generation),
+               RAGGED_ROWS ? tile.group : 0,
+               tile.first_column,
+               group.n,
+               tile.first_k,
+               evict_first};
 
   if (pipeline->is_consumer) prefetch_c(group, job->outputs, tile);
   Accumulator sums;
   clear_sums(&sums);
-  if (!LONG_SUMS) multiply(pipeline, &sums, a, b, tile.depth);
+  if (!LONG_SUMS) multiply(pipeline, &sums, ending_at_depth(a, tile), ending_at_depth(b, tile), tile.depth);
   // Roundings of like terms lean one way, and grow with the sum that they join. So a long sum is made of short ones.
   for (int k = 0; LONG_SUMS && k < tile.depth; k += SHORT_DEPTH) {
     Accumulator part;
@@ -72,9 +88,11 @@ INLINE void make_group_maps(Pipeline* pipeline, const Job* job, int group, int g
 }
 
 INLINE Tile broadcast_tile(Pipeline* pipeline, Tile tile, bool sends) {
-  const int8 message = broadcast(
-      pipeline, (int8)(tile.group, tile.first_row, tile.end_row, tile.first_column, tile.has_all_rows, (int3)0), sends);
-  return (Tile){message.s0, message.s1, message.s2, message.s3, message.s4};
+  const int8 message = broadcast(pipeline,
+                                 (int8)(tile.group, tile.first_row, tile.end_row, tile.first_column, tile.has_all_rows,
+                                        tile.first_k, tile.depth, 0),
+                                 sends);
+  return (Tile){message.s0, message.s1, message.s2, message.s3, message.s4, message.s5, message.s6};
 }
 
 // A shallow tile is over before a ticket could be drawn, so those are dealt out in turn.

@@ -1,7 +1,8 @@
 // The order in which work-groups that stay on the device take tiles. One whole warp of each calls these.
 //
 // A short group's tiles wait for memory, and a tall group's for the tensor cores. The two kinds are dealt out in
-// proportion, which keeps both busy. The last tiles are low ones, so that all work-groups finish together.
+// proportion, which keeps both busy. The last tiles are low ones, so that all work-groups finish together. With
+// RAGGED_DEPTH it is the shallow groups that wait for memory, to write D, and count as short.
 //
 // Needs ROW_GRAIN: the rows that the main loop multiplies, or leaves out, together.
 
@@ -16,7 +17,9 @@ typedef struct {
   uint spare;  // Work-groups that the last wave would leave idle.
 } Queue;
 
-INLINE bool is_short(Region region) { return HAS_OFFSETS && rows_of(region) <= SHORT_ROWS; }
+INLINE bool is_short(Region region) {
+  return HAS_OFFSETS && (RAGGED_DEPTH ? region.depth : rows_of(region)) <= SHORT_ROWS;
+}
 INLINE int groups_per_lane(const Groups* groups) { return CEIL_DIV((uint)group_count(groups), WARP); }
 
 // Groups whose loads are in flight at once.

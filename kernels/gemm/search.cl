@@ -6,13 +6,15 @@
 // before it. That leaves at most one empty row of tiles after each group.
 INLINE int first_tile(const Groups* groups, int group) {
   if (LISTED) return groups->listed[group].first_tile;
-  return (ragged_first_row(groups, group) / TILE_M + group) * CEIL_DIV(groups->launch.ragged.n, TILE_COLUMNS);
+  if (RAGGED_DEPTH) return group * tiles_of(region_of(groups, 0));
+  return (ragged_start(groups, group) / TILE_M + group) * CEIL_DIV(groups->launch.ragged.n, TILE_COLUMNS);
 }
 
 // The last group that starts at or before a tile. Each round of the search costs a memory latency, so where there are
 // warps, all lanes of one call this together and each looks in another place.
 INLINE int find_group(const Groups* groups, int number) {
   const uint last = group_count(groups) - 1;
+  if (RAGGED_DEPTH) return number / max(first_tile(groups, 1), 1);
   uint group = 0;
 #ifdef HAS_WARPS
   enum { round_bits = 5 };
@@ -32,7 +34,7 @@ INLINE Tile find_tile(const Groups* groups, int number) {
 #ifdef HAS_WARPS
   // With a lane for each group, summing costs nothing, and no empty tile holds up the others.
   const int last = group_count(groups) - 1;
-  if (HAS_OFFSETS && last < WARP) {
+  if (RAGGED_ROWS && last < WARP) {
     const uint tiles = warp_lane() <= last ? tiles_of(region_of(groups, warp_lane())) : 0;
     uint before = 0;
     const int group = pass_lanes(running_sum(tiles), number, &before);

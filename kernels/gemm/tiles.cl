@@ -1,10 +1,12 @@
 // The groups of a launch, and how each is cut into tiles.
 //
-// Needs LISTED and HAS_OFFSETS, with neither of which there is one group; and K_SPLIT: 1 if several work-groups share
-// a tile's depth.
+// Needs LISTED, RAGGED_ROWS and RAGGED_DEPTH, with none of which there is one group; and K_SPLIT: 1 if several
+// work-groups share a tile's depth.
 
 #include MAINLOOP
 #include "gemm/arguments.h"
+
+#define HAS_OFFSETS (RAGGED_ROWS || RAGGED_DEPTH)
 
 // Columns of D in a tile.
 #define TILE_COLUMNS (B_PAIRED ? TILE_N / 2 : TILE_N)
@@ -23,6 +25,7 @@ typedef struct {
   int group;  // One past the last for the rows that follow all ragged groups.
   int first_row, end_row;
   int first_column, column_tiles;
+  int first_k, depth;  // With RAGGED_DEPTH.
 } Region;
 
 typedef struct {
@@ -33,39 +36,46 @@ typedef struct {
   int first_k, depth;  // See `with_depth`.
 } Tile;
 
-INLINE bool is_tail(GemmLaunch launch, Tile tile) { return HAS_OFFSETS && tile.group == launch.groups; }
+INLINE bool is_tail(GemmLaunch launch, Tile tile) { return RAGGED_ROWS && tile.group == launch.groups; }
 INLINE bool is_empty(Tile tile) { return tile.first_row >= tile.end_row; }
 
 // The tail counts if it is to be zeroed.
 INLINE int group_count(const Groups* groups) {
-  return groups->launch.groups + (HAS_OFFSETS && groups->launch.zero_tail);
+  return groups->launch.groups + (RAGGED_ROWS && groups->launch.zero_tail);
 }
 
-INLINE int ragged_first_row(const Groups* groups, int group) {
-  const int rows = groups->launch.ragged.m;
+// A group's first row, or its first k with RAGGED_DEPTH.
+INLINE int ragged_start(const Groups* groups, int group) {
+  const int size = RAGGED_DEPTH ? groups->launch.ragged.k : groups->launch.ragged.m;
   const bool stored = HAS_OFFSETS && group > 0 && group <= groups->launch.groups;
-  const int row = stored ? groups->offsets[groups->launch.offsets_offset + group - 1] : group == 0 ? 0 : rows;
-  return clamp(row, 0, rows);
+  const int start = stored ? groups->offsets[groups->launch.offsets_offset + group - 1] : group == 0 ? 0 : size;
+  return clamp(start, 0, size);
 }
 
 INLINE Region region_of(const Groups* groups, int group) {
   const uint columns = LISTED ? groups->listed[group].n : groups->launch.ragged.n;
-  const Region region = {group, LISTED ? 0 : ragged_first_row(groups, group),
-                         LISTED ? groups->listed[group].m : ragged_first_row(groups, group + 1), 0,
-                         CEIL_DIV(columns, TILE_COLUMNS)};
-  return region;
+  const int column_tiles = CEIL_DIV(columns, TILE_COLUMNS);
+  const int start = LISTED ? 0 : ragged_start(groups, group);
+  const int end = LISTED ? groups->listed[group].m : ragged_start(groups, group + 1);
+  if (RAGGED_DEPTH) return (Region){group, 0, groups->launch.ragged.m, 0, column_tiles, start, max(end - start, 0)};
+  return (Region){group, start, end, 0, column_tiles};
 }
 
 INLINE GemmGroup group_of(const Groups* groups, int group) {
-  return LISTED ? groups->listed[group] : groups->launch.ragged;
+  GemmGroup found = LISTED ? groups->listed[group] : groups->launch.ragged;
+  if (RAGGED_DEPTH) {
+    found.c.offset += group * found.c.matrix_stride;
+    found.d.offset += group * found.d.matrix_stride;
+  }
+  return found;
 }
 
 // Gives a tile one work-group's share of its group's depth. The rows past the last group are a product of nothing.
 INLINE Tile with_depth(const Groups* groups, Tile tile, int split) {
-  const int depth = is_tail(groups->launch, tile) ? 0 : group_of(groups, tile.group).k;
+  const int depth = RAGGED_DEPTH ? tile.depth : is_tail(groups->launch, tile) ? 0 : group_of(groups, tile.group).k;
   const int share = K_SPLIT ? ROUND_UP(CEIL_DIV(depth, groups->launch.k_splits), TILE_K) : depth;
-  tile.first_k = split * share;
-  tile.depth = clamp(depth - tile.first_k, 0, share);
+  tile.first_k = (RAGGED_DEPTH ? tile.first_k : 0) + min(split * share, depth);
+  tile.depth = clamp(depth - split * share, 0, share);
   return tile;
 }
 
@@ -85,7 +95,7 @@ INLINE int pass_lanes(uint end, uint number, uint* before) {
 // The region's rows are shared evenly, in whole `grain`s, among tiles at most `height` high. Empty past the last tile.
 INLINE Tile tile_in(Region region, uint number, uint height, uint grain) {
   const uint row_tiles = CEIL_DIV(rows_of(region), height), column_tiles = region.column_tiles;
-  Tile tile = {region.group, 0, 0, 0, row_tiles == 1};
+  Tile tile = {region.group, 0, 0, 0, row_tiles == 1, region.first_k, region.depth};
   if (number >= row_tiles * column_tiles) return tile;
   uint band_start = 0, band_tiles = row_tiles;
   if (rows_of(region) > LARGER(BAND_ROWS, height)) {

@@ -71,6 +71,20 @@ void write_gemms(const std::filesystem::path& folder, const Described& device) {
   }
 }
 
+// A weight gradient, whose operands both have the depth as their slow axis.
+void write_depth_gemm(const std::filesystem::path& folder, const DeviceInfo& device) {
+  const Operands operands{.type = DataType::bf16,
+                          .a_k_major = false,
+                          .b_k_major = false,
+                          .a_aligned = true,
+                          .b_aligned = true,
+                          .ragged_depth = true};
+  const Config config = first_choice(GemmProblem{operands, 32, 4096, 7168, 4096}, device);
+  const Program program =
+      gemm_program(config, operands, true, {.output = operands.type, .whole_vectors = true}, device);
+  write(folder, name_of("depth", operands.type, config), program, device);
+}
+
 // Three sets of options take turns.
 void write_recurrent(const std::filesystem::path& folder, const Config& config, const RnnProblem& problem, int turn,
                      const DeviceInfo& device) {
@@ -146,6 +160,7 @@ int main(int count, char** arguments) {
     const auto folder = std::filesystem::path(arguments[1]) / device.target;
     std::filesystem::create_directories(folder);
     gatefold::test::write_gemms(folder, device);
+    gatefold::test::write_depth_gemm(folder, device.info);
     using namespace gatefold::detail;
     gatefold::test::write_recurrent_tiles(folder, gru_cell, is_intel_gpu(device.info) ? 3 : 9, device.info);
     for (const auto& cell : {with_reset_before(gru_cell), lstm_cell, vanilla_cell}) {

@@ -35,6 +35,7 @@ struct Operands {
   std::optional<DataType> a_type{};  ///< In memory, if it is not the arithmetic's.
   std::optional<DataType> b_type{};  ///< The same, for a dense B.
   std::string_view b_format = dense_format;
+  bool ragged_depth = false;  ///< Offsets on the device cut the depth into groups.
 };
 
 /// Whether memory holds B as the multiplier takes it.

@@ -28,14 +28,15 @@ void check_factor(Checker& checker, const Name& name, const View& view, DataType
 
 // The shapes of A, B and D are checked already.
 template <class Product>
-void check_matrices(Checker& checker, Names names, const Product& product, Index rows, bool c_may_be_d) {
+void check_matrices(Checker& checker, Names names, const Product& product, std::initializer_list<Index> c_shape,
+                    bool c_may_be_d) {
   check_factor(checker, names("a"), product.a, product.a.type);
   check_factor(checker, names("b"), product.b, product.a.type);
   checker.floating(names("d"), product.d);
   checker.unit_last_stride(names("d"), product.d);
   checker.writes(names("d"), product.d);
   if (!product.c.present()) return;
-  checker.shape(names("c"), product.c, {rows, product.b.sizes[product.b.rank - 1]});
+  checker.shape(names("c"), product.c, c_shape);
   checker.type(names("c"), product.c, {product.d.type});
   checker.unit_last_stride(names("c"), product.c);
   if (product.beta != 0) checker.reads_or_is(names("c"), product.c, c_may_be_d ? product.d : View());
@@ -64,7 +65,7 @@ void check_group(Checker& checker, Names names, const Gemm& group) {
   checker.shape(names("a"), group.a, {any_size, any_size});
   checker.shape(names("b"), group.b, {group.a.sizes[1], any_size});
   checker.shape(names("d"), group.d, {group.a.sizes[0], output_columns(checker, group.activation, group.b.sizes[1])});
-  check_matrices(checker, names, group, group.a.sizes[0], true);
+  check_matrices(checker, names, group, {group.a.sizes[0], group.b.sizes[1]}, true);
   check_bias(checker, group.bias, {group.b.sizes[1]});
 }
 
@@ -82,8 +83,18 @@ void check_ragged(Checker& checker, const RaggedGemm& product) {
 
   checker.shape("d", product.d,
                 {product.scatter.present() ? any_size : rows, output_columns(checker, product.activation, columns)});
-  check_matrices(checker, {}, product, rows, !product.scatter.present());
+  check_matrices(checker, {}, product, {rows, columns}, !product.scatter.present());
   check_bias(checker, product.bias, {groups, columns});
+}
+
+void check_over_depth(Checker& checker, const DepthGemm& product) {
+  checker.shape("a", product.a, {any_size, any_size});
+  checker.shape("b", product.b, {product.a.sizes[1], any_size});
+  checker.shape("d", product.d, {any_size, product.a.sizes[0], product.b.sizes[1]});
+  const Index groups = product.d.sizes[0];
+  checker.shape("offsets", product.offsets, {groups});
+  checker.optional_vector("offsets", product.offsets, DataType::i32, groups);
+  check_matrices(checker, {}, product, {groups, product.a.sizes[0], product.b.sizes[1]}, true);
 }
 
 // What the programs depend on, beside the problem.
@@ -183,6 +194,14 @@ void grouped_gemm(Stream& stream, const RaggedGemm& product, const Call& call) {
     detail::Checker checker("grouped_gemm", stream.state().shared());
     detail::check_ragged(checker, product);
     detail::run_ragged(stream, checker, product, call);
+  });
+}
+
+void grouped_gemm(Stream& stream, const DepthGemm& product, const Call& call) {
+  detail::translating_errors([&] {
+    detail::Checker checker("grouped_gemm", stream.state().shared());
+    detail::check_over_depth(checker, product);
+    detail::run_ragged(stream, checker, detail::as_ragged(product), call);
   });
 }
 

@@ -15,6 +15,12 @@ double pieces(Index total, Index count, int width) {
   return std::max(filled, static_cast<double>(total) / width + filled / 2);
 }
 
+// The pieces of `height` that cover the rows of all groups.
+double row_pieces(const GemmProblem& problem, int height) {
+  return problem.operands.ragged_depth ? static_cast<double>(problem.groups) * pieces(problem.rows, 1, height)
+                                       : pieces(problem.rows, problem.groups, height);
+}
+
 // Memory runs at full speed only with enough of B on its way to each unit. 0 is enough, and 1 is nothing.
 double shortfall_in_flight(const TileConfig& tile, const GemmProblem& problem, const DeviceInfo& device,
                            TileWork work) {
@@ -30,8 +36,8 @@ double shortfall_in_flight(const TileConfig& tile, const GemmProblem& problem, c
 double queued_ns(const TileConfig& tile, const GemmProblem& problem, const DeviceInfo& device, TileWork work) {
   const int band = traits_of(tile.backend).row_grain;
   const Figures figures = figures_of(device);
-  const double row_tiles = std::max(pieces(problem.rows, problem.groups, tile.m), 1.0);
-  const double bands = std::max(pieces(problem.rows, problem.groups, band) / row_tiles, 1.0);
+  const double row_tiles = std::max(row_pieces(problem, tile.m), 1.0);
+  const double bands = std::max(row_pieces(problem, band) / row_tiles, 1.0);
   const double rows = std::min<double>(bands * band, tile.m);
   const double multiplying = 2 * rows * tile.n * tile.k / (0.7875 * figures.matrix_flops_per_ns);
   const double loading = 2 * (rows + tile.n) * tile.k / (1.47 * figures.cache_bytes_per_ns);
@@ -56,27 +62,37 @@ double queued_ns(const TileConfig& tile, const GemmProblem& problem, const Devic
   return 2000 + 2.5 * many_groups + tiles * tile_ns;
 }
 
+// B comes from memory if the cache cannot hold it. A pipeline that runs on across tiles keeps memory busiest. Groups
+// over depth have small operands, and it is D that streams, whatever the tile.
+double streaming_ns(const TileConfig& tile, const GemmProblem& problem, const DeviceInfo& device, TileWork work) {
+  const Figures figures = figures_of(device);
+  const double row_bytes = static_cast<double>(problem.columns) * size_of(problem.operands.type);
+  if (problem.operands.ragged_depth) return row_pieces(problem, 1) * row_bytes / figures.memory_bytes_per_ns;
+  const double b_bytes =
+      static_cast<double>(std::min(problem.groups, problem.rows)) * static_cast<double>(problem.depth) * row_bytes;
+  const double slowdown =
+      (traits_of(tile.backend).persistent ? 1 : 1.08) + 0.6 * shortfall_in_flight(tile, problem, device, work);
+  return b_bytes > figures.cache_bytes ? b_bytes / figures.memory_bytes_per_ns * slowdown : 0;
+}
+
 double estimate_ns(const TileConfig& tile, int k_splits, const GemmProblem& problem, const DeviceInfo& device) {
   const Figures figures = figures_of(device);
-  const double row_tiles = std::max(pieces(problem.rows, problem.groups, tile.m), 1.0);
+  const double row_tiles = std::max(row_pieces(problem, tile.m), 1.0);
   const Index spread = problem.operands.listed ? problem.groups : 1;
   const double column_tiles = pieces(problem.columns * spread, spread, tile.n) / static_cast<double>(spread);
   // A sub-group that has no rows does not multiply.
-  const double fill = pieces(problem.rows, problem.groups, tile.m / tile.sub_groups_m) / tile.sub_groups_m / row_tiles;
-  const TileWork work{std::max(row_tiles * column_tiles, 1.0) * k_splits, static_cast<double>(problem.depth) / k_splits,
-                      std::min((1 + 3 * fill) / 4, 1.0), static_cast<double>(problem.rows) / row_tiles};
+  const double fill = row_pieces(problem, tile.m / tile.sub_groups_m) / tile.sub_groups_m / row_tiles;
+  const double stacked = problem.operands.ragged_depth ? static_cast<double>(problem.groups) : 1;
+  const TileWork work{std::max(row_tiles * column_tiles, 1.0) * k_splits,
+                      static_cast<double>(problem.depth) / stacked / k_splits, std::min((1 + 3 * fill) / 4, 1.0),
+                      stacked * static_cast<double>(problem.rows) / row_tiles};
   const double splitting = k_splits > 1 ? 1500 + 0.03 * k_splits * tile.m * tile.n +
                                               work.tiles * tile.m * tile.n * 8 / figures.memory_bytes_per_ns
                                         : 0;
   const bool persistent = traits_of(tile.backend).persistent;
   const double multiplying =
       persistent ? queued_ns(tile, problem, device, work) : product_ns(tile, problem.operands, device, work);
-  // B comes from memory if the cache cannot hold it. A pipeline that runs on across tiles keeps memory busiest.
-  const double b_bytes = static_cast<double>(std::min(problem.groups, problem.rows)) *
-                         static_cast<double>(problem.columns) * static_cast<double>(problem.depth) *
-                         size_of(problem.operands.type);
-  const double slowdown = (persistent ? 1 : 1.08) + 0.6 * shortfall_in_flight(tile, problem, device, work);
-  const double streaming = b_bytes > figures.cache_bytes ? b_bytes / figures.memory_bytes_per_ns * slowdown : 0;
+  const double streaming = streaming_ns(tile, problem, device, work);
   return std::max(multiplying, streaming) + 0.1 * std::min(multiplying, streaming) + splitting +
          (persistent ? 1000 : 0);
 }
@@ -90,7 +106,7 @@ void favour_async_copies(std::vector<Candidate>& found, const GemmProblem& probl
   const bool waits_on_memory = 2 * rows / (figures.vector_flops_per_ns * figures.cores) <=
                                size_of(problem.operands.type) / figures.memory_bytes_per_ns;
   const auto async_ns = [](const Candidate& c) { return traits_of(c.config.backend).copies_async ? c.ns : HUGE_VAL; };
-  if (!waits_on_memory || found.empty()) return;
+  if (!waits_on_memory || problem.operands.ragged_depth || found.empty()) return;
   const double best = async_ns(std::ranges::min(found, {}, async_ns));
   for (Candidate& candidate : found) {
     if (std::isfinite(best) && std::isinf(async_ns(candidate))) candidate.ns = std::max(candidate.ns, 1.01 * best);
@@ -104,7 +120,7 @@ Request request_of(const GemmProblem& problem) {
   return {Operation::gemm,
           {static_cast<Index>(operands.type), operands.a_k_major, operands.b_k_major, operands.a_aligned,
            operands.b_aligned, operands.gathered, operands.paired, operands.listed, problem.may_split,
-           operands.b_in_panels},
+           operands.b_in_panels, operands.ragged_depth},
           {problem.groups, problem.rows, problem.columns, problem.depth}};
 }
 
@@ -113,7 +129,10 @@ std::string shape_class(const GemmProblem& problem) {
   return fmt::format("gemm {} groups={} rows={} n={} k={} a={} b={}{}{}{}{}", to_string(operands.type),
                      size_class(problem.groups), size_class(problem.rows), size_class(problem.columns),
                      size_class(problem.depth), operands.a_k_major ? "mk" : "km", operands.b_k_major ? "nk" : "kn",
-                     operands.a_aligned && operands.b_aligned ? "" : " unaligned", operands.listed ? " listed" : "",
+                     operands.a_aligned && operands.b_aligned ? "" : " unaligned",
+                     operands.listed         ? " listed"
+                     : operands.ragged_depth ? " depth"
+                                             : "",
                      operands.gathered ? " gather" : "", operands.paired ? " swiglu" : "");
 }
 
@@ -145,7 +164,8 @@ Program gemm_program(const Config& config, const Operands& operands, bool has_of
                   {"K_SPLIT", config.k_splits > 1},
                   {"SHORT_SUMS", epilogue.short_sums},
                   {"LONG_SUMS", epilogue.long_sums},
-                  {"HAS_OFFSETS", has_offsets},
+                  {"RAGGED_ROWS", has_offsets && !operands.ragged_depth},
+                  {"RAGGED_DEPTH", operands.ragged_depth},
                   {"HAS_C", epilogue.has_c},
                   {"HAS_BIAS", epilogue.bias.has_value()},
                   {"HAS_ROW_SCALE", epilogue.has_row_scale},

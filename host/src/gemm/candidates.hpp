@@ -10,7 +10,7 @@ namespace gatefold::detail {
 struct GemmProblem {
   Operands operands;
   Index groups = 1;
-  Index rows = 0;     ///< Of all groups together.
+  Index rows = 0;     ///< Of all groups together, or of each with `ragged_depth`.
   Index columns = 0;  ///< Of B. For listed groups, this and the depth are means.
   Index depth = 0;
   bool may_split = true;  ///< Whether work-groups may share a tile's depth.

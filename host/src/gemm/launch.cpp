@@ -12,6 +12,16 @@ namespace {
 
 bool reads_c(const View& c, float beta) { return c.present() && beta != 0; }
 
+Index columns_of(const View& view) { return view.sizes[view.rank - 1]; }
+
+// Of C or D.
+Layout output_layout(const View& view) {
+  return view.rank == 3 ? Layout{view.offset, view.strides[0], view.strides[1]}
+                        : Layout{view.offset, 0, view.strides[0]};
+}
+
+Index group_count(const RaggedGemm& product) { return product.offsets.present() ? product.offsets.sizes[0] : 1; }
+
 // The axis of a matrix along which elements are neighbours. `k_axis` wins a tie.
 int unit_axis(const View& view, int k_axis, int line_axis) {
   if (view.strides[k_axis] == 1) return k_axis;
@@ -24,8 +34,7 @@ bool is_aligned(const View& view, int unit) {
 }
 
 bool has_whole_vectors(const View& view, int vector_size) {
-  return !view.present() ||
-         (view.sizes[view.rank - 1] % vector_size == 0 && steps_by(view, view.rank - 1, vector_size));
+  return !view.present() || (columns_of(view) % vector_size == 0 && steps_by(view, view.rank - 1, vector_size));
 }
 
 Operands matrix_operands(const View& a, const View& b, bool buffers_aligned) {
@@ -48,10 +57,10 @@ GemmGroup group_of(const Product& product, const Operands& operands, Index rows)
   const Index b_stride = b.strides[b.rank - (operands.b_k_major ? 1 : 2)];
   return {.a = {a.offset, a_stride, a_stride},
           .b = {b.offset, b.rank == 3 ? b.strides[0] : b_stride, b_stride},
-          .c = {product.c.offset, 0, product.c.strides[0]},
-          .d = {product.d.offset, 0, product.d.strides[0]},
+          .c = output_layout(product.c),
+          .d = output_layout(product.d),
           .m = static_cast<int>(rows),
-          .n = static_cast<int>(product.d.sizes[1]),
+          .n = static_cast<int>(columns_of(product.d)),
           .k = static_cast<int>(a.sizes[1]),
           .first_tile = 0,
           .alpha = product.alpha,
@@ -203,12 +212,30 @@ RaggedGemm as_ragged(const Gemm& product) {
           .activation = product.activation};
 }
 
+RaggedGemm as_ragged(const DepthGemm& product) {
+  return {.a = product.a,
+          .b = product.b,
+          .offsets = product.offsets,
+          .c = product.c,
+          .d = product.d,
+          .alpha = product.alpha,
+          .beta = product.beta,
+          .zero_tail = false};
+}
+
 Index rows_of(const RaggedGemm& product) { return (product.gather.present() ? product.gather : product.a).sizes[0]; }
 
 Operands operands_of(const RaggedGemm& product, bool buffers_aligned) {
   Operands operands = matrix_operands(product.a, product.b, buffers_aligned);
   operands.gathered = product.gather.present();
   operands.paired = product.activation == Activation::swiglu;
+  operands.ragged_depth = product.d.rank == 3;
+  if (operands.ragged_depth) {
+    // Where chunks run along the depth, a group may start in the middle of one.
+    operands.a_aligned &= !operands.a_k_major;
+    operands.b_aligned &= !operands.b_k_major;
+    return operands;
+  }
   // Where chunks run across lines, a group or a second half may start in the middle of one.
   operands.a_aligned &= operands.a_k_major || !(product.offsets.present() || operands.gathered);
   // Gathered rows are found by counting chunks in 32 bits.
@@ -221,17 +248,17 @@ Operands operands_of(const RaggedGemm& product, bool buffers_aligned) {
 }
 
 GemmProblem problem_of(const RaggedGemm& product, bool buffers_aligned) {
-  const View& b = product.b;
-  return {operands_of(product, buffers_aligned), b.rank == 3 ? std::max<Index>(b.sizes[0], 1) : 1, rows_of(product),
-          b.sizes[b.rank - 1], product.a.sizes[1]};
+  return {operands_of(product, buffers_aligned), std::max<Index>(group_count(product), 1), rows_of(product),
+          columns_of(product.b), product.a.sizes[1]};
 }
 
 void enqueue_gemm(Submission& submission, const RaggedGemm& product, const Operands& operands, const Config& config,
                   bool buffers_aligned) {
   const Index rows = rows_of(product);
-  const Index groups = product.b.rank == 3 ? product.b.sizes[0] : 1;
-  const Index row_tiles =
-      product.offsets.present() && rows > 0 ? rows / config.tile_m + groups + 1 : ceil_div(rows, config.tile_m);
+  const Index groups = group_count(product);
+  const Index row_tiles = operands.ragged_depth                   ? groups * ceil_div(rows, config.tile_m)
+                          : product.offsets.present() && rows > 0 ? rows / config.tile_m + groups + 1
+                                                                  : ceil_div(rows, config.tile_m);
   const int vector_size = traits_of(config.backend).vector_size;
   const bool has_c = reads_c(product.c, product.beta);
   const GemmLaunch arguments{.ragged = group_of(product, operands, rows),
@@ -252,9 +279,10 @@ void enqueue_gemm(Submission& submission, const RaggedGemm& product, const Opera
                              has_whole_vectors(product.bias, vector_size) &&
                              (!has_c || has_whole_vectors(product.c, vector_size));
   const bool writes = groups > 0 || product.zero_tail;
-  const Index column_tiles = ceil_div(product.d.sizes[1], config.tile_n / (operands.paired ? 2 : 1));
-  enqueue(submission, {product, operands, config, arguments, writes ? row_tiles * column_tiles : 0,
-                       epilogue_of(product, config, has_c, whole_vectors, product.a.sizes[1])});
+  const Index column_tiles = ceil_div(columns_of(product.d), config.tile_n / (operands.paired ? 2 : 1));
+  enqueue(submission,
+          {product, operands, config, arguments, writes ? row_tiles * column_tiles : 0,
+           epilogue_of(product, config, has_c, whole_vectors, operands.ragged_depth ? 0 : product.a.sizes[1])});
 }
 
 std::vector<GemmBatch> batches_of(std::span<const Gemm> groups, bool buffers_aligned) {

@@ -10,6 +10,9 @@ namespace gatefold::detail {
 /// One group as a ragged product.
 RaggedGemm as_ragged(const Gemm& product);
 
+/// Groups over depth travel as a ragged product too. They are the ones whose D has three axes.
+RaggedGemm as_ragged(const DepthGemm& product);
+
 /// M: the rows of all groups together.
 Index rows_of(const RaggedGemm& product);
 
