@@ -8,7 +8,8 @@ namespace gatefold::reference {
 
 double activate(Activation function, double x, double slope) {
   switch (function) {
-    case Activation::clamped_swiglu:  // It takes two values, so the GEMM applies it.
+    case Activation::swiglu:
+    case Activation::clamped_swiglu:
     case Activation::none:
       break;
     case Activation::relu:
@@ -22,10 +23,16 @@ double activate(Activation function, double x, double slope) {
     case Activation::gelu:
       return 0.5 * x * std::erfc(-x / std::numbers::sqrt2);
     case Activation::silu:
-    case Activation::swiglu:
       return x / (1 + std::exp(-x));
   }
   return x;
+}
+
+double activate_pair(Activation function, const SwigluClamp& clamp, double gate, double up) {
+  if (function == Activation::swiglu) return activate(Activation::silu, gate) * up;
+  const double limit = clamp.limit;
+  const double g = std::min(gate, limit);
+  return g * activate(Activation::sigmoid, clamp.slope * g) * (std::clamp(up, -limit, limit) + 1);
 }
 
 Matrix::Matrix(const Tensor& tensor) : columns_(tensor.size(1)) {

@@ -1,4 +1,4 @@
-// What the references of the GEMM and the recurrent cells share.
+// What the references of the operations share.
 #pragma once
 
 #include <vector>
@@ -8,8 +8,14 @@
 
 namespace gatefold::reference {
 
-/// NaN gives NaN. Of swiglu this is the first factor.
+/// Whether the function makes one value of two.
+constexpr bool takes_pairs(Activation function) {
+  return function == Activation::swiglu || function == Activation::clamped_swiglu;
+}
+
+/// NaN gives NaN, in both.
 double activate(Activation function, double x, double slope = 0);
+double activate_pair(Activation function, const SwigluClamp& clamp, double gate, double up);
 
 /// A dense copy of a [K, N] tensor, to be multiplied from the left many times.
 class Matrix {

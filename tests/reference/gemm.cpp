@@ -42,16 +42,15 @@ void finish_row(const Product& product, std::int64_t group, std::int64_t row, co
   const std::int64_t columns = product.output_columns();
   const double scale = product.row_scale.present() ? product.row_scale.get(row) : 1;
   for (std::int64_t j = 0; j < columns; ++j) {
-    out[j] = scale * activate(product.activation, linear(j));
-    if (product.activation == Activation::swiglu) out[j] *= linear(columns + j);
+    out[j] = scale * (takes_pairs(product.activation)
+                          ? activate_pair(product.activation, product.clamp, linear(j), linear(columns + j))
+                          : activate(product.activation, linear(j)));
   }
 }
 
 }  // namespace
 
-std::int64_t Product::output_columns() const {
-  return b.size(b.rank() - 1) / (activation == Activation::swiglu ? 2 : 1);
-}
+std::int64_t Product::output_columns() const { return b.size(b.rank() - 1) / (takes_pairs(activation) ? 2 : 1); }
 
 std::int64_t Product::destination(std::int64_t row, std::int64_t d_rows) const {
   const bool in_tail =

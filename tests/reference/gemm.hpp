@@ -23,6 +23,7 @@ struct Product {
   float beta = 1;
   Activation activation = Activation::none;
   bool zero_tail = true;
+  SwigluClamp clamp{};
 
   /// M
   [[nodiscard]] std::int64_t rows() const { return gather.present() ? gather.size(0) : a.size(0); }

@@ -66,6 +66,20 @@ Tensor Tensor::clone() const {
   return copy;
 }
 
+Tensor Tensor::trimmed() const {
+  const std::int64_t end = extent(layout_);
+  if (end == 0) return {layout_, 0};
+  View layout = layout_;
+  if (end > stored_elements()) {
+    layout.offset %= stored_elements();
+    return with_layout(layout);
+  }
+  layout.offset = 0;
+  const Tensor copy(layout, end - layout_.offset);
+  std::copy_n(memory_->begin() + layout_.offset * size_of(type()), copy.bytes().size(), copy.bytes().begin());
+  return copy;
+}
+
 std::uint32_t Tensor::load(std::int64_t position) const {
   std::uint16_t narrow = 0;
   std::uint32_t wide = 0;

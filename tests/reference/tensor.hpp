@@ -49,6 +49,8 @@ class Tensor {
   [[nodiscard]] Tensor at(std::int64_t index) const;
   /// The same layout on a copy of the memory.
   [[nodiscard]] Tensor clone() const;
+  /// The same elements, so placed that an upload takes little besides them. The memory may be a copy.
+  [[nodiscard]] Tensor trimmed() const;
 
   [[nodiscard]] double get(std::int64_t i, std::int64_t j = 0, std::int64_t k = 0) const;
   /// Every element, in row-major order.
