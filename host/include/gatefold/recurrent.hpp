@@ -78,6 +78,23 @@ struct RecurrentSequence {
   View resets{};  ///< [T, N] i32. Where it is not zero the row's states become zero before the step, in every layer.
   View c0{};      ///< LSTM: [L * D, N, H], as `h0`.
   View c_n{};     ///< LSTM: the same, as `h_n`.
+  /// [T, N, workspace_width()] in the data's type. If given, the run is a training pass, and fills it for `backward`.
+  View workspace{};
+};
+
+/// The gradients of a loss, each with the shape and type rules of what it is the gradient of. All are optional: an
+/// absent `dy`, `dh_n` or `dc_n` is zero, and the others are written only if given. `dh0` may be exactly `dh_n`, and
+/// `dc0` exactly `dc_n`; outputs overlap nothing else.
+struct RecurrentGradients {
+  View dy{};
+  View dh_n{};
+  View dc_n{};
+  View dx{};  ///< Zero at padding and masked steps.
+  View dh0{};
+  View dc0{};
+  /// Empty, or one entry for each layer and direction: f32 views in the layout that the weights came in.
+  std::span<const CellWeights> weights{};
+  bool accumulate = false;  ///< Whether to add to the weights' gradients. The others are always overwritten.
 };
 
 /// One step: `RecurrentSequence` without the time axis.
@@ -104,12 +121,24 @@ class GATEFOLD_EXPORT Recurrent {
   void run(Stream& stream, const RecurrentSequence& sequence, const Call& call = {}) const;
   void step(Stream& stream, const RecurrentStep& frame, const Call& call = {}) const;
 
+  /// Follows a training pass over `sequence`. Its `x`, `lengths`, `mask`, `resets`, `state_rows` and `workspace`, and
+  /// the weights, must be as they were then, and stay so; its other views are ignored. Peepholes, attention, a clip and
+  /// the reset-before GRU have no backward form, and are refused here and in a training pass.
+  void backward(Stream& stream, const RecurrentSequence& sequence, const RecurrentGradients& gradients,
+                const Call& call = {}) const;
+
+  /// Packs new values for weights of the same shapes, in place, and so for all copies. Calls on other streams must be
+  /// ordered with it by events.
+  void repack(Stream& stream, std::span<const CellWeights> weights, const Call& call = {});
+
   [[nodiscard]] int input_size() const;
   [[nodiscard]] int hidden_size() const;
   [[nodiscard]] int state_size() const;  ///< P
   [[nodiscard]] int output_size() const;
   [[nodiscard]] int layers() const;
   [[nodiscard]] int directions() const;
+  /// Values for each step and row: L * D times 5H for a GRU, 6H for an LSTM (5H + 2P with a projection), or 2H.
+  [[nodiscard]] std::int64_t workspace_width() const;
 
  protected:
   Recurrent(const detail::Cell& cell, Stream& stream, std::span<const CellWeights> weights,
