@@ -47,6 +47,9 @@ INLINE int group_count(const Groups* groups) {
 // A group's first row, or its first k with RAGGED_DEPTH.
 INLINE int ragged_start(const Groups* groups, int group) {
   const int size = RAGGED_DEPTH ? groups->launch.ragged.k : groups->launch.ragged.m;
+  // Without offsets, the groups share the depth evenly, in whole blocks.
+  if (RAGGED_DEPTH && !groups->offsets)
+    return min((long)group * ROUND_UP(CEIL_DIV((uint)size, groups->launch.groups), 64), (long)size);
   const bool stored = HAS_OFFSETS && group > 0 && group <= groups->launch.groups;
   const int start = stored ? groups->offsets[groups->launch.offsets_offset + group - 1] : group == 0 ? 0 : size;
   return clamp(start, 0, size);

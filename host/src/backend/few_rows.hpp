@@ -23,6 +23,7 @@ struct FewRowsWork {
   bool team;           ///< The state comes from other work-groups.
   bool stacked;        ///< And so may the input.
   int pair_registers;  ///< That the caller takes for each pair of units that a work-item finishes.
+  int units = hidden;  ///< That a cell has. The backward pass multiplies frames that are deeper.
 
   /// A projected input leaves nothing in a sum that only it would add to.
   [[nodiscard]] int shared_sums() const { return input == 0 ? gates : sums; }

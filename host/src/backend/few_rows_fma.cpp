@@ -41,10 +41,10 @@ std::vector<FewRowsConfig> item_configs(Backend backend, const FewRowsWork& work
   const int state_slices = std::max<int>(std::bit_ceil<unsigned>(blocks_of(work.hidden)), 2);
   const int most_slices = std::max<int>(state_slices, std::bit_floor<unsigned>(blocks_of(work.input)));
   const std::vector<int> unit_counts =
-      work.team ? std::vector{8, 16, 32, 64} : std::vector{static_cast<int>(round_up(work.hidden, 2))};
+      work.team ? std::vector{8, 16, 32, 64} : std::vector{static_cast<int>(round_up(work.units, 2))};
   std::vector<FewRowsConfig> configs;
   for (const int units : unit_counts) {
-    if (work.team && units > 8 && units >= work.hidden) continue;
+    if (work.team && units > 8 && units >= work.units) continue;
     for (int slices = 2; slices <= most_slices; slices *= 2) {
       const FewRowsConfig config{&few_rows_fma, backend, 1, units, 1, 1, slices, 1, 1};
       const int items = items_of(config);

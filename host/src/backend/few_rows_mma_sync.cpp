@@ -50,7 +50,7 @@ void add_polls(std::vector<FewRowsConfig>& configs, FewRowsConfig config, const 
 
 std::vector<FewRowsConfig> warp_configs(Backend backend, const FewRowsWork& work, const DeviceInfo& device) {
   constexpr int most_warps = 16;
-  const int all_unit_tiles = count_of(work.hidden, fragment_units);
+  const int all_unit_tiles = count_of(work.units, fragment_units);
   const int blocks = count_of(work.hidden, 64 / size_of(work.type));
   // Steps of a lone work-group are short, so its input must be asked for further ahead.
   const int stages = work.input == 0 ? 2 : (work.team ? 4 : 8);

@@ -20,7 +20,9 @@ Layout output_layout(const View& view) {
                         : Layout{view.offset, 0, view.strides[0]};
 }
 
-Index group_count(const RaggedGemm& product) { return product.offsets.present() ? product.offsets.sizes[0] : 1; }
+Index group_count(const RaggedGemm& product) {
+  return product.d.rank == 3 ? product.d.sizes[0] : product.offsets.present() ? product.offsets.sizes[0] : 1;
+}
 
 // The axis of a matrix along which elements are neighbours. `k_axis` wins a tie.
 int unit_axis(const View& view, int k_axis, int line_axis) {

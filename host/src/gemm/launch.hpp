@@ -11,6 +11,7 @@ namespace gatefold::detail {
 RaggedGemm as_ragged(const Gemm& product);
 
 /// Groups over depth travel as a ragged product too. They are the ones whose D has three axes.
+/// Without offsets they share the depth evenly.
 RaggedGemm as_ragged(const DepthGemm& product);
 
 /// M: the rows of all groups together.
