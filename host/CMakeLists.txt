@@ -32,7 +32,7 @@ endif()
 
 # With CMAKE_UNITY_BUILD, each of these folders is one unit, which compiles fmt and the OpenCL bindings once.
 set_target_properties(gatefold PROPERTIES UNITY_BUILD_MODE GROUP)
-foreach(folder dispatch gemm rnn runtime sum)
+foreach(folder dispatch gemm moe rnn runtime sum)
   file(GLOB members src/${folder}/*.cpp)
   set_source_files_properties(${members} PROPERTIES UNITY_GROUP ${folder})
 endforeach()
