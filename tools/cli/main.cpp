@@ -111,8 +111,11 @@ void add_recurrent_options(CLI::App& app, CellKind cell, RunRecurrentOptions& op
   LoadOptions& layer = options.layer;
   add_parsed(app, "--dtype", "T", options.type, parse_dtype, "Convert to f32, f16 or bf16. Default: the type of x");
   app.add_option("--prefix", layer.prefix, "Text before every weight's name")->type_name("P");
-  app.add_flag("--batch-first", layer.batch_first, "x, y and the other tensors with a time axis start with [N, T]");
-  app.add_flag("--reverse", layer.reverse, "Run one direction from the last step to the first");
+  app.add_flag_callback(
+      "--batch-first", [&layer] { layer.batch_first = true; },
+      "x, y and the other tensors with a time axis start with [N, T]");
+  app.add_flag_callback(
+      "--reverse", [&layer] { layer.reverse = true; }, "Run one direction from the last step to the first");
   app.add_flag("--backward", options.backward, "From dy, dh_n and dc_n, also write dx, dh0, dc0 and each grad.NAME");
   add_parsed(app, "--merge", "M", layer.merge, parse_merge, "Join two directions by concat (default) or sum");
   if (cell == CellKind::gru) {

@@ -57,8 +57,9 @@ Problem read_problem(const Json& entry) {
   const Cell plain = entry.value("activation", "tanh") == "relu" ? Cell::relu_rnn : Cell::tanh_rnn;
   const Cell cell = op == "gru" ? Cell::gru : op == "lstm" ? Cell::lstm : plain;
   const int projection = cell == Cell::lstm && entry.contains("projection") ? size("projection") : 0;
-  return Recurrent{cell,           size("steps"),         size("batch"), size("input"),
-                   size("hidden"), size_or_one("layers"), directions,    projection};
+  return Recurrent{cell,          size("steps"),  size("batch"),
+                   size("input"), size("hidden"), size_or_one("layers"),
+                   directions,    projection,     entry.value("backward", false)};
 }
 
 }  // namespace peers

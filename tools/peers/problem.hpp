@@ -20,6 +20,7 @@ struct Recurrent {
   Cell cell;
   int steps, batch, input, hidden, layers, directions;
   int projection;  // Zero for none.
+  bool backward;   // A whole training step.
 
   int gates() const { return cell == Cell::gru ? 3 : cell == Cell::lstm ? 4 : 1; }
   // The width of h.

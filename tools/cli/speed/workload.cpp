@@ -12,25 +12,26 @@ constexpr std::int64_t random_block_elements = 65521;
 /// Rows further apart are read one by one, since a read costs about as much as copying this many bytes.
 constexpr std::int64_t max_bytes_between_rows = 64 << 10;
 
-void append_sample(Stream& stream, const View& view, std::vector<double>& values) {
+void append_sample(Stream& stream, const View& view, double scale, std::vector<double>& values) {
   if (view.rank == 2 && view.strides[0] * size_of(view.type) > max_bytes_between_rows) {
-    for (std::int64_t row = 0; row < view.sizes[0]; ++row) append_sample(stream, view.at(row), values);
+    for (std::int64_t row = 0; row < view.sizes[0]; ++row) append_sample(stream, view.at(row), scale, values);
     return;
   }
-  const std::vector<double> sample = reference::download(stream, view).values();
-  values.insert(values.end(), sample.begin(), sample.end());
+  for (const double value : reference::download(stream, view).values()) values.push_back(scale * value);
 }
 
 }  // namespace
 
 void Workload::expect(std::vector<Probe> probes) {
-  for (const Probe& probe : probes) samples_.push_back(probe.view);
+  for (const Probe& probe : probes) samples_.emplace_back(probe.view, probe.scale);
   expected_ = std::async(std::launch::async, [pending = std::move(probes)]() mutable {
     const std::vector<Probe> owned = std::move(pending);
     std::vector<std::vector<double>> answers(owned.size());
     parallel_for(owned.size(), [&](std::size_t i) { answers[i] = owned[i].expected(); });
     std::vector<double> joined;
-    for (const auto& answer : answers) joined.insert(joined.end(), answer.begin(), answer.end());
+    for (std::size_t i = 0; i < owned.size(); ++i) {
+      for (const double value : answers[i]) joined.push_back(owned[i].scale * value);
+    }
     return joined;
   });
 }
@@ -48,7 +49,7 @@ void Workload::poison(Stream& stream) const {
 
 double Workload::error(Stream& stream) const {
   std::vector<double> actual;
-  for (const View& sample : samples_) append_sample(stream, sample, actual);
+  for (const auto& [sample, scale] : samples_) append_sample(stream, sample, scale, actual);
   return reference::compare(actual, expected_.get()).error;
 }
 

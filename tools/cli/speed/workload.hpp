@@ -16,6 +16,7 @@ namespace gatefold::cli {
 struct Probe {
   View view;
   std::function<std::vector<double>()> expected;
+  double scale = 1;  ///< Brings its values to the magnitude of the other probes.
 };
 
 /// One call of the library within a workload.
@@ -42,7 +43,7 @@ struct Workload {
   [[nodiscard]] double error(Stream& stream) const;
 
  private:
-  std::vector<View> samples_;
+  std::vector<std::pair<View, double>> samples_;  ///< Each with its scale
   std::shared_future<std::vector<double>> expected_;
 };
 
