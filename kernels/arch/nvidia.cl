@@ -59,6 +59,39 @@ INLINE VectorWords narrow(Vector run, int type) {
   return pairs.words;
 }
 
+// Arithmetic on pairs of 16-bit values, rounded to nearest even. Subnormals are kept.
+#define HAS_PAIR_ARITHMETIC
+
+INLINE uint pair_of(float value, int type) { return ((VectorWordValues){narrow((Vector)value, type)}).at[0]; }
+
+INLINE uint pair_fma(uint a, uint b, uint c, int type) {
+  if (type == F16) {
+    __asm__("fma.rn.f16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
+  } else {
+    __asm__("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));
+  }
+  return a;
+}
+
+INLINE uint4 pairs_fma(uint4 a, uint b, uint c, int type) {
+  return (uint4)(pair_fma(a.x, b, c, type), pair_fma(a.y, b, c, type), pair_fma(a.z, b, c, type),
+                 pair_fma(a.w, b, c, type));
+}
+
+// The compiler makes two instructions of this when both others are constants.
+INLINE uint masked_or(uint bits, uint mask, uint more) {
+  __asm__("lop3.b32 %0, %0, %1, %2, 0xEA;" : "+r"(bits) : "r"(mask), "r"(more));
+  return bits;
+}
+
+INLINE uint4 pairs_masked_or(uint4 bits, uint mask, uint more) {
+  return (uint4)(masked_or(bits.x, mask, more), masked_or(bits.y, mask, more), masked_or(bits.z, mask, more),
+                 masked_or(bits.w, mask, more));
+}
+
+INLINE uint4 add_pairs(uint4 a, uint b, int type) { return pairs_fma(a, pair_of(1, type), b, type); }
+INLINE uint4 multiply_pairs(uint4 a, uint b, int type) { return pairs_fma(a, b, 0x80008000, type); }
+
 // The low word of two, shifted right by up to 32 bits.
 INLINE uint funnel_right(uint low, uint high, uint bits) {
   __asm__("shf.r.clamp.b32 %0, %0, %1, %2;" : "+r"(low) : "r"(high), "r"(bits));

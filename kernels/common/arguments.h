@@ -22,3 +22,9 @@ ARGUMENT_STRUCT(Layout, {
   Index matrix_stride;
   Index row_stride;
 })
+
+// The constants of clamped_swiglu.
+ARGUMENT_STRUCT(Clamp, {
+  float limit;
+  float slope;
+})

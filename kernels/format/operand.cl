@@ -2,7 +2,7 @@
 // Everything outside an operand reads as zero. A is dense, and B has a format; the multiplier takes both as
 // OPERAND_TYPE.
 //
-// Needs OPERAND_TYPE, A_TYPE, A_GATHERED, B_PAIRED, and for each of A and B: _K_MAJOR and _ALIGNED.
+// Needs OPERAND_TYPE, A_TYPE, B_TYPE, A_GATHERED, B_PAIRED, and for each of A and B: _K_MAJOR and _ALIGNED.
 
 #include B_FORMAT
 #include "common/storage.cl"
@@ -73,7 +73,30 @@ INLINE long element_index(Operand operand, OperandTraits traits, Line line, int 
 // Whether memory holds the very bits that the multiplier takes, so that they need only be copied.
 #define IS_VERBATIM(traits) ((traits).is_b ? B_IS_VERBATIM : A_TYPE == OPERAND_TYPE)
 
-// The first `count` (at least one) neighbours in memory from an element on, then zeros.
+// The first `count` (at least one) neighbours in memory from an element of a dense operand on, then zeros.
 INLINE Vector decode_neighbours(Tensor tensor, OperandTraits traits, long index, int count) {
-  return traits.is_b ? decode_vector(tensor.data, index, count) : load_vector(tensor.data, index, A_TYPE, count, false);
+  return load_vector(tensor.data, index, traits.is_b ? B_TYPE : A_TYPE, count, false);
+}
+
+// The column of a tile's line of B, for reading packs. A line outside the operand repeats the first.
+INLINE Column nearest_column(Operand b, int tile_line) {
+  const Line line = find_line(b, TRAITS_B, tile_line);
+  ConstBytes matrix = b.tensor.data + B_BYTES(b.matrix * b.tensor.matrix_stride);
+  return find_column(matrix, b.tensor.stride, line.remaining > 0 ? line.index : b.first);
+}
+
+// `pack` counts from the operand's first depth. In every format, a pack of zero bits is one of zeros.
+INLINE Pack fetch_pack_if(bool wanted, Column column, Operand b, uint pack) {
+  Pack fetched = {0};
+  if (wanted) fetched = fetch_pack(column, b.tensor.depth, (uint)b.first_k / PACK + pack);
+  return fetched;
+}
+
+// An octet of a pack as a 16-bit multiplier takes it.
+INLINE uint4 operand_words(Pack pack, int octet) {
+#if DECODES_WORDS
+  return decode_words(pack, octet);
+#else
+  return narrow_octet(decode_values(pack, octet), OPERAND_TYPE);
+#endif
 }

@@ -30,6 +30,7 @@ ARGUMENT_STRUCT(GemmLaunch, {
   Index scatter_offset;
   Index row_scale_offset;
   Index b_exceeds_cache;  // 1 if B is so much larger that no later call would find it there.
+  Clamp clamp;
   int groups;
   int tiles;  // Including the empty ones that ragged groups leave.
   int a_rows;

@@ -73,7 +73,7 @@ typedef struct {
 } Part;
 
 // The products are as the multiplier holds them, and the addends, beta * C + bias, in column order.
-INLINE void finish_part(GemmGroup group, Bytes d, OutputRow row, int column, Part products, Part addends) {
+INLINE void finish_part(GemmGroup group, Clamp clamp, Bytes d, OutputRow row, int column, Part products, Part addends) {
   const int count = group.n - column;
   const bool stored = row.destination >= 0 && count > 0;
   UNROLL
@@ -82,8 +82,8 @@ INLINE void finish_part(GemmGroup group, Bytes d, OutputRow row, int column, Par
     if (HAS_C || HAS_BIAS) products.of[member] += addends.of[member];
   }
   if (!ORDER_LAST && !stored) return;
-  Vector value = activate(ACTIVATION, products.of[0], 0, false);
-  if (B_PAIRED) value *= products.of[PART_VECTORS - 1];
+  Vector value = B_PAIRED ? gated(ACTIVATION, products.of[0], products.of[PART_VECTORS - 1], clamp)
+                          : activate(ACTIVATION, products.of[0], 0, false);
   if (HAS_ROW_SCALE || !KEEPS_ZERO(ACTIVATION)) value *= row.scale;
   Bytes start = d + (group.d.offset + row.destination * group.d.row_stride) * SIZE_OF(OUTPUT_TYPE);
   if (ORDER_LAST) {

@@ -46,14 +46,14 @@ INLINE bool hand_in_split(const Job* job, const Accumulator* sums, int tile_numb
     if (owned_part(iteration) < PARTS)
       *split_vector(job, WORK_GROUP_NUMBER, iteration, member) = owned_vector(job, sums, iteration, member);
   }
-  bool last = false;
-#ifdef ORDERS_WORK_GROUPS
-  barrier(CLK_GLOBAL_MEM_FENCE);  // The count below speaks for every work-item's vectors.
-  last = item_id() == 0 && add_ordered(job->counters + tile_number, 1) == job->groups.launch.k_splits - 1;
-  if (last) job->counters[tile_number] = 0;
-  last = barrier_any(last);
-#endif
-  return last;
+  local int* is_last = (local int*)job->partials;
+  barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);  // The count below speaks for every work-item's vectors.
+  if (item_id() == 0) {
+    *is_last = add_ordered(job->counters + tile_number, 1) == job->groups.launch.k_splits - 1;
+    if (*is_last) job->counters[tile_number] = 0;
+  }
+  barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);  // All know.
+  return *is_last;
 }
 
 INLINE Vector finished_vector(const Job* job, const Accumulator* sums, int tile_number, int iteration, int member) {
@@ -139,6 +139,7 @@ INLINE void finish_tile(const Job* job, const Accumulator* sums, GemmGroup group
     for (int member = 0; member < PART_VECTORS; ++member) {
       products.of[member] = finished_vector(job, sums, tile_number, iteration, member);
     }
-    finish_part(group, job->outputs.d, row, column_of(tile, part), products, addends[iteration % FETCHED_ITERATIONS]);
+    finish_part(group, job->groups.launch.clamp, job->outputs.d, row, column_of(tile, part), products,
+                addends[iteration % FETCHED_ITERATIONS]);
   }
 }

@@ -5,6 +5,7 @@
 #include MULTIPLIER
 #include "arch/nvidia.cl"
 #include "mainloop/chunks.cl"
+#include "mainloop/decoder.cl"
 #include "mainloop/one_role.cl"
 
 // A chunk of 16-bit neighbours at any address, cut out of the one or two aligned chunks that hold it. That takes a
@@ -64,13 +65,15 @@ typedef struct {
   Operand a, b;
   int depth;
   const Cursor *a_cursors, *b_cursors;
+  Decoder* decoder;
 } Loader;
 
 // One group of copies, which is empty past the depth.
 INLINE void fill_stage(const Loader* loader, int stage, int k) {
   if (k < loader->depth) {
     copy_block(loader->memory->a[stage], loader->a_cursors, loader->a, TRAITS_A, k, loader->depth);
-    copy_block(loader->memory->b[stage], loader->b_cursors, loader->b, TRAITS_B, k, loader->depth);
+    if (!B_IS_QUANTISED) copy_block(loader->memory->b[stage], loader->b_cursors, loader->b, TRAITS_B, k, loader->depth);
+    decode_block(loader->decoder, loader->memory->b[stage], loader->b, k, loader->depth);
   }
   close_copy_group();
 }
@@ -131,7 +134,9 @@ INLINE void multiply(Pipeline* pipeline, Accumulator* sums, Operand a, Operand b
   Cursor a_cursors[ITEM_CHUNKS(TILE_M)], b_cursors[ITEM_CHUNKS(TILE_N)];
   start_cursors(a_cursors, a, TRAITS_A, false);
   start_cursors(b_cursors, b, TRAITS_B, false);
-  const Loader loader = {pipeline->memory, a, b, depth, a_cursors, b_cursors};
+  Decoder decoder;
+  start_decoder(&decoder, b, depth);
+  const Loader loader = {pipeline->memory, a, b, depth, a_cursors, b_cursors, &decoder};
   const bool has_rows = a.first + sub_group_m() * SG_TILE_M < a.end;
   if (LOOKAHEAD) {
     multiply_by_step(&loader, sums, has_rows);

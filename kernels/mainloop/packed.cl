@@ -22,15 +22,6 @@ typedef struct {
   ConstBytes panels[ITEM_VECTORS];  // With B_IN_PANELS, where each vector's panel starts.
 } Block;
 
-#define CACHE_LINE 64
-
-// The built-in takes any address. Runtimes that compile by way of SPIR do not have it.
-INLINE void prefetch_line(ConstBytes address) {
-#if defined(__x86_64__) || defined(__aarch64__)
-  __builtin_prefetch(address);
-#endif
-}
-
 // The hardware follows a row only once it has missed a few times.
 INLINE void prefetch_a(const Block* block, int first_row) {
   const int bytes = min(block->depth * SIZE_OF(A_TYPE), 8 * CACHE_LINE);
@@ -94,6 +85,11 @@ INLINE void pack_b_rows(local TileMemory* memory, const Block* block) {
   }
 }
 
+INLINE Vector decode_two_octets(Operand b, int tile_line, uint k) {
+  const Pack pack = fetch_pack_if(true, nearest_column(b, tile_line), b, k / PACK);
+  return (Vector)(decode_values(pack, k % PACK / OCTET), decode_values(pack, k % PACK / OCTET + 1));
+}
+
 INLINE void pack_b_columns(local TileMemory* memory, const Block* block) {
   const Operand b = block->b;
   for (int vector = 0; vector < ITEM_VECTORS; ++vector) {
@@ -101,18 +97,20 @@ INLINE void pack_b_columns(local TileMemory* memory, const Block* block) {
     for (int k = 0; k < block->depth; k += VECTOR_SIZE) {
       const long start = element_index(b, TRAITS_B, first, block->first_k + k);
       Vector square[VECTOR_SIZE];
-      if (first.remaining >= VECTOR_SIZE && block->depth - k >= VECTOR_SIZE) {
+      if (!B_IS_QUANTISED && first.remaining >= VECTOR_SIZE && block->depth - k >= VECTOR_SIZE) {
         UNROLL
         for (int i = 0; i < VECTOR_SIZE; ++i) {
-          square[i] = decode_vector(b.tensor.data, start + i * b.tensor.stride, VECTOR_SIZE);
+          square[i] = decode_neighbours(b.tensor, TRAITS_B, start + i * b.tensor.stride, VECTOR_SIZE);
           prefetch_line(b.tensor.data + B_BYTES(start + (i + VECTOR_SIZE) * b.tensor.stride));
         }
       } else {
-        // The panel holds the edge meanwhile, so that `square` has only constant indices and stays in registers.
+        // The panel holds them meanwhile, so that `square` has only constant indices and stays in registers.
         NO_UNROLL
         for (int i = 0; i < VECTOR_SIZE; ++i) {
           const Line line = {first.index + i, first.remaining - i};
-          memory->b[k + i][vector] = load_neighbours(b, TRAITS_B, line, block->first_k + k, block->depth - k);
+          memory->b[k + i][vector] = B_IS_QUANTISED
+                                         ? decode_two_octets(b, vector * VECTOR_SIZE + i, block->first_k + k)
+                                         : load_neighbours(b, TRAITS_B, line, block->first_k + k, block->depth - k);
         }
         UNROLL
         for (int i = 0; i < VECTOR_SIZE; ++i) square[i] = memory->b[k + i][vector];

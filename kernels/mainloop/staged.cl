@@ -5,6 +5,7 @@
 
 #include MULTIPLIER
 #include "mainloop/chunks.cl"
+#include "mainloop/decoder.cl"
 #include "mainloop/one_role.cl"
 
 INLINE void fetch_block(uint4* chunks, const Cursor* cursors, Operand operand, OperandTraits traits, int k, int depth) {
@@ -36,15 +37,18 @@ INLINE void multiply(Pipeline* pipeline, Accumulator* sums, Operand a, Operand b
   uint4 a_chunks[ITEM_CHUNKS(TILE_M)], b_chunks[ITEM_CHUNKS(TILE_N)];
   start_cursors(a_cursors, a, TRAITS_A, true);
   start_cursors(b_cursors, b, TRAITS_B, true);
+  Decoder decoder;
+  start_decoder(&decoder, b, depth);
   fetch_block(a_chunks, a_cursors, a, TRAITS_A, 0, depth);
-  fetch_block(b_chunks, b_cursors, b, TRAITS_B, 0, depth);
+  if (!B_IS_QUANTISED) fetch_block(b_chunks, b_cursors, b, TRAITS_B, 0, depth);
   for (int k = 0; k < depth; k += TILE_K) {
     const int stage = k / TILE_K % STAGES;
     stage_block(memory->a[stage], a_chunks, TRAITS_A);
-    stage_block(memory->b[stage], b_chunks, TRAITS_B);
+    if (!B_IS_QUANTISED) stage_block(memory->b[stage], b_chunks, TRAITS_B);
+    decode_block(&decoder, memory->b[stage], b, k, depth);
     barrier(CLK_LOCAL_MEM_FENCE);  // The block is whole, and everyone has left the one before.
     fetch_block(a_chunks, a_cursors, a, TRAITS_A, k + TILE_K, depth);
-    fetch_block(b_chunks, b_cursors, b, TRAITS_B, k + TILE_K, depth);
+    if (!B_IS_QUANTISED) fetch_block(b_chunks, b_cursors, b, TRAITS_B, k + TILE_K, depth);
     multiply_block(sums, memory->a[stage], memory->b[stage]);
     if (STAGES == 1) barrier(CLK_LOCAL_MEM_FENCE);  // The only stage is free.
   }

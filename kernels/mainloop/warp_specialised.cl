@@ -52,7 +52,7 @@ INLINE void advance(RingPosition* position, int places) {
 typedef struct {
   local TileMemory* memory;
   int is_consumer;
-  RingPosition stage, message, stored;
+  RingPosition stage, decoded, message, stored;
   Bytes maps[MOST_MAPS];
   int maps_made;
   int maps_acquired, maps_phase;
@@ -62,7 +62,8 @@ typedef struct {
 INLINE void init_rings(local TileMemory* memory) {
   if (item_id() == 0) {
     for (int i = 0; i < STAGES; ++i) {
-      init_barrier(&memory->stage_full[i], 1 + (A_GATHERED ? GATHERING_ITEMS : 0));
+      init_barrier(&memory->stage_full[i],
+                   1 + (A_GATHERED ? GATHERING_ITEMS : 0) + (B_IS_QUANTISED ? COMPUTING_ITEMS / WARP : 0));
       init_barrier(&memory->stage_empty[i], COMPUTING_ITEMS / WARP);
     }
     for (int i = 0; i < MESSAGES; ++i) {

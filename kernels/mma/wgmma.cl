@@ -4,7 +4,7 @@
 // Needs OPERAND_TYPE, A_K_MAJOR, B_K_MAJOR, TILE_K, and WGMMA_N: SG_TILE_N as a plain number.
 
 #include "arch/hopper.cl"
-#include "common/sub_groups.cl"
+#include "format/operand.cl"
 
 // The tile's bands of WGMMA_M rows are dealt out to the sub-groups in turn, so that a low tile still occupies them all.
 #define WGMMA_M 64
@@ -15,6 +15,13 @@
 
 INLINE int band_row(int band) { return (band * SUB_GROUPS_M + sub_group_m()) * WGMMA_M; }
 INLINE int item_row(int row) { return band_row(row / 2) + lane() / WARP * 16 + row % 2 * 8 + warp_lane() / 4; }
+
+typedef uchar BlockData;
+
+// For a k-major operand that no tensor copy brings.
+INLINE void stage_chunk(local uchar* block, OperandTraits traits, int line, int k, uint4 bits) {
+  *(local uint4*)(block + line * LINE_BYTES + (k * OPERAND_SIZE ^ line % 8 * 16)) = bits;
+}
 
 // The upper word of a block's descriptor: groups of 8 rows lie 64 chunks apart, and are swizzled over 128 bytes.
 #define DESCRIPTOR_HIGH "(64 | 1 << 30)"

@@ -26,8 +26,7 @@ struct Gemm {
   View bias{};                               ///< [N] of any floating type, optional
   Activation activation = Activation::none;  ///< Any but hard_sigmoid
   SwigluClamp clamp{};
-  const PackedMatrix* packed_b =
-      nullptr;  ///< One group, instead of `b`. A then has any floating type, and rows of unit stride.
+  const PackedMatrix* packed_b = nullptr;  ///< One group, instead of `b`. A then has any floating type.
 };
 
 /// `d = row_scale * activation(alpha * a b[g] + beta * c + bias[g])`, where g is the group of each of M rows.
@@ -49,7 +48,7 @@ struct RaggedGemm {
   Activation activation = Activation::none;  ///< Any but hard_sigmoid
   bool zero_tail = true;                     ///< Whether rows past the last offset are written as zero.
   SwigluClamp clamp{};
-  const PackedMatrix* packed_b = nullptr;  ///< Instead of `b`. A then has any floating type, and rows of unit stride.
+  const PackedMatrix* packed_b = nullptr;  ///< Instead of `b`. A then has any floating type.
 };
 
 /// `d[g] = alpha * a[:, k] b[k, :] + beta * c[g]`, where k is group g's range of the depth: an expert's weight
@@ -74,6 +73,10 @@ GATEFOLD_EXPORT void grouped_gemm(Stream& stream, std::span<const Gemm> groups, 
 
 /// All groups in one launch.
 GATEFOLD_EXPORT void grouped_gemm(Stream& stream, const RaggedGemm& product, const Call& call = {});
-GATEFOLD_EXPORT void grouped_gemm(Stream& stream, const DepthGemm& product, const Call& call = {});
+GATEFOLD_EXPORT void depth_gemm(Stream& stream, const DepthGemm& product, const Call& call = {});
+template <std::same_as<DepthGemm> Product>
+void grouped_gemm(Stream& stream, const Product& product, const Call& call = {}) {
+  depth_gemm(stream, product, call);
+}
 
 }  // namespace gatefold

@@ -36,7 +36,7 @@ struct StoredMatrix {
 };
 
 /// The B of a GEMM: G matrices of N columns and depth K. Packing loses nothing, and takes at most 1.15 times the stored
-/// size, once N is rounded up to 16 and K to 256. Copies share the weights. Many threads may multiply by them at once.
+/// size, once N is rounded up to 8 and K to 256. Copies share the weights. Many threads may multiply by them at once.
 class GATEFOLD_EXPORT PackedMatrix {
  public:
   /// Packs `stored`, whose buffers may then be released. With `groups` there is room for so many, of which `stored` has

@@ -14,13 +14,13 @@ struct RouterRule {
   int top_k = 0;  ///< From 1 to 64, and to the number of experts that may be chosen
   Scoring scoring = Scoring::softmax;
   bool renormalise = true;  ///< Whether the weight is divided by that sum
-  int groups = 1;           ///< The experts form so many equal groups, each scored by the sum of its two best
-  int top_groups = 1;       ///< Only so many of the best groups are chosen from
+  int groups = 1;      ///< The experts form so many equal groups, at most 256, each scored by the sum of its two best
+  int top_groups = 1;  ///< Only so many of the best groups are chosen from
   float scale = 1;
 };
 
-/// All views are dense, and no output overlaps another argument. A token with a NaN logit gets valid, distinct ids,
-/// and NaN weights.
+/// All views are dense, and no output overlaps another argument. A NaN score counts as the best, so a token
+/// with a NaN logit gets valid, distinct ids, and a NaN weight.
 struct TopK {
   View logits{};       ///< [tokens, E] of any floating type; E is at most 4096
   View choice_bias{};  ///< [E] of any floating type, optional

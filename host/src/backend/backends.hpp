@@ -15,7 +15,16 @@ namespace gatefold::detail {
 
 constexpr Index nvidia_local_memory_bytes = 48 * kibibyte;
 constexpr Index tensor_map_bytes = 128;
-constexpr std::string_view dense_format = "format/dense.cl";
+
+/// How B lies in memory. The sizes are those of kernels/format/panels.cl, and a dense B has none.
+struct Packing {
+  std::string_view file = "format/dense.cl";
+  int low_bits = 0, high_bits = 0, fine_bytes = 0, coarse_depth = 0;
+  double operations = 0;  ///< That decoding a weight takes.
+};
+
+/// The weights that a work-item fetches at once.
+inline int pack_depth(const Packing& packing) { return packing.low_bits > 0 ? 128 / packing.low_bits : 8; }
 
 /// The operands of a tile product.
 struct Operands {
@@ -33,13 +42,23 @@ struct Operands {
   int carried = 0;                   ///< Further values for each unit, that pass from one phase to the next.
   bool b_in_panels = false;          ///< B is a cell's weights, packed by a back end with `packs_panels`.
   std::optional<DataType> a_type{};  ///< In memory, if it is not the arithmetic's.
-  std::optional<DataType> b_type{};  ///< The same, for a dense B.
-  std::string_view b_format = dense_format;
+  std::optional<DataType> b_type{};  ///< The same for a dense B. For a quantised one, that of its stored scales.
+  Packing b_packing{};
   bool ragged_depth = false;  ///< Offsets on the device cut the depth into groups.
+  bool chained = false;       ///< The depth runs through several matrices of B.
 };
 
 /// Whether memory holds B as the multiplier takes it.
-inline bool is_b_verbatim(const Operands& operands) { return !operands.b_type && operands.b_format == dense_format; }
+inline bool is_b_verbatim(const Operands& operands) { return !operands.b_type; }
+inline bool is_quantised(const Operands& operands) { return operands.b_packing.low_bits > 0; }
+
+/// That one of B's weights takes in memory.
+inline double weight_bytes(const Operands& operands) {
+  const Packing& packing = operands.b_packing;
+  if (!is_quantised(operands)) return size_of(operands.b_type.value_or(operands.type));
+  return (packing.low_bits + packing.high_bits) / 8.0 + packing.fine_bytes / 32.0 +
+         (packing.coarse_depth > 0 ? 4.0 / packing.coarse_depth : 0);
+}
 
 /// How a work-group divides a tile product. The fields mean what those of `Config` do.
 struct TileConfig {
@@ -109,6 +128,8 @@ struct BackendTraits {
   bool unlocks_local_memory = false;  ///< Its architecture may take what a driver has beyond the size that it reports.
   /// Its product of few rows on matrix units.
   const FewRowsProduct* few_rows = nullptr;
+  /// Its multiplier for kernels/mainloop/streamed.cl on matrix units.
+  std::string_view stream_multiplier_file{};
   /// Runs what this one cannot, from the same packed weights.
   std::optional<Backend> helper{};
 

@@ -156,6 +156,7 @@ const BackendTraits& nvidia_mma_traits() {
                                         .projects_input = true,
                                         .unlocks_local_memory = true,
                                         .few_rows = &few_rows_mma_sync,
+                                        .stream_multiplier_file = "mma/stream_mma_sync.cl",
                                         .lacks = lacks,
                                         .tiles = tiles,
                                         .block_bytes = block_bytes,

@@ -27,7 +27,7 @@ Index block_bytes(const TileConfig& tile, const Operands& operands) {
 
 std::vector<TileConfig> tiles(const Operands& operands, const DeviceInfo& /*device*/) {
   if (operands.type == DataType::f32 || !operands.a_aligned || !operands.b_aligned || operands.a_type ||
-      !is_b_verbatim(operands))
+      !(is_b_verbatim(operands) || is_quantised(operands)))
     return {};
   if (operands.gates > 0) {
     std::vector<TileConfig> table = tile_table(

@@ -35,6 +35,11 @@ std::vector<TileConfig> fitting_tiles(Backend backend, const Operands& operands,
   return table;
 }
 
+double decoding_ns(const TileConfig& tile, const Operands& operands, const DeviceInfo& device) {
+  if (!is_quantised(operands)) return 0;
+  return (operands.b_packing.operations + 1) * tile.n * tile.k / (0.4 * figures_of(device).vector_flops_per_ns);
+}
+
 double product_ns(const TileConfig& tile, const Operands& operands, const DeviceInfo& device, TileWork work) {
   if (const auto own = traits_of(tile.backend).product_ns) return own(tile, operands, device, work);
   const Speed speed = traits_of(tile.backend).speed(tile, operands, device);
@@ -47,8 +52,8 @@ double product_ns(const TileConfig& tile, const Operands& operands, const Device
   const double busy = std::min(work.tiles / figures.cores, 1.0);
   const double bytes_per_ns = speed.loading * figures.cache_bytes_per_ns * std::min(1.5, 1 / busy);
   const double rows = tile.m * work.fill;
-  const double multiplying = 2.0 * rows * tile.n * tile.k / speed.flops_per_ns;
-  const double loading = (rows + tile.n) * tile.k * size_of(operands.type) / bytes_per_ns;
+  const double multiplying = 2.0 * rows * tile.n * tile.k / speed.flops_per_ns + decoding_ns(tile, operands, device);
+  const double loading = (rows * size_of(operands.type) + tile.n * weight_bytes(operands)) * tile.k / bytes_per_ns;
 
   // Work-groups that share a unit hide each other's latencies, but not each other's work.
   const double throughput = unit_tiles * blocks * (std::max(multiplying, loading) + speed.barrier_ns);
@@ -73,18 +78,23 @@ void define_division(Program& program, const TileConfig& tile, DataType type) {
 Program tile_program(std::string_view file, const TileConfig& tile, const Operands& operands,
                      const DeviceInfo& device) {
   const BackendTraits& traits = traits_of(tile.backend);
-  Program program{file,
-                  {{"ARCH", traits.arch_file},
-                   {"MULTIPLIER", traits.multiplier_file},
-                   {"MAINLOOP", traits.mainloop_file},
-                   {"B_FORMAT", operands.b_format}}};
+  Program program{
+      file, {{"ARCH", traits.arch_file}, {"MULTIPLIER", traits.multiplier_file}, {"MAINLOOP", traits.mainloop_file}}};
   define_division(program, tile, operands.type);
   program.define({{"TILE_K", tile.k},
                   {"VECTOR_SIZE", traits.vector_size},
                   {"STRIP", traits.strip},
                   {"ROW_GRAIN", traits.row_grain},
-                  {"MAP_BYTES", traits.persistent ? tensor_map_bytes : 0},
-                  {"A_TYPE", operands.a_type.value_or(operands.type)},
+                  {"MAP_BYTES", traits.persistent ? tensor_map_bytes : 0}});
+  define_operands(program, operands);
+  traits.define(program, tile, operands, device);
+  return program;
+}
+
+void define_operands(Program& program, const Operands& operands) {
+  const Packing& packing = operands.b_packing;
+  program.bindings.push_back({"B_FORMAT", packing.file});
+  program.define({{"A_TYPE", operands.a_type.value_or(operands.type)},
                   {"B_TYPE", operands.b_type.value_or(operands.type)},
                   {"A_K_MAJOR", operands.a_k_major},
                   {"B_K_MAJOR", operands.b_k_major},
@@ -92,8 +102,11 @@ Program tile_program(std::string_view file, const TileConfig& tile, const Operan
                   {"B_ALIGNED", operands.b_aligned},
                   {"A_GATHERED", operands.gathered},
                   {"B_PAIRED", operands.paired}});
-  traits.define(program, tile, operands, device);
-  return program;
+  if (!is_quantised(operands)) return;
+  program.define({{"LOW_BITS", packing.low_bits},
+                  {"HIGH_BITS", packing.high_bits},
+                  {"FINE_BYTES", packing.fine_bytes},
+                  {"COARSE_DEPTH", packing.coarse_depth}});
 }
 
 Index size_class(Index size) { return static_cast<Index>(std::bit_ceil(static_cast<std::uint64_t>(size))); }

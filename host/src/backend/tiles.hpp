@@ -14,11 +14,17 @@ int occupancy(const TileConfig& tile, const Operands& operands, const DeviceInfo
 /// A back end's tiles that suit the operands and fit the device. None if the device lacks the back end.
 std::vector<TileConfig> fitting_tiles(Backend backend, const Operands& operands, const DeviceInfo& device);
 
+/// What a core spends on decoding a block of B.
+double decoding_ns(const TileConfig& tile, const Operands& operands, const DeviceInfo& device);
+
 /// The time of one launch on the device, without the launch itself.
 double product_ns(const TileConfig& tile, const Operands& operands, const DeviceInfo& device, TileWork work);
 
 /// The macros of kernels/common/sub_groups.cl, and the operand type.
 void define_division(Program& program, const TileConfig& tile, DataType type);
+
+/// The macros of kernels/format/operand.cl, and B's format.
+void define_operands(Program& program, const Operands& operands);
 
 Program tile_program(std::string_view file, const TileConfig& tile, const Operands& operands, const DeviceInfo& device);
 

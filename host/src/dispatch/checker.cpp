@@ -103,12 +103,28 @@ void Checker::dense(const Name& name, const View& view) const {
   }
 }
 
-void Checker::optional_vector(const Name& name, const View& view, DataType element_type, Index size) {
-  if (!view.present()) return;
-  shape(name, view, {size});
-  type(name, view, {element_type});
+void Checker::dense_input(const Name& name, const View& view, std::initializer_list<Index> expected,
+                          std::optional<DataType> element_type) {
+  shape(name, view, expected);
+  element_type ? type(name, view, {*element_type}) : floating(name, view);
   dense(name, view);
   reads(name, view);
+}
+
+void Checker::dense_output(const Name& name, const View& view, std::initializer_list<Index> expected,
+                           DataType element_type) {
+  shape(name, view, expected);
+  type(name, view, {element_type});
+  dense(name, view);
+  writes(name, view);
+}
+
+void Checker::belongs(const Name& name, const Context& context) const {
+  if (context.state()->context().get() != context_) fail(name, "belongs to another OpenCL context than the stream");
+}
+
+void Checker::optional_vector(const Name& name, const View& view, DataType element_type, Index size) {
+  if (view.present()) dense_input(name, view, {size}, element_type);
 }
 
 const Checker::BufferFacts& Checker::facts_of(const Name& name, cl_mem buffer) {

@@ -37,6 +37,13 @@ class Checker {
   /// If present, a dense vector that the call reads.
   void optional_vector(const Name& name, const View& view, DataType element_type, Index size);
 
+  /// A dense view that the call reads, of this type or else of any floating one; and one that it writes.
+  void dense_input(const Name& name, const View& view, std::initializer_list<Index> expected,
+                   std::optional<DataType> element_type = {});
+  void dense_output(const Name& name, const View& view, std::initializer_list<Index> expected, DataType element_type);
+  /// Packed weights were made in this context.
+  void belongs(const Name& name, const Context& context) const;
+
   /// The view lies in a buffer of this context that allows the access. Absent views pass.
   void reads(const Name& name, const View& view) { add(name, view, false); }
   void writes(const Name& name, const View& view) { add(name, view, true); }

@@ -123,7 +123,7 @@ void keep_written_roots(std::vector<Extent>& extents) {
 }  // namespace
 
 std::string Name::text() const {
-  return index < 0 ? stem : fmt::format("{}[{}]{}{}", stem, index, *member != '\0' ? "." : "", member);
+  return fmt::format("{}{}{}{}", stem, index < 0 ? "" : fmt::format("[{}]", index), *member != '\0' ? "." : "", member);
 }
 
 std::optional<Overlap> find_overlap(std::vector<Extent>& extents) {

@@ -10,7 +10,7 @@
 
 namespace gatefold::detail {
 
-/// `b`, `inputs[3]` or `groups[3].b`. It is put together only for an error.
+/// `b`, `down.scales`, `inputs[3]` or `groups[3].b`. It is put together only for an error.
 struct Name {
   const char* stem;
   Index index = -1;

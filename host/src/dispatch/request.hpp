@@ -12,14 +12,14 @@
 
 namespace gatefold::detail {
 
-enum class Operation { gemm, rnn, sum };
+enum class Operation { gemm, rnn, sum, experts };
 
 using Sizes = std::array<Index, 4>;
 
 /// All that a choice depends on. An operation gives the first three.
 struct Request {
   Operation operation;
-  std::array<Index, 12> kind{};  ///< What a configuration is compiled for.
+  std::array<Index, 14> kind{};  ///< What a configuration is compiled for.
   Sizes sizes{};                 ///< What it is not.
   Sizes varying{};               ///< Those that `prepare` covers smaller values of. They count as zero above.
   std::uint64_t variant = 0;     ///< Tells apart calls that choose alike, but need different programs.

@@ -1,8 +1,10 @@
 // The GEMM calls: check, choose, launch.
 
-#include "dispatch/checker.hpp"
+#include <cmath>
+
 #include "dispatch/choose.hpp"
 #include "gemm/launch.hpp"
+#include "gemm/packed.hpp"
 
 namespace gatefold {
 namespace detail {
@@ -29,9 +31,9 @@ void check_factor(Checker& checker, const Name& name, const View& view, DataType
 // The shapes of A, B and D are checked already.
 template <class Product>
 void check_matrices(Checker& checker, Names names, const Product& product, std::initializer_list<Index> c_shape,
-                    bool c_may_be_d) {
+                    bool c_may_be_d, bool is_packed) {
   check_factor(checker, names("a"), product.a, product.a.type);
-  check_factor(checker, names("b"), product.b, product.a.type);
+  if (!is_packed) check_factor(checker, names("b"), product.b, product.a.type);
   checker.floating(names("d"), product.d);
   checker.unit_last_stride(names("d"), product.d);
   checker.writes(names("d"), product.d);
@@ -43,12 +45,16 @@ void check_matrices(Checker& checker, Names names, const Product& product, std::
 }
 
 // Checks the activation, and returns the columns of D for those of B.
-Index output_columns(const Checker& checker, Activation activation, Index columns) {
-  if (activation < Activation::none || activation > Activation::swiglu || activation == Activation::hard_sigmoid) {
-    checker.fail("activation", "is {}; a GEMM takes none, relu, sigmoid, tanh, gelu, silu or swiglu",
+template <class Product>
+Index output_columns(const Checker& checker, const Product& product, Index columns) {
+  const Activation activation = product.activation;
+  if (activation < Activation::none || activation > Activation::clamped_swiglu ||
+      activation == Activation::hard_sigmoid) {
+    checker.fail("activation", "is {}; a GEMM takes none, relu, sigmoid, tanh, gelu, silu, swiglu or clamped_swiglu",
                  activation == Activation::hard_sigmoid ? "hard_sigmoid" : "no Activation");
   }
-  if (activation != Activation::swiglu) return columns;
+  if (!is_gated(activation)) return columns;
+  check_clamp(checker, activation, product.clamp);
   if (columns % 2 != 0) checker.fail("b", "has {} columns; swiglu needs an even number", columns);
   return columns / 2;
 }
@@ -61,11 +67,28 @@ void check_bias(Checker& checker, const View& bias, std::initializer_list<Index>
   checker.reads("bias", bias);
 }
 
+// The same product, with any packed B as its view.
+template <class Product>
+Product with_b(const Checker& checker, Product product) {
+  if (product.packed_b == nullptr) return product;
+  const PackedState& packed = product.packed_b->state();
+  const MatrixForm& form = packed.form;
+  if (product.b.present()) checker.fail("b", "is present, and so is packed_b");
+  checker.belongs("packed_b", packed.context);
+  checker.shape("a", product.a, {any_size, any_size});
+  if (form.depth != product.a.sizes[1])
+    checker.fail("packed_b", "has depth {}, and a {}", form.depth, product.a.sizes[1]);
+  constexpr bool plain = std::is_same_v<Product, Gemm>;
+  if (plain && form.groups != 1) checker.fail("packed_b", "has {} groups, not 1", form.groups);
+  product.b = plain ? packed.view.at(0) : packed.view;
+  return product;
+}
+
 void check_group(Checker& checker, Names names, const Gemm& group) {
   checker.shape(names("a"), group.a, {any_size, any_size});
   checker.shape(names("b"), group.b, {group.a.sizes[1], any_size});
-  checker.shape(names("d"), group.d, {group.a.sizes[0], output_columns(checker, group.activation, group.b.sizes[1])});
-  check_matrices(checker, names, group, {group.a.sizes[0], group.b.sizes[1]}, true);
+  checker.shape(names("d"), group.d, {group.a.sizes[0], output_columns(checker, group, group.b.sizes[1])});
+  check_matrices(checker, names, group, {group.a.sizes[0], group.b.sizes[1]}, true, group.packed_b != nullptr);
   check_bias(checker, group.bias, {group.b.sizes[1]});
 }
 
@@ -82,8 +105,8 @@ void check_ragged(Checker& checker, const RaggedGemm& product) {
   checker.optional_vector("row_scale", product.row_scale, DataType::f32, rows);
 
   checker.shape("d", product.d,
-                {product.scatter.present() ? any_size : rows, output_columns(checker, product.activation, columns)});
-  check_matrices(checker, {}, product, {rows, columns}, !product.scatter.present());
+                {product.scatter.present() ? any_size : rows, output_columns(checker, product, columns)});
+  check_matrices(checker, {}, product, {rows, columns}, !product.scatter.present(), product.packed_b != nullptr);
   check_bias(checker, product.bias, {groups, columns});
 }
 
@@ -94,17 +117,7 @@ void check_over_depth(Checker& checker, const DepthGemm& product) {
   const Index groups = product.d.sizes[0];
   checker.shape("offsets", product.offsets, {groups});
   checker.optional_vector("offsets", product.offsets, DataType::i32, groups);
-  check_matrices(checker, {}, product, {groups, product.a.sizes[0], product.b.sizes[1]}, true);
-}
-
-// What the programs depend on, beside the problem.
-std::uint64_t variant_of(const RaggedGemm& product) {
-  Hash hash;
-  for (const View* view :
-       {&product.c, &product.d, &product.bias, &product.offsets, &product.scatter, &product.row_scale}) {
-    hash.add(view->present() ? static_cast<int>(view->type) + 1 : 0);
-  }
-  return hash.add(product.c.present() && product.beta != 0 ? 1 : 0).add(static_cast<int>(product.activation)).value();
+  check_matrices(checker, {}, product, {groups, product.a.sizes[0], product.b.sizes[1]}, true, false);
 }
 
 // A smaller product needs no other program or more scratch memory, so `enqueue` always takes the whole one.
@@ -150,6 +163,7 @@ void run_listed(Stream& stream, std::span<const Gemm> groups, const Call& call) 
   Checker checker("grouped_gemm", stream.state().shared());
   for (const Gemm& group : groups) {
     const Names names{&group - groups.data()};
+    if (group.packed_b != nullptr) checker.fail(names("packed_b"), "is set; only gemm and ragged groups take one");
     if (group.bias.present()) checker.fail(names("bias"), "is present; only gemm and ragged groups take one");
     if (group.activation != Activation::none)
       checker.fail(names("activation"), "is set; only gemm and ragged groups take one");
@@ -175,13 +189,21 @@ void run_listed(Stream& stream, std::span<const Gemm> groups, const Call& call) 
 }
 
 }  // namespace
+
+void check_clamp(const Checker& checker, Activation activation, const SwigluClamp& clamp) {
+  if (activation != Activation::clamped_swiglu) return;
+  if (std::isnan(clamp.limit) || clamp.limit <= 0) checker.fail("clamp.limit", "is {}, not positive", clamp.limit);
+  if (!std::isfinite(clamp.slope)) checker.fail("clamp.slope", "is {}, not a finite number", clamp.slope);
+}
+
 }  // namespace detail
 
 void gemm(Stream& stream, const Gemm& product, const Call& call) {
   detail::translating_errors([&] {
     detail::Checker checker("gemm", stream.state().shared());
-    detail::check_group(checker, {}, product);
-    detail::run_ragged(stream, checker, detail::as_ragged(product), call);
+    const Gemm whole = detail::with_b(checker, product);
+    detail::check_group(checker, {}, whole);
+    detail::run_ragged(stream, checker, detail::as_ragged(whole), call);
   });
 }
 
@@ -192,14 +214,15 @@ void grouped_gemm(Stream& stream, std::span<const Gemm> groups, const Call& call
 void grouped_gemm(Stream& stream, const RaggedGemm& product, const Call& call) {
   detail::translating_errors([&] {
     detail::Checker checker("grouped_gemm", stream.state().shared());
-    detail::check_ragged(checker, product);
-    detail::run_ragged(stream, checker, product, call);
+    const RaggedGemm whole = detail::with_b(checker, product);
+    detail::check_ragged(checker, whole);
+    detail::run_ragged(stream, checker, whole, call);
   });
 }
 
-void grouped_gemm(Stream& stream, const DepthGemm& product, const Call& call) {
+void depth_gemm(Stream& stream, const DepthGemm& product, const Call& call) {
   detail::translating_errors([&] {
-    detail::Checker checker("grouped_gemm", stream.state().shared());
+    detail::Checker checker("depth_gemm", stream.state().shared());
     detail::check_over_depth(checker, product);
     detail::run_ragged(stream, checker, detail::as_ragged(product), call);
   });

@@ -5,12 +5,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backend/streamed.hpp"
+
 namespace gatefold::detail {
 namespace {
 
 // How many pieces of `width` cover `count` uneven extents that add up to `total`: half a piece each is wasted.
 double pieces(Index total, Index count, int width) {
-  if (count <= 1) return static_cast<double>(ceil_div(total, width));
+  if (count <= 1 || width == 1) return static_cast<double>(ceil_div(total, width));
   const auto filled = static_cast<double>(std::min(count, total));
   return std::max(filled, static_cast<double>(total) / width + filled / 2);
 }
@@ -28,7 +30,7 @@ double shortfall_in_flight(const TileConfig& tile, const GemmProblem& problem, c
   constexpr double enough_bytes = 96 * kibibyte;
   const double together =
       std::min<double>(occupancy(tile, problem.operands, device), work.tiles / device.compute_units);
-  const double block_bytes = 1.0 * tile.n * tile.k * size_of(problem.operands.type);
+  const double block_bytes = 1.0 * tile.n * tile.k * weight_bytes(problem.operands);
   return std::max(1 - together * (tile.stages - 1) * block_bytes / enough_bytes, 0.0);
 }
 
@@ -40,14 +42,17 @@ double queued_ns(const TileConfig& tile, const GemmProblem& problem, const Devic
   const double bands = std::max(row_pieces(problem, band) / row_tiles, 1.0);
   const double rows = std::min<double>(bands * band, tile.m);
   const double multiplying = 2 * rows * tile.n * tile.k / (0.7875 * figures.matrix_flops_per_ns);
-  const double loading = 2 * (rows + tile.n) * tile.k / (1.47 * figures.cache_bytes_per_ns);
+  const double loading =
+      (2 * rows + tile.n * weight_bytes(problem.operands)) * tile.k / (1.47 * figures.cache_bytes_per_ns);
 
   // Work-groups that share a unit hide each other's waits, epilogues and searches, which grow past 1024 groups.
   const int together = occupancy(tile, problem.operands, device);
   const double waiting = traits_of(tile.backend).speed(tile, problem.operands, device).block_ns /
                          (work.tiles > device.compute_units ? together : 1);
+  const double decoding = decoding_ns(tile, problem.operands, device);
   const double copying = tile.n % 64 == 0 ? 1 : 1.04;  // Other widths take more copies.
-  const double block = copying * (std::max({multiplying, loading, waiting}) + 0.03 * std::min(multiplying, loading));
+  const double block = copying * (std::max({multiplying, loading, waiting, decoding}) +
+                                  0.03 * std::min(multiplying, loading) + 0.3 * std::min(multiplying, decoding));
   const double many_groups = std::max(static_cast<double>(problem.groups) - 1024, 0.0);
   const double finishing = (300 + 0.04 * rows * tile.n) / together;
   const double finding = (1800 + 0.15 * many_groups) / together;
@@ -62,14 +67,20 @@ double queued_ns(const TileConfig& tile, const GemmProblem& problem, const Devic
   return 2000 + 2.5 * many_groups + tiles * tile_ns;
 }
 
+// Of the groups that have rows, if those fell at random.
+double bytes_of_b(const GemmProblem& problem) {
+  const auto groups = static_cast<double>(problem.groups);
+  const double used = groups * (1 - std::pow(1 - 1 / groups, static_cast<double>(problem.rows)));
+  return used * static_cast<double>(problem.depth * problem.columns) * weight_bytes(problem.operands);
+}
+
 // B comes from memory if the cache cannot hold it. A pipeline that runs on across tiles keeps memory busiest. Groups
 // over depth have small operands, and it is D that streams, whatever the tile.
 double streaming_ns(const TileConfig& tile, const GemmProblem& problem, const DeviceInfo& device, TileWork work) {
   const Figures figures = figures_of(device);
-  const double row_bytes = static_cast<double>(problem.columns) * size_of(problem.operands.type);
+  const double row_bytes = static_cast<double>(problem.columns) * weight_bytes(problem.operands);
   if (problem.operands.ragged_depth) return row_pieces(problem, 1) * row_bytes / figures.memory_bytes_per_ns;
-  const double b_bytes =
-      static_cast<double>(std::min(problem.groups, problem.rows)) * static_cast<double>(problem.depth) * row_bytes;
+  const double b_bytes = bytes_of_b(problem);
   const double slowdown =
       (traits_of(tile.backend).persistent ? 1 : 1.08) + 0.6 * shortfall_in_flight(tile, problem, device, work);
   return b_bytes > figures.cache_bytes ? b_bytes / figures.memory_bytes_per_ns * slowdown : 0;
@@ -97,6 +108,15 @@ double estimate_ns(const TileConfig& tile, int k_splits, const GemmProblem& prob
          (persistent ? 1000 : 0);
 }
 
+double estimate_streamed_ns(const Config& config, const GemmProblem& problem, const DeviceInfo& device) {
+  const double row_tiles = std::max(row_pieces(problem, config.tile_m), 1.0);
+  const TileWork work{row_tiles * std::max(pieces(problem.columns, 1, config.tile_n), 1.0),
+                      static_cast<double>(problem.depth), 1, static_cast<double>(problem.rows) / row_tiles};
+  const double multiplying = streamed_ns(config, problem.operands, device, work);
+  const double streaming = bytes_of_b(problem) / figures_of(device).memory_bytes_per_ns;
+  return std::max(multiplying, streaming) + 0.1 * std::min(multiplying, streaming);
+}
+
 // Work that waits on memory goes at the pace of the loads in flight, which the estimates of single tiles see too little
 // of. So the best tile with asynchronous copies comes first, if there is one.
 void favour_async_copies(std::vector<Candidate>& found, const GemmProblem& problem, const DeviceInfo& device) {
@@ -104,7 +124,7 @@ void favour_async_copies(std::vector<Candidate>& found, const GemmProblem& probl
   const double rows = static_cast<double>(problem.rows) /
                       static_cast<double>(std::max<Index>(std::min(problem.groups, problem.rows), 1));
   const bool waits_on_memory = 2 * rows / (figures.vector_flops_per_ns * figures.cores) <=
-                               size_of(problem.operands.type) / figures.memory_bytes_per_ns;
+                               weight_bytes(problem.operands) / figures.memory_bytes_per_ns;
   const auto async_ns = [](const Candidate& c) { return traits_of(c.config.backend).copies_async ? c.ns : HUGE_VAL; };
   if (!waits_on_memory || problem.operands.ragged_depth || found.empty()) return;
   const double best = async_ns(std::ranges::min(found, {}, async_ns));
@@ -115,25 +135,40 @@ void favour_async_copies(std::vector<Candidate>& found, const GemmProblem& probl
 
 }  // namespace
 
+Index storage_kind(const Operands& operands) {
+  const Packing& packing = operands.b_packing;
+  Hash hash;
+  for (const auto& type : {operands.a_type, operands.b_type}) hash.add(type ? static_cast<int>(*type) + 1 : 0);
+  for (const int size : {packing.low_bits, packing.high_bits, packing.fine_bytes, packing.coarse_depth}) hash.add(size);
+  return static_cast<Index>(hash.add(packing.file).value());
+}
+
+std::string storage_class(const Operands& operands) {
+  const Packing& packing = operands.b_packing;
+  if (is_quantised(operands)) return fmt::format(" weights={}-bit", packing.low_bits + packing.high_bits);
+  return operands.b_type ? fmt::format(" weights={}", to_string(*operands.b_type)) : "";
+}
+
 Request request_of(const GemmProblem& problem) {
   const Operands& operands = problem.operands;
   return {Operation::gemm,
           {static_cast<Index>(operands.type), operands.a_k_major, operands.b_k_major, operands.a_aligned,
            operands.b_aligned, operands.gathered, operands.paired, operands.listed, problem.may_split,
-           operands.b_in_panels, operands.ragged_depth},
+           operands.b_in_panels, operands.ragged_depth, operands.chained, problem.by_token, storage_kind(operands)},
           {problem.groups, problem.rows, problem.columns, problem.depth}};
 }
 
 std::string shape_class(const GemmProblem& problem) {
   const Operands& operands = problem.operands;
-  return fmt::format("gemm {} groups={} rows={} n={} k={} a={} b={}{}{}{}{}", to_string(operands.type),
+  return fmt::format("gemm {} groups={} rows={} n={} k={} a={} b={}{}{}{}{}{}{}", to_string(operands.type),
                      size_class(problem.groups), size_class(problem.rows), size_class(problem.columns),
                      size_class(problem.depth), operands.a_k_major ? "mk" : "km", operands.b_k_major ? "nk" : "kn",
                      operands.a_aligned && operands.b_aligned ? "" : " unaligned",
                      operands.listed         ? " listed"
                      : operands.ragged_depth ? " depth"
                                              : "",
-                     operands.gathered ? " gather" : "", operands.paired ? " swiglu" : "");
+                     operands.gathered ? " gather" : "", operands.paired ? " swiglu" : "",
+                     problem.by_token ? " by-token" : "", storage_class(operands));
 }
 
 std::vector<Candidate> candidates(const GemmProblem& problem, const DeviceInfo& device) {
@@ -141,6 +176,7 @@ std::vector<Candidate> candidates(const GemmProblem& problem, const DeviceInfo& 
   constexpr int tallest_split_tile = 64;
   std::vector<Candidate> found;
   for (const Backend backend : all_backends) {
+    if (problem.by_token) break;
     for (const TileConfig& tile : fitting_tiles(backend, problem.operands, device)) {
       Config config = to_config(tile);
       const bool splits = problem.may_split && traits_of(backend).orders_work_groups && tile.m <= tallest_split_tile;
@@ -150,12 +186,20 @@ std::vector<Candidate> candidates(const GemmProblem& problem, const DeviceInfo& 
     }
   }
   favour_async_copies(found, problem, device);
+  for (const Backend backend : all_backends) {
+    for (const Config& config : streamed_configs(backend, problem.operands, device)) {
+      if (!problem.by_token || config.tile_m == 1)
+        found.push_back({config, estimate_streamed_ns(config, problem, device)});
+    }
+  }
   return found;
 }
 
 Program gemm_program(const Config& config, const Operands& operands, bool has_offsets, const Epilogue& epilogue,
                      const DeviceInfo& device) {
-  Program program = tile_program("gemm/gemm.cl", tile_of(config), operands, device);
+  constexpr std::string_view file = "gemm/gemm.cl";
+  Program program = is_streamed(config) ? streamed_program(file, config, operands, device)
+                                        : tile_program(file, tile_of(config), operands, device);
   program.define({{"OUTPUT_TYPE", epilogue.output},
                   {"BIAS_TYPE", epilogue.bias.value_or(DataType::f32)},
                   {"OUTPUT_ALIGNED", epilogue.whole_vectors},

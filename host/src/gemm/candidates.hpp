@@ -14,10 +14,15 @@ struct GemmProblem {
   Index columns = 0;  ///< Of B. For listed groups, this and the depth are means.
   Index depth = 0;
   bool may_split = true;  ///< Whether work-groups may share a tile's depth.
+  bool by_token = false;  ///< Each row has a work-group of its own, as in an expert layer for a few tokens.
 };
 
 /// The most scratch memory that partial tiles take.
 constexpr Index max_split_bytes = 32 * mebibyte;
+
+/// How the operands lie, beyond the arithmetic's type: for a request, and for a shape class.
+Index storage_kind(const Operands& operands);
+std::string storage_class(const Operands& operands);
 
 Request request_of(const GemmProblem& problem);
 std::string shape_class(const GemmProblem& problem);

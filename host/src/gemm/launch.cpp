@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <limits>
 
+#include "backend/streamed.hpp"
 #include "dispatch/layouts.hpp"
 #include "gemm/arguments.h"
-#include "refuse.hpp"
+#include "gemm/packed.hpp"
 
 namespace gatefold::detail {
 namespace {
@@ -69,13 +70,13 @@ GemmGroup group_of(const Product& product, const Operands& operands, Index rows)
           .beta = reads_c(product.c, product.beta) ? product.beta : 0};
 }
 
-bool splits_values(const RaggedGemm& product, const Config& config) {
-  return product.a.type == DataType::f32 && traits_of(config.backend).splits_f32;
+bool splits_values(const Operands& operands, const Config& config) {
+  return operands.type == DataType::f32 && traits_of(config.backend).splits_f32 && !is_streamed(config);
 }
 
 // `product` gives the types and fusions. The caller knows the rest.
-Epilogue epilogue_of(const RaggedGemm& product, const Config& config, bool has_c, bool whole_vectors,
-                     Index least_depth) {
+Epilogue epilogue_of(const RaggedGemm& product, const Operands& operands, const Config& config, bool has_c,
+                     bool whole_vectors, Index least_depth) {
   constexpr Index fewest_terms = 128;
   constexpr Index most_terms = 8192;
   const BackendTraits& traits = traits_of(config.backend);
@@ -86,7 +87,7 @@ Epilogue epilogue_of(const RaggedGemm& product, const Config& config, bool has_c
           .has_c = has_c,
           .has_row_scale = product.row_scale.present(),
           .has_scatter = product.scatter.present(),
-          .short_sums = splits_values(product, config) && least_depth < fewest_terms,
+          .short_sums = splits_values(operands, config) && least_depth < fewest_terms,
           // A persistent back end's producer takes one product for each tile.
           .long_sums = !traits.sums_by_block && !traits.persistent &&
                        product.a.sizes[1] > most_terms * config.k_slices * config.k_splits};
@@ -101,6 +102,7 @@ struct Launch {
   Index tiles;
   Epilogue epilogue;
   cl_mem table = nullptr;
+  Smaller smaller = Smaller::in_any_size;
 };
 
 void enqueue(Submission& submission, Launch launch) {
@@ -140,12 +142,12 @@ void enqueue(Submission& submission, Launch launch) {
          product.scatter.buffer, product.row_scale.buffer, submission.scratch(Scratch::tiles, scratch_bytes),
          submission.scratch(Scratch::counters, 4 * counters)});
   };
-  if (!submission.prepares()) return launch_with_epilogue();
+  if (!submission.prepares() || launch.smaller == Smaller::only_in_rows) return launch_with_epilogue();
   // A smaller product may have fewer terms, and may end in a partial vector where this one does not, or the other way
   // round. Those programs do not suit these operands, so a warm-up must find no rows.
   launch.arguments.ragged.m = 0;
   for (const auto& sums :
-       {std::pair{false, epilogue.long_sums}, {false, false}, {splits_values(product, config), false}}) {
+       {std::pair{false, epilogue.long_sums}, {false, false}, {splits_values(launch.operands, config), false}}) {
     std::tie(epilogue.short_sums, epilogue.long_sums) = sums;
     for (const bool whole_vectors : {true, false}) {
       epilogue.whole_vectors = whole_vectors;
@@ -211,7 +213,9 @@ RaggedGemm as_ragged(const Gemm& product) {
           .bias = product.bias,
           .alpha = product.alpha,
           .beta = product.beta,
-          .activation = product.activation};
+          .activation = product.activation,
+          .clamp = product.clamp,
+          .packed_b = product.packed_b};
 }
 
 RaggedGemm as_ragged(const DepthGemm& product) {
@@ -230,7 +234,7 @@ Index rows_of(const RaggedGemm& product) { return (product.gather.present() ? pr
 Operands operands_of(const RaggedGemm& product, bool buffers_aligned) {
   Operands operands = matrix_operands(product.a, product.b, buffers_aligned);
   operands.gathered = product.gather.present();
-  operands.paired = product.activation == Activation::swiglu;
+  operands.paired = is_gated(product.activation);
   operands.ragged_depth = product.d.rank == 3;
   if (operands.ragged_depth) {
     // Where chunks run along the depth, a group may start in the middle of one.
@@ -246,7 +250,17 @@ Operands operands_of(const RaggedGemm& product, bool buffers_aligned) {
   operands.a_aligned &= !operands.gathered || a.elements() == 0 ||
                         (a.sizes[0] - 1) * a.strides[0] * size_of(a.type) < farthest_gathered_byte;
   operands.b_aligned &= operands.b_k_major || !operands.paired || product.d.sizes[1] * size_of(operands.type) % 16 == 0;
+  if (product.packed_b != nullptr) product.packed_b->state().describe(operands);
   return operands;
+}
+
+std::uint64_t variant_of(const RaggedGemm& product) {
+  Hash hash;
+  for (const View* view :
+       {&product.c, &product.d, &product.bias, &product.offsets, &product.scatter, &product.row_scale}) {
+    hash.add(view->present() ? static_cast<int>(view->type) + 1 : 0);
+  }
+  return hash.add(product.c.present() && product.beta != 0 ? 1 : 0).add(static_cast<int>(product.activation)).value();
 }
 
 GemmProblem problem_of(const RaggedGemm& product, bool buffers_aligned) {
@@ -255,7 +269,7 @@ GemmProblem problem_of(const RaggedGemm& product, bool buffers_aligned) {
 }
 
 void enqueue_gemm(Submission& submission, const RaggedGemm& product, const Operands& operands, const Config& config,
-                  bool buffers_aligned) {
+                  bool buffers_aligned, Smaller smaller) {
   const Index rows = rows_of(product);
   const Index groups = group_count(product);
   const Index row_tiles = operands.ragged_depth                   ? groups * ceil_div(rows, config.tile_m)
@@ -271,6 +285,7 @@ void enqueue_gemm(Submission& submission, const RaggedGemm& product, const Opera
                              .row_scale_offset = product.row_scale.offset,
                              .b_exceeds_cache = static_cast<double>(product.b.elements()) * size_of(operands.type) >
                                                 2 * figures_of(submission.device()).cache_bytes,
+                             .clamp = {product.clamp.limit, product.clamp.slope},
                              .groups = static_cast<int>(groups),
                              .tiles = 0,
                              .a_rows = static_cast<int>(product.a.sizes[0]),
@@ -284,7 +299,8 @@ void enqueue_gemm(Submission& submission, const RaggedGemm& product, const Opera
   const Index column_tiles = ceil_div(columns_of(product.d), config.tile_n / (operands.paired ? 2 : 1));
   enqueue(submission,
           {product, operands, config, arguments, writes ? row_tiles * column_tiles : 0,
-           epilogue_of(product, config, has_c, whole_vectors, operands.ragged_depth ? 0 : product.a.sizes[1])});
+           epilogue_of(product, operands, config, has_c, whole_vectors, operands.ragged_depth ? 0 : product.a.sizes[1]),
+           nullptr, smaller});
 }
 
 std::vector<GemmBatch> batches_of(std::span<const Gemm> groups, bool buffers_aligned) {
@@ -331,7 +347,7 @@ void enqueue_gemm(Submission& submission, std::span<GemmBatch> batches, bool buf
     GemmLaunch arguments{};
     arguments.groups = static_cast<int>(table.size());
     enqueue(submission, {buffers, operands, config, arguments, tiles,
-                         epilogue_of(buffers, config, batch.c != nullptr, whole_vectors, table.back().k),
+                         epilogue_of(buffers, operands, config, batch.c != nullptr, whole_vectors, table.back().k),
                          submission.upload_table(std::as_bytes(std::span(table)))});
   }
 }

@@ -1,11 +1,18 @@
 // From checked GEMM arguments to launches.
 #pragma once
 
+#include "dispatch/checker.hpp"
 #include "gatefold/gemm.hpp"
 #include "gemm/candidates.hpp"
 #include "runtime/submission.hpp"
 
 namespace gatefold::detail {
+
+inline bool is_gated(Activation activation) {
+  return activation == Activation::swiglu || activation == Activation::clamped_swiglu;
+}
+
+void check_clamp(const Checker& checker, Activation activation, const SwigluClamp& clamp);
 
 /// One group as a ragged product.
 RaggedGemm as_ragged(const Gemm& product);
@@ -22,8 +29,14 @@ Operands operands_of(const RaggedGemm& product, bool buffers_aligned);
 
 GemmProblem problem_of(const RaggedGemm& product, bool buffers_aligned);
 
+/// What the programs depend on, beside the problem.
+std::uint64_t variant_of(const RaggedGemm& product);
+
+/// How the calls that `prepare` readies may differ.
+enum class Smaller { in_any_size, only_in_rows };
+
 void enqueue_gemm(Submission& submission, const RaggedGemm& product, const Operands& operands, const Config& config,
-                  bool buffers_aligned);
+                  bool buffers_aligned, Smaller smaller = Smaller::in_any_size);
 
 /// Listed groups that share their buffers and transposes, and so one launch. None is empty.
 struct GemmBatch {

@@ -1,41 +1,27 @@
-#include "gatefold/routing.hpp"
+#include "moe/routing.hpp"
 
 #include <algorithm>
 
 #include "device/figures.hpp"
-#include "dispatch/checker.hpp"
-#include "moe/arguments.h"
-#include "runtime/submission.hpp"
 
 namespace gatefold {
 namespace detail {
 namespace {
 
-void check_output(Checker& checker, const Name& name, const View& view, DataType type, Index size) {
-  checker.shape(name, view, {size});
-  checker.type(name, view, {type});
-  checker.dense(name, view);
-  checker.writes(name, view);
-}
-
 void check_routing(Checker& checker, const Routing& routing) {
   const View& ids = routing.expert_ids;
-  checker.shape("expert_ids", ids, {any_size, any_size});
-  checker.type("expert_ids", ids, {DataType::i32});
-  checker.dense("expert_ids", ids);
-  checker.reads("expert_ids", ids);
-  check_output(checker, "offsets", routing.offsets, DataType::i32, any_size);
-  check_output(checker, "gather", routing.gather, DataType::i32, ids.elements());
-  check_output(checker, "scatter", routing.scatter, DataType::i32, ids.elements());
+  checker.dense_input("expert_ids", ids, {any_size, any_size}, DataType::i32);
+  checker.dense_output("offsets", routing.offsets, {any_size}, DataType::i32);
+  checker.dense_output("gather", routing.gather, {ids.elements()}, DataType::i32);
+  checker.dense_output("scatter", routing.scatter, {ids.elements()}, DataType::i32);
   if (routing.weights.present() || routing.row_scale.present()) {
-    checker.shape("weights", routing.weights, {ids.sizes[0], ids.sizes[1]});
-    checker.floating("weights", routing.weights);
-    checker.dense("weights", routing.weights);
-    checker.reads("weights", routing.weights);
-    check_output(checker, "row_scale", routing.row_scale, DataType::f32, ids.elements());
+    checker.dense_input("weights", routing.weights, {ids.sizes[0], ids.sizes[1]});
+    checker.dense_output("row_scale", routing.row_scale, {ids.elements()}, DataType::f32);
   }
   checker.check_overlaps();
 }
+
+}  // namespace
 
 void enqueue_routing(Submission& submission, const Routing& routing) {
   const RoutingLaunch launch{.ids_start = routing.expert_ids.offset,
@@ -81,7 +67,6 @@ void enqueue_routing(Submission& submission, const Routing& routing) {
   }
 }
 
-}  // namespace
 }  // namespace detail
 
 void route(Stream& stream, const Routing& routing, const Call& call) {

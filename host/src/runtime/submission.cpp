@@ -47,6 +47,12 @@ const cl::Event& Submission::enqueue(const char* name, bool needs_event, const C
   return latest_;
 }
 
+void Submission::fill(cl_mem buffer, cl_uint word, Index bytes) {
+  enqueue("clEnqueueFillBuffer", false, [&](auto... events) {
+    return clEnqueueFillBuffer(stream_.queue_.get(), buffer, &word, sizeof word, 0, bytes, events...);
+  });
+}
+
 cl_mem Submission::scratch(const Scratch& kind, Index bytes) {
   if (bytes == 0) return nullptr;
   StreamState::ScratchBuffer& held = stream_.scratch_[kind.name];
@@ -57,11 +63,7 @@ cl_mem Submission::scratch(const Scratch& kind, Index bytes) {
       std::min(round_up(std::max(bytes, held.bytes + held.bytes / 4), 4 * kibibyte), device().max_allocation_bytes);
   const Index size = std::max(round_up(bytes, sizeof(cl_uint)), roomy / 4 * 4);
   cl::Buffer grown = stream_.shared().allocate(size, "scratch memory");
-  if (kind.fill) {
-    enqueue("clEnqueueFillBuffer", false, [&](auto... events) {
-      return clEnqueueFillBuffer(stream_.queue_.get(), grown.get(), &*kind.fill, sizeof(cl_uint), 0, size, events...);
-    });
-  }
+  if (kind.fill) fill(grown.get(), *kind.fill, size);
   if (kind.name == Scratch::table.name) stream_.table_contents_.clear();
   held.buffer = std::move(grown);
   held.bytes = size;

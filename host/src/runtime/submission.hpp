@@ -68,6 +68,9 @@ class Submission {
     launch(kernel, grid, std::span(arguments.begin(), arguments.size()));
   }
 
+  /// Zeroes the start of a buffer, in whole words.
+  void clear(cl_mem buffer, Index bytes) { fill(buffer, 0, bytes); }
+
   /// To the host, or from it if its bytes are constant.
   void copy(cl_mem source, std::size_t offset, std::span<std::byte> destination, bool waits);
   void copy(cl_mem destination, std::size_t offset, std::span<const std::byte> source, bool waits);
@@ -80,6 +83,7 @@ class Submission {
   /// it.
   template <class Command>
   const cl::Event& enqueue(const char* name, bool needs_event, const Command& command);
+  void fill(cl_mem buffer, cl_uint word, Index bytes);
   void warm_up(Kernel& kernel, Grid grid, std::span<const Argument> arguments);
 
   StreamState& stream_;

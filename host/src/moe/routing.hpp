@@ -1,0 +1,19 @@
+// From checked routing arguments to launches.
+#pragma once
+
+#include "dispatch/checker.hpp"
+#include "gatefold/routing.hpp"
+#include "moe/arguments.h"
+#include "runtime/submission.hpp"
+
+namespace gatefold::detail {
+
+void enqueue_routing(Submission& submission, const Routing& routing);
+
+void check_rule(const Checker& checker, const RouterRule& rule, Index experts);
+RouterLaunch router_launch(const TopK& choice);
+/// The size of the tables in kernels/moe/choose.cl.
+Macro most_experts(Index experts);
+void enqueue_top_k(Submission& submission, const TopK& choice);
+
+}  // namespace gatefold::detail
