@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "reference/experts.hpp"
 #include "reference/recurrent.hpp"
 #include "reference/transfer.hpp"
 
@@ -27,7 +28,9 @@ class DeviceArrays {
   std::vector<Buffer> buffers_;
 };
 
-/// Keeps no unpacked weights on the device.
+/// These keep no unpacked weights on the device. The first two hold only a few groups of them at a time.
+PackedMatrix upload_and_pack(Stream& stream, const reference::StoredMatrix& matrix);
+ExpertLayer upload_and_pack(Stream& stream, const reference::Experts& model);
 Recurrent upload_and_pack(Stream& stream, reference::Cell kind, std::span<const reference::CellWeights> cells,
                           const RecurrentOptions& options);
 

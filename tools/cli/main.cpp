@@ -153,11 +153,12 @@ void add_problem_options(CLI::App& app, Arguments& arguments) {
     std::string name = "--" + key;
     std::ranges::replace(name, '_', '-');
     const auto store = [&problems, key](const std::string& text) {
-      if (key != "op" &&
+      const bool is_word = key == "op" || key == "weights";
+      if (!is_word &&
           (text.empty() || text.find_first_not_of(key == "rows" ? "0123456789," : "0123456789") != text.npos)) {
         refuse("'{}' is not a whole number", text);
       }
-      problems.keys[key] = key == "op" ? '"' + text + '"' : key == "rows" ? '[' + text + ']' : text;
+      problems.keys[key] = is_word ? '"' + text + '"' : key == "rows" ? '[' + text + ']' : text;
     };
     add_text(app, name, value_name, store, help)->group("One problem, given by options");
   };
@@ -169,6 +170,7 @@ void add_problem_options(CLI::App& app, Arguments& arguments) {
   for (const char* key : {"n", "k"}) add_key(key, "gemm");
   for (const char* key : {"inputs", "elements"}) add_key(key, "sum");
   for (const char* key : {"experts", "tokens", "top_k", "intermediate"}) add_key(key, "experts");
+  add_key("weights", "gemm, experts: the format or type that packed weights are stored in", "NAME");
 }
 
 ExitCode run_command(int argc, char** argv) {

@@ -1,58 +1,72 @@
-// Runs a mixture-of-experts layer on random data, and checks it against the reference.
-#include "expert_layer.hpp"
-
+// A mixture-of-experts layer with GGUF's q8_0 weights, loaded one expert at a time as from a file, and then run on a
+// prompt and on one token. Each result is checked against the reference.
 #include <cstdio>
 #include <exception>
+#include <vector>
 
-#include "expert_layer_reference.hpp"
+#include "gatefold/gatefold.hpp"
+#include "reference/accuracy.hpp"
+#include "reference/experts.hpp"
 #include "reference/transfer.hpp"
 
 namespace {
 
-namespace reference = gatefold::reference;
+using namespace gatefold;
 
 constexpr std::int64_t experts = 8;
-constexpr std::int64_t tokens = 48;
-constexpr std::int64_t top_k = 2;
 constexpr std::int64_t hidden = 128;
 constexpr std::int64_t intermediate = 96;
-constexpr gatefold::DataType type = gatefold::DataType::bf16;
+constexpr DataType type = DataType::bf16;
 
-reference::Tensor random_tensor(std::uint64_t seed, const reference::Shape& shape, double low, double high) {
-  const reference::Tensor tensor(type, shape);
-  tensor.fill_random(seed, low, high);
+reference::Tensor random_rows(std::int64_t rows, std::uint64_t seed) {
+  const reference::Tensor tensor(type, {rows, hidden});
+  tensor.fill_random(seed);
   return tensor;
 }
 
-bool run_and_check() {
-  const gatefold::examples::ExpertLayerInputs host{
-      .x = random_tensor(1, {tokens, hidden}, -1, 1),
-      .up = random_tensor(2, {experts, 2 * intermediate, hidden}, -0.15, 0.15),
-      .down = random_tensor(3, {experts, hidden, intermediate}, -0.15, 0.15),
-      .expert_ids = gatefold::examples::random_expert_ids(tokens, top_k, experts),
-      .weights = random_tensor(4, {tokens, top_k}, 0, 1)};
-
-  const gatefold::Context context;
-  gatefold::Stream stream(context);
-  const auto x = upload(stream, host.x);
-  const auto up = upload(stream, host.up);
-  const auto down = upload(stream, host.down);
-  const auto expert_ids = upload(stream, host.expert_ids);
-  const auto weights = upload(stream, host.weights);
-  const auto y = upload(stream, reference::Tensor(type, {tokens, hidden}));
-
-  const gatefold::examples::ExpertLayer layer(context, up.view, down.view, tokens, top_k);
-  layer.route(stream, expert_ids.view, weights.view);
-  layer.run(stream, x.view, y.view);
-
-  std::vector<double> expected;
-  for (std::int64_t token = 0; token < tokens; ++token) {
-    const std::vector<double> row = host.expected(token);
-    expected.insert(expected.end(), row.begin(), row.end());
+/// Only one expert's stored bytes are on the device at a time.
+ExpertLayer load(Stream& stream, const reference::Experts& file) {
+  std::vector<Buffer> staged;
+  const auto stage = [&](const reference::Tensor& tensor) {
+    const reference::DeviceTensor copy = upload(stream, tensor.trimmed());
+    staged.push_back(copy.buffer);
+    return copy.view;
+  };
+  const auto expert = [&](std::int64_t e) {
+    return ExpertWeights{.gate_up = {WeightFormat::q8_0, stage(file.gate_up.values.sliced(0, e, 1))},
+                         .down = {WeightFormat::q8_0, stage(file.down.values.sliced(0, e, 1))}};
+  };
+  ExpertLayer layer(stream, expert(0),
+                    {.router = Router{.weights = stage(file.router), .rule = file.rule}, .experts = experts});
+  for (std::int64_t e = 1; e < experts; ++e) {
+    staged.clear();
+    layer.fill(stream, e, expert(e));
   }
-  const double error = reference::compare(reference::download(stream, y.view).values(), expected).error;
-  std::printf("%s: error %.1e, tolerance %.1e\n", context.device().name.c_str(), error, host.tolerance());
-  return error <= host.tolerance();
+  return layer;
+}
+
+bool run_and_check() {
+  const reference::Experts file{
+      .gate_up = reference::random_matrix({WeightFormat::q8_0}, {experts, 2 * intermediate, hidden}, 1),
+      .down = reference::random_matrix({WeightFormat::q8_0}, {experts, hidden, intermediate}, 2),
+      .router = random_rows(experts, 3),
+      .rule = {.top_k = 2}};
+  Stream stream{Context()};
+  const ExpertLayer layer = load(stream, file);
+
+  bool right = true;
+  for (const int tokens : {48, 1}) {
+    const reference::Tensor x = random_rows(tokens, 4);
+    const reference::DeviceTensor rows = upload(stream, x);
+    layer.run(stream, {.x = rows.view, .y = rows.view});
+
+    const std::vector<double> last = x.at(tokens - 1).values();
+    const std::vector<double> y = reference::download(stream, rows.view.at(tokens - 1)).values();
+    const double error = reference::compare(y, file.run(last, file.choose(last))).error;
+    std::printf("tokens %d: error %.1e, tolerance %.1e\n", tokens, error, file.tolerance(type));
+    right = right && error <= file.tolerance(type);
+  }
+  return right;
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "checkpoint/names.hpp"
+#include "gatefold/experts.hpp"
 
 namespace gatefold::cli {
 
@@ -15,5 +16,8 @@ DataType parse_dtype(std::string_view text);
 Backend parse_backend(std::string_view text);
 Strategy parse_strategy(std::string_view text);
 Activation parse_gemm_activation(std::string_view text);
+Activation parse_expert_activation(std::string_view text);
+Scoring parse_scoring(std::string_view text);
+WeightFormat parse_weight_format(std::string_view text);
 
 }  // namespace gatefold::cli

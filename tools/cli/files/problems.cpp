@@ -6,6 +6,8 @@
 #include "checkpoint/json_input.hpp"
 #include "checkpoint/safetensors.hpp"
 #include "files/names.hpp"
+#include "reference/arithmetic.hpp"
+#include "reference/stored_matrix.hpp"
 #include "refuse.hpp"
 
 namespace gatefold::cli {
@@ -117,6 +119,24 @@ auto read_groups(const Fields& fields, const char* key, Parse parse_group) {
   });
 }
 
+ProblemWeights parse_weights(const std::string& name) {
+  if (name == "f32" || name == "f16" || name == "bf16") return {.type = parse_dtype(name)};
+  return {parse_weight_format(name)};
+}
+
+void check_whole_blocks(const char* key, std::int64_t depth, const ProblemWeights& weights) {
+  const std::int64_t step = reference::Storage{weights.format}.depth_step();
+  if (depth % step != 0)
+    refuse("{}: {} is not a multiple of {}, as {} needs", key, depth, step, to_string(weights.format));
+}
+
+/// Refuses `key` together with any of `others`.
+void exclude(const Fields& fields, const char* key, std::initializer_list<const char*> others) {
+  for (const char* other : others) {
+    if (fields.has(key) && fields.has(other)) refuse("{} cannot be given with {}", other, key);
+  }
+}
+
 Problem::Operation read_gemm(const Fields& fields) {
   const auto size = [](const Json& value) { return whole_number(value, 0, max_axis); };
   GemmProblem gemm{.ragged = !fields.has("groups")};
@@ -139,6 +159,15 @@ Problem::Operation read_gemm(const Fields& fields) {
     if (layout != "nk" && layout != "kn") refuse("'{}' is not one of nk, kn", layout);
     return layout == "kn";
   });
+  fields.flag("weight_gradient", gemm.weight_gradient);
+  fields.word("activation", gemm.activation, parse_gemm_activation);
+  fields.word("weights", gemm.weights, parse_weights);
+  exclude(fields, "groups", {"weight_gradient", "activation", "weights"});
+  exclude(fields, "weights", {"b_layout"});
+  if (gemm.weight_gradient) exclude(fields, "weight_gradient", {"b_layout", "activation", "weights"});
+  const auto [m, n, k] = gemm.groups[0];
+  if (reference::takes_pairs(gemm.activation) && n % 2 != 0) refuse("n: {} is odd, but the activation takes pairs", n);
+  if (gemm.weights) check_whole_blocks("k", k, *gemm.weights);
   return gemm;
 }
 
@@ -150,8 +179,14 @@ Problem::Operation read_sum(const Fields& fields) {
 Problem::Operation read_experts(const Fields& fields) {
   const std::int64_t experts = fields.number("experts", max_operands);
   const std::int64_t top_k = fields.number("top_k", experts);
-  return ExpertsProblem{experts, fields.number("tokens", max_axis / top_k), top_k, fields.number("hidden"),
-                        fields.number("intermediate", max_axis / 2)};
+  ExpertsProblem layer{experts, fields.number("tokens", max_axis / top_k), top_k, fields.number("hidden"),
+                       fields.number("intermediate", max_axis / 2)};
+  fields.word("weights", layer.weights, parse_weights);
+  fields.word("activation", layer.activation, parse_expert_activation);
+  fields.flag("router", layer.router);
+  check_whole_blocks("hidden", layer.hidden, layer.weights);
+  check_whole_blocks("intermediate", layer.intermediate, layer.weights);
+  return layer;
 }
 
 struct OperationReader {
@@ -166,9 +201,13 @@ Problem read_problem(const Json& object, std::size_t number) {
        read_recurrent<Cell::gru>},
       {name_of(Cell::lstm), recurrent_keys({"gate_activation", "projection"}), read_recurrent<Cell::lstm>},
       {name_of(Cell::rnn), recurrent_keys({}), read_recurrent<Cell::rnn>},
-      {GemmProblem::op, {"n", "k", "rows", "groups", "b_layout", "c"}, read_gemm},
+      {GemmProblem::op,
+       {"n", "k", "rows", "groups", "b_layout", "c", "activation", "weights", "weight_gradient"},
+       read_gemm},
       {SumProblem::op, {"inputs", "elements", "offset"}, read_sum},
-      {ExpertsProblem::op, {"experts", "tokens", "top_k", "hidden", "intermediate"}, read_experts},
+      {ExpertsProblem::op,
+       {"experts", "tokens", "top_k", "hidden", "intermediate", "weights", "activation", "router"},
+       read_experts},
   }};
   if (!object.contains("op")) refuse("{} is not an object with the key \"op\"", excerpt(object));
   const auto reader = std::ranges::find_if(readers, [&](const auto& entry) { return object["op"] == Json(entry.op); });

@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "gatefold/packed.hpp"
 #include "reference/recurrent.hpp"
 
 namespace gatefold::cli {
@@ -30,12 +31,21 @@ struct RecurrentProblem {
   bool backward = false;  ///< A whole training step.
 };
 
+/// How packed weights were stored.
+struct ProblemWeights {
+  WeightFormat format = WeightFormat::dense;
+  std::optional<DataType> type{};  ///< Of dense ones, if not the problem's own.
+};
+
 struct GemmProblem {
   static constexpr std::string_view op = "gemm";
   std::vector<std::array<std::int64_t, 3>> groups{};  ///< m, n and k of each
   bool ragged = true;                                 ///< Then all groups have the same n and k.
   bool b_is_kn = false;
   bool has_c = false;
+  bool weight_gradient = false;  ///< Then a group's m is the depth of an [n, k] product.
+  Activation activation = Activation::none;
+  std::optional<ProblemWeights> weights{};  ///< Absent if B is not packed.
 };
 
 struct SumProblem {
@@ -47,12 +57,14 @@ struct SumProblem {
 
 struct ExpertsProblem {
   static constexpr std::string_view op = "experts";
-  static constexpr std::array<const char*, 3> parts{"up", "down", "sum"};  ///< Its calls of the library.
   std::int64_t experts = 1;
   std::int64_t tokens = 1;
   std::int64_t top_k = 1;
   std::int64_t hidden = 1;
   std::int64_t intermediate = 1;
+  ProblemWeights weights{};
+  Activation activation = Activation::swiglu;
+  bool router = false;  ///< Whether the layer chooses the experts too.
 };
 
 constexpr std::string_view op_of(const auto& sizes) { return sizes.op; }

@@ -52,11 +52,7 @@ std::vector<Job> select_jobs(const std::vector<Problem>& problems, const Problem
 
 std::size_t name_width(const std::vector<Job>& jobs) {
   std::size_t width = std::string_view("problem").size();
-  for (const Job& job : jobs) {
-    width = std::max(width, job.problem.name.size());
-    if (!std::holds_alternative<ExpertsProblem>(job.problem.operation)) continue;
-    for (const char* part : ExpertsProblem::parts) width = std::max(width, part_label(job.problem, part).size());
-  }
+  for (const Job& job : jobs) width = std::max(width, job.problem.name.size());
   return width;
 }
 

@@ -10,11 +10,10 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr int calls_in_a_round = 10;
-
 double time_round(Stream& stream, const Workload& workload, const Calls& calls, int count) {
+  const auto& turns = workload.timed_in_turn;
   const auto start = Clock::now();
-  for (int i = 0; i < count; ++i) workload.call(stream, calls);
+  for (int i = 0; i < count; ++i) (turns.empty() ? workload.call : turns[i % turns.size()])(stream, calls);
   stream.finish();
   return std::chrono::duration<double, std::micro>(Clock::now() - start).count() / count;
 }

@@ -67,6 +67,19 @@ reference::Tensor RandomTensors::uniform(std::string_view name, const reference:
   return tensor;
 }
 
+reference::StoredMatrix RandomTensors::stored(std::string_view name, const ProblemWeights& weights,
+                                              const reference::Shape& shape) {
+  // fp8 checkpoints have f32 scales, and int4 ones those of the model's type.
+  const DataType type = weights.format == WeightFormat::fp8 ? DataType::f32 : weights.type.value_or(type_);
+  if (weights.format == WeightFormat::dense) {
+    check_fits(context_, name, type, shape);
+  } else {
+    const reference::Block block = reference::block_of(weights.format, true);
+    check_fits(context_, name, DataType::u8, {shape[0], shape[1], shape[2] / block.weights * block.bytes});
+  }
+  return reference::random_matrix({weights.format, type}, shape, ++seed_);
+}
+
 std::vector<std::int64_t> spread(std::int64_t size, std::int64_t count) {
   count = std::min(count, size);
   std::vector<std::int64_t> positions;

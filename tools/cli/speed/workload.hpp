@@ -12,6 +12,8 @@
 
 namespace gatefold::cli {
 
+inline constexpr int calls_in_a_round = 10;
+
 /// A part of an output, with one or two axes, and how to compute what it should hold.
 struct Probe {
   View view;
@@ -32,6 +34,8 @@ struct Workload {
   std::vector<Part> parts;
   /// Takes one `Call` for each part. Several threads may use it at once, each with its own stream.
   std::function<void(Stream&, std::span<const Call>)> call;
+  /// If not empty, a round of timing takes these in turn instead: the same work on other inputs.
+  std::vector<decltype(call)> timed_in_turn;
   std::vector<View> outputs;  ///< Everything that `call` writes.
   double tolerance = 0;
 
@@ -64,6 +68,8 @@ class RandomTensors {
   reference::Tensor symmetric(std::string_view name, const reference::Shape& shape, double bound = 1) {
     return uniform(name, shape, -bound, bound);
   }
+  /// Of shape [G, N, K], as `reference::random_matrix` draws them.
+  reference::StoredMatrix stored(std::string_view name, const ProblemWeights& weights, const reference::Shape& shape);
 
  private:
   Context context_;
