@@ -15,10 +15,9 @@ target_link_libraries(gatefold_cli_files PUBLIC gatefold_reference fmt::fmt-head
 
 gatefold_add_cli_library(
   gatefold_cli_commands device_arrays.cpp devices.cpp
-  run/run.cpp run/run_gemm.cpp run/run_recurrent.cpp run/run_sum.cpp
+  run/run.cpp run/run_experts.cpp run/run_gemm.cpp run/run_recurrent.cpp run/run_sum.cpp run/stored_weights.cpp
   speed/bench.cpp speed/jobs.cpp speed/measure.cpp speed/search.cpp speed/tune.cpp speed/workload.cpp
   speed/experts_workload.cpp speed/gemm_workload.cpp speed/recurrent_workload.cpp speed/sum_workload.cpp)
-target_include_directories(gatefold_cli_commands PRIVATE ../examples)
 target_link_libraries(gatefold_cli_commands PUBLIC gatefold_cli_files Threads::Threads)
 
 add_executable(gatefold_cli main.cpp)

@@ -1,5 +1,6 @@
 // The command line of `gatefold`.
 #include <CLI/CLI.hpp>
+#include <charconv>
 #include <cmath>
 #include <cstdio>
 
@@ -16,6 +17,8 @@ namespace {
 
 enum ExitCode { success = 0, failure = 1, bad_input = 2 };
 
+constexpr const char* format_names = "dense, q8_0, q4_0, q4_k, q5_k, q6_k, mxfp4, fp8 or int4";
+
 /// Everything that the command line can set. Only one subcommand runs, so they share fields.
 struct Arguments {
   Target target;
@@ -24,6 +27,7 @@ struct Arguments {
   std::string output;
   RunRecurrentOptions recurrent;
   RunGemmOptions gemm;
+  RunExpertsOptions experts;
   std::optional<DataType> sum_type;
   ProblemOptions problems;
   int candidates = 0;
@@ -55,6 +59,19 @@ float parse_positive(const std::string& text) {
   const float value = parse_finite(text);
   if (value <= 0) refuse("'{}' is not above zero", text);
   return value;
+}
+
+int parse_count(const std::string& text) {
+  int value = 0;
+  const char* const end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, value).ptr != end || value < 1)
+    refuse("'{}' is not a whole number above zero", text);
+  return value;
+}
+
+/// Whether it is the depth.
+bool parse_grouped_axis(const std::string& text) {
+  return checkpoint::look_up<bool>(text, {{"m", false}, {"k", true}});
 }
 
 std::vector<std::string> split_at_commas(const std::string& text) {
@@ -130,6 +147,11 @@ void add_recurrent_options(CLI::App& app, CellKind cell, RunRecurrentOptions& op
   add_parsed(app, "--clip", "C", layer.clip, parse_positive, "Bound each gate's input to [-C, C]");
 }
 
+void add_clamp_options(CLI::App& app, ClampOptions& clamp) {
+  add_parsed(app, "--swiglu-limit", "X", clamp.limit, parse_positive, "Where clamped_swiglu clamps. Default: 7");
+  add_parsed(app, "--swiglu-slope", "X", clamp.slope, parse_finite, "The factor in its sigmoid. Default: 1.702");
+}
+
 void add_gemm_options(CLI::App& app, RunGemmOptions& gemm) {
   add_parsed(app, "--dtype", "T", gemm.type, parse_dtype, "Convert to f32, f16 or bf16. Default: the type of a");
   add_parsed(app, "--out-dtype", "T", gemm.output_type, parse_dtype, "The type of c and d. Default: as --dtype");
@@ -138,7 +160,33 @@ void add_gemm_options(CLI::App& app, RunGemmOptions& gemm) {
   app.add_flag("--transpose-a", gemm.transpose_a, "a is stored [K, M]");
   app.add_flag("--transpose-b", gemm.transpose_b, "b is stored [N, K] a group");
   add_parsed(app, "--activation", "F", gemm.activation, parse_gemm_activation,
-             "none, relu, sigmoid, tanh, gelu, silu or swiglu");
+             "none, relu, sigmoid, tanh, gelu, silu, swiglu or clamped_swiglu");
+  add_clamp_options(app, gemm.clamp);
+  add_parsed(app, "--b-format", "NAME", gemm.b_format, parse_weight_format, std::string("Pack b from ") + format_names);
+  add_parsed(app, "--group-over", "m|k", gemm.group_over_k, parse_grouped_axis,
+             "What offsets cut: the rows (default), or the depth, which makes d [G, M, N]");
+}
+
+void add_experts_options(CLI::App& app, RunExpertsOptions& experts) {
+  RouterRule& rule = experts.rule;
+  const auto for_router = [&](CLI::Option* option) {
+    return option->each([&experts, option](const std::string&) { experts.router_option = option->get_name(); });
+  };
+  add_parsed(app, "--dtype", "T", experts.type, parse_dtype, "Convert to f32, f16 or bf16. Default: the type of x");
+  add_parsed(app, "--top-k", "K", rule.top_k, parse_count, "The experts of each token. Required with a router");
+  for_router(add_parsed(app, "--scoring", "S", rule.scoring, parse_scoring, "softmax (default) or sigmoid"));
+  for_router(app.add_flag("!--no-renormalise", rule.renormalise, "Do not divide by the sum of the chosen scores"));
+  auto* groups = add_parsed(app, "--groups", "G", rule.groups, parse_count, "The experts form so many equal groups");
+  auto* best = add_parsed(app, "--top-groups", "G", rule.top_groups, parse_count, "Choose from so many best groups");
+  for_router(groups)->needs(best);
+  best->needs(groups);
+  for_router(add_parsed(app, "--scale", "S", rule.scale, parse_finite, "The factor of every weight. Default: 1"));
+  add_parsed(app, "--activation", "F", experts.activation, parse_expert_activation,
+             "swiglu (default) or clamped_swiglu");
+  add_clamp_options(app, experts.clamp);
+  app.add_flag("--interleaved", experts.interleaved, "The gate has the even rows of gate_up, not the first half");
+  add_parsed(app, "--gate-up-format", "NAME", experts.gate_up_format, parse_weight_format, format_names);
+  add_parsed(app, "--down-format", "NAME", experts.down_format, parse_weight_format, "The same, for down");
 }
 
 void add_problem_options(CLI::App& app, Arguments& arguments) {
@@ -176,7 +224,7 @@ void add_problem_options(CLI::App& app, Arguments& arguments) {
 ExitCode run_command(int argc, char** argv) {
   Arguments arguments;
   const Target& target = arguments.target;
-  CLI::App app("GRU, LSTM, RNN, grouped GEMM and sum kernels for OpenCL devices", "gatefold");
+  CLI::App app("GRU, LSTM, RNN, grouped GEMM, expert layer and sum kernels for OpenCL devices", "gatefold");
   app.footer("Example:\n  gatefold bench --device cpu\n\nExit codes: 0 success, 1 failure, 2 bad usage or input");
   app.set_version_flag("--version", "gatefold " GATEFOLD_VERSION);
   app.require_subcommand(0, 1);
@@ -200,6 +248,10 @@ ExitCode run_command(int argc, char** argv) {
       add_operation(run, arguments, "gemm", "Multiply a and b by offsets into d, or a0 and b0 into d0, ...",
                     "operands.safetensors --transpose-b --activation swiglu -o d.safetensors");
   add_gemm_options(gemm, arguments.gemm);
+  CLI::App& experts = add_operation(
+      run, arguments, "experts", "Run a mixture-of-experts layer on x; write y",
+      "layer.safetensors x.safetensors --top-k 8 --gate-up-format q4_k --down-format q6_k -o y.safetensors");
+  add_experts_options(experts, arguments.experts);
   CLI::App& sum = add_operation(run, arguments, "sum", "Add x0, x1, ..., each times its entry of scales; write y",
                                 "terms.safetensors --out-dtype f32 -o y.safetensors");
   add_parsed(sum, "--out-dtype", "T", arguments.sum_type, parse_dtype, "f32, f16 or bf16. Default: the type of x0");
@@ -230,12 +282,13 @@ ExitCode run_command(int argc, char** argv) {
     return bench({arguments.problems, candidates, arguments.json}, target) ? success : failure;
   } else if (tuner) {
     return tune({arguments.problems, arguments.seconds}, target) ? success : failure;
-  } else if (arguments.recurrent.layer.cell || gemm || sum) {
+  } else if (arguments.recurrent.layer.cell || gemm || experts || sum) {
     const TensorFiles files(arguments.tensor_files);
     write_safetensors(arguments.output, arguments.recurrent.layer.cell
                                             ? run_recurrent(files, arguments.recurrent, target)
-                                        : gemm ? run_gemm(files, arguments.gemm, target)
-                                               : run_sum(files, arguments.sum_type, target));
+                                        : gemm    ? run_gemm(files, arguments.gemm, target)
+                                        : experts ? run_experts(files, arguments.experts, target)
+                                                  : run_sum(files, arguments.sum_type, target));
   } else {
     fmt::print(stderr, "{}", app.help());
     return bad_input;

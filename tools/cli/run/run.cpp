@@ -7,6 +7,13 @@
 
 namespace gatefold::cli {
 
+SwigluClamp ClampOptions::for_activation(Activation activation) const {
+  if ((limit || slope) && activation != Activation::clamped_swiglu) {
+    refuse("--swiglu-{} is for --activation clamped_swiglu", limit ? "limit" : "slope");
+  }
+  return {limit.value_or(SwigluClamp{}.limit), slope.value_or(SwigluClamp{}.slope)};
+}
+
 void check_range(std::string_view name, const Tensor& tensor, std::int64_t least, std::int64_t most,
                  std::string_view meaning) {
   for (std::int64_t i = 0; tensor.present() && i < tensor.size(0); ++i) {

@@ -2,9 +2,11 @@
 
 #include "device_arrays.hpp"
 #include "gatefold/gemm.hpp"
+#include "reference/arithmetic.hpp"
 #include "reference/gemm.hpp"
 #include "refuse.hpp"
 #include "run/run.hpp"
+#include "run/stored_weights.hpp"
 
 namespace gatefold::cli {
 namespace {
@@ -26,15 +28,20 @@ bool looks_like_operand(std::string_view text) {
          name.is({"alpha", "beta", "residual"}) || name.starts_with({"rowscale", "groupsize", "groupoffset"});
 }
 
-/// A as [M, K] and B as [K, N] or [G, K, N], however they are stored.
+/// As [M, K], however it is stored.
+Tensor load_a(const TensorFiles& files, const std::string& name, DataType type, const RunGemmOptions& options) {
+  const std::string_view axes = options.transpose_a ? "[K, M]" : "[M, K]";
+  const Tensor a = files.load(name, type, files.shape(name, 2, axes), axes);
+  return options.transpose_a ? a.transposed(0, 1) : a;
+}
+
+/// A, and B as [K, N] or [G, K, N], however they are stored.
 reference::Product load_factors(const TensorFiles& files, const std::string& suffix, bool grouped, DataType type,
                                 const RunGemmOptions& options) {
-  const std::string_view a_axes = options.transpose_a ? "[K, M]" : "[M, K]";
   const std::string b_axes = fmt::format("[{}{}]", grouped ? "G, " : "", options.transpose_b ? "N, K" : "K, N");
   const int matrix_axis = grouped ? 1 : 0;
 
-  Tensor a = files.load("a" + suffix, type, files.shape("a" + suffix, 2, a_axes), a_axes);
-  if (options.transpose_a) a = a.transposed(0, 1);
+  const Tensor a = load_a(files, "a" + suffix, type, options);
   Shape b_shape = files.shape("b" + suffix, matrix_axis + 2, b_axes);
   b_shape[matrix_axis + (options.transpose_b ? 1 : 0)] = a.size(1);
   Tensor b = files.load("b" + suffix, type, b_shape, b_axes);
@@ -42,16 +49,20 @@ reference::Product load_factors(const TensorFiles& files, const std::string& suf
   return {.a = a, .b = b};
 }
 
-void check_routing(const reference::Product& product) {
-  const std::int64_t rows = product.rows();
-  check_range("offsets", product.offsets, 0, rows, "the rows of d");
-  check_range("gather", product.gather, 0, product.a.size(0) - 1, "the last row of a");
-  check_range("scatter", product.scatter, 0, rows - 1, "the last row of d");
-  const std::vector<double> ends = product.offsets.present() ? product.offsets.values() : std::vector<double>{};
+void check_offsets(const Tensor& offsets, std::int64_t most, std::string_view meaning) {
+  check_range("offsets", offsets, 0, most, meaning);
+  const std::vector<double> ends = offsets.present() ? offsets.values() : std::vector<double>{};
   if (const auto fall = std::ranges::is_sorted_until(ends); fall != ends.end()) {
     refuse("offsets[{}] is {}, less than the {} before it; offsets are cumulative", fall - ends.begin(), *fall,
            fall[-1]);
   }
+}
+
+void check_routing(const reference::Product& product) {
+  const std::int64_t rows = product.rows();
+  check_offsets(product.offsets, rows, "the rows of d");
+  check_range("gather", product.gather, 0, product.a.size(0) - 1, "the last row of a");
+  check_range("scatter", product.scatter, 0, rows - 1, "the last row of d");
   if (!product.scatter.present()) return;
   std::vector<double> targets = product.scatter.values();
   std::ranges::sort(targets);
@@ -60,14 +71,43 @@ void check_routing(const reference::Product& product) {
   }
 }
 
-reference::Product load_ragged(const TensorFiles& files, GemmTypes types, const RunGemmOptions& options) {
-  const bool grouped = files.has("offsets") || files.shape("b").size() > 2;
-  reference::Product product = load_factors(files, "", grouped, types.input, options);
-  if (!grouped) product.b = product.b.with_layout(product.b.view().with_leading_axis());
+struct RaggedOperands {
+  reference::Product product;
+  reference::StoredMatrix packed_b{};  ///< If present, the product's `b` has only its shape.
+};
+
+RaggedOperands load_ragged_factors(const TensorFiles& files, const WeightTensors& b, DataType type,
+                                   const RunGemmOptions& options) {
+  const bool grouped = files.has("offsets") || b.leading_rank(files) > 1;
+  const DataType b_type = b.dense_type(files, type);
+  if (!options.b_format && (b_type == type || !options.transpose_b)) {
+    reference::Product product = load_factors(files, "", grouped, type, options);
+    if (!grouped) product.b = product.b.with_layout(product.b.view().with_leading_axis());
+    return {product};
+  }
+  if (!options.transpose_b) refuse("--b-format needs --transpose-b, since each format stores b as [N, K]");
+  // A packed B needs rows of unit stride.
+  const Tensor stored_a = load_a(files, "a", type, options);
+  const Tensor a(type, stored_a.shape());
+  a.assign_bits(stored_a.bits());
+
+  std::vector<std::string_view> axes{"N", "K"};
+  if (grouped) axes.insert(axes.begin(), "G");
+  Shape shape = files.shape("b");
+  if (shape.size() < axes.size()) refuse("b is {}, but must be [{}]", shape, fmt::join(axes, ", "));
+  shape.resize(axes.size());
+  shape.back() = a.size(1);
+  const reference::StoredMatrix stored = b.load(files, shape, axes, b_type);
+  return {{.a = a, .b = {reference::dense_layout(type, {stored.groups(), a.size(1), stored.rows()}), 0}}, stored};
+}
+
+/// Adds all but the factors.
+void load_fusions(const TensorFiles& files, GemmTypes types, const RunGemmOptions& options,
+                  reference::Product& product) {
   const std::int64_t groups = product.b.size(0);
   const std::int64_t columns = product.b.size(2);
-  if (options.activation == Activation::swiglu && columns % 2 != 0) {
-    refuse("--activation swiglu needs an even number of columns, but b has {}", columns);
+  if (reference::takes_pairs(options.activation) && columns % 2 != 0) {
+    refuse("--activation {} needs an even number of columns, but b has {}", to_string(options.activation), columns);
   }
   product.activation = options.activation;
 
@@ -84,22 +124,27 @@ reference::Product load_ragged(const TensorFiles& files, GemmTypes types, const 
     product.bias = files.load_unconverted("bias", {groups, columns}, "[G, N]");
   }
   check_routing(product);
-  return product;
 }
 
 std::vector<NamedTensor> run_ragged(const TensorFiles& files, const RunGemmOptions& options, const Target& target) {
   const GemmTypes types = choose_types(files, "a", options);
-  const TensorNames taken{"a", "b", "c", "bias", "offsets", "gather", "scatter", "row_scale"};
-  refuse_strays(files, taken, looks_like_operand,
-                fmt::format("a plain or ragged GEMM takes {}", fmt::join(taken, ", ")));
-  const reference::Product host = load_ragged(files, types, options);
+  const WeightTensors b{"b", options.b_format.value_or(WeightFormat::dense), "--b-format"};
+  TensorNames taken{"a", "c", "bias", "offsets", "gather", "scatter", "row_scale"};
+  taken.merge(b.names());
+  refuse_strays(
+      files, taken, looks_like_operand,
+      fmt::format("a plain or ragged GEMM with --b-format {} takes {}", to_string(b.format), fmt::join(taken, ", ")));
+  auto [host, stored_b] = load_ragged_factors(files, b, types.input, options);
+  load_fusions(files, types, options, host);
   announce(files, taken,
            fmt::format("GEMM in {}: groups {}, M {}, N {}, K {}", to_string(types.input), host.b.size(0), host.rows(),
                        host.b.size(2), host.b.size(1)));
   Stream stream{Context(target.device)};
   DeviceArrays arrays(stream);
+  std::optional<PackedMatrix> packed;
+  if (stored_b.present()) packed = upload_and_pack(stream, stored_b);
   const RaggedGemm product{.a = arrays.upload("a", host.a),
-                           .b = arrays.upload("b", host.b),
+                           .b = packed ? View{} : arrays.upload("b", host.b),
                            .offsets = arrays.upload("offsets", host.offsets),
                            .c = arrays.upload("c", host.c),
                            .d = arrays.allocate("d", types.output, {host.rows(), host.output_columns()}),
@@ -109,14 +154,51 @@ std::vector<NamedTensor> run_ragged(const TensorFiles& files, const RunGemmOptio
                            .row_scale = arrays.upload("row_scale", host.row_scale),
                            .alpha = options.alpha,
                            .beta = options.beta,
-                           .activation = options.activation};
+                           .activation = options.activation,
+                           .clamp = options.clamp.for_activation(options.activation),
+                           .packed_b = packed ? &*packed : nullptr};
+  grouped_gemm(stream, product, {.prefer = target.prefer});
+  return {fetch(stream, "d", product.d)};
+}
+
+/// The options that only the plain and ragged forms take.
+void refuse_ragged_options(const RunGemmOptions& options, std::string_view form) {
+  const char* const option = options.activation != Activation::none ? "--activation"
+                             : options.b_format                     ? "--b-format"
+                             : options.clamp.limit                  ? "--swiglu-limit"
+                             : options.clamp.slope                  ? "--swiglu-slope"
+                                                                    : nullptr;
+  if (option != nullptr) refuse("{} is for a plain or ragged GEMM, not for {}", option, form);
+}
+
+std::vector<NamedTensor> run_over_depth(const TensorFiles& files, const RunGemmOptions& options, const Target& target) {
+  refuse_ragged_options(options, "--group-over k");
+  const TensorNames taken{"a", "b", "c", "offsets"};
+  refuse_strays(files, taken, looks_like_operand, fmt::format("--group-over k takes {}", fmt::join(taken, ", ")));
+  const GemmTypes types = choose_types(files, "a", options);
+  const reference::Product host = load_factors(files, "", false, types.input, options);
+  const Tensor offsets = files.load("offsets", DataType::i32, files.shape("offsets", 1, "[G]"), "[G]");
+  check_offsets(offsets, host.a.size(1), "the depth K");
+  const Shape result{offsets.size(0), host.rows(), host.output_columns()};
+  announce(files, taken,
+           fmt::format("GEMM over depth in {}: groups {}, M {}, N {}, K {}", to_string(types.input), result[0],
+                       result[1], result[2], host.a.size(1)));
+  Stream stream{Context(target.device)};
+  DeviceArrays arrays(stream);
+  const DepthGemm product{.a = arrays.upload("a", host.a),
+                          .b = arrays.upload("b", host.b),
+                          .offsets = arrays.upload("offsets", offsets),
+                          .c = arrays.upload("c", files.load_optional("c", types.output, result, "[G, M, N]")),
+                          .d = arrays.allocate("d", types.output, result),
+                          .alpha = options.alpha,
+                          .beta = options.beta};
   grouped_gemm(stream, product, {.prefer = target.prefer});
   return {fetch(stream, "d", product.d)};
 }
 
 std::vector<NamedTensor> run_listed(const TensorFiles& files, int count, const RunGemmOptions& options,
                                     const Target& target) {
-  if (options.activation != Activation::none) refuse("--activation is for a, b and offsets, not for a0, b0, ...");
+  refuse_ragged_options(options, "a0, b0, ...");
   TensorNames taken;
   for (int i = 0; i < count; ++i) {
     for (const char* operand : {"a", "b", "c"}) taken.insert(operand + std::to_string(i));
@@ -148,6 +230,7 @@ std::vector<NamedTensor> run_listed(const TensorFiles& files, int count, const R
 }  // namespace
 
 std::vector<NamedTensor> run_gemm(const TensorFiles& files, const RunGemmOptions& options, const Target& target) {
+  if (options.group_over_k) return run_over_depth(files, options, target);
   if (files.has("a") && files.has("a0")) refuse("both a and a0 are given; a GEMM is either ragged or listed");
   const int listed = files.has("a") ? 0 : std::max(files.count_numbered("a"), files.count_numbered("b"));
   return listed > 0 ? run_listed(files, listed, options, target) : run_ragged(files, options, target);
