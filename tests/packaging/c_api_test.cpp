@@ -64,6 +64,30 @@ class Fixture {
             gatefold_view_1d(buffer.get(), GATEFOLD_I32, std::ssize(values))};
   }
 
+  /// Random codes of int4, in groups of 32 with zeros. The fixture keeps the buffers.
+  std::pair<gatefold_stored_matrix, StoredMatrix> int4(std::int64_t groups, std::int64_t rows, std::int64_t depth) {
+    const auto as = [](DataType type, Array array) {
+      array.view.type = type;
+      array.c.type = type == DataType::u8 ? GATEFOLD_U8 : GATEFOLD_I32;
+      return array;
+    };
+    const Array values = as(DataType::i32, floats({groups, rows, depth / 8}));
+    const Array scales = floats({groups, rows, depth / 32});
+    const Array zeros = as(DataType::u8, floats({groups, rows, depth / 32}));
+    stream.write(zeros.buffer, std::vector(zeros.view.offset + zeros.view.elements(), std::byte{5}));
+    kept_.insert(kept_.end(), {values.buffer, scales.buffer, zeros.buffer});
+    return {{GATEFOLD_FORMAT_INT4, values.c, scales.c, zeros.c},
+            {WeightFormat::int4, values.view, scales.view, zeros.view}};
+  }
+
+  /// [rows, values.size() / rows]
+  Array integers(std::int64_t rows, const std::vector<std::int32_t>& values) {
+    const Buffer buffer = integers(values).buffer;
+    const std::int64_t columns = std::ssize(values) / rows;
+    return {buffer, View(buffer, DataType::i32, {rows, columns}),
+            gatefold_view_2d(buffer.get(), GATEFOLD_I32, rows, columns)};
+  }
+
   /// Runs each from the same contents of the outputs, which both must change in the same way.
   template <class InC, class InCpp>
   void require_same(const std::vector<Array>& outputs, const InC& in_c, const InCpp& in_cpp) {
@@ -100,6 +124,7 @@ class Fixture {
   }
 
   std::mt19937 engine_{1};
+  std::vector<Buffer> kept_;
 };
 
 TEST_CASE_METHOD(Fixture, "C: the sum") {
@@ -120,11 +145,11 @@ TEST_CASE_METHOD(Fixture, "C: the sum") {
 TEST_CASE_METHOD(Fixture, "C: plain and listed products") {
   const Array a = floats({3, 5}), b = floats({5, 4}), c = floats({3, 4}), d0 = floats({3, 4}), d1 = floats({3, 4});
   const std::array<gatefold_gemm_args, 2> c_groups{
-      {{&two, &three, a.c, b.c, c.c, d0.c, {}, 0}, {nullptr, nullptr, a.c, b.c, c.c, d1.c, {}, 0}}};
+      {{&two, &three, a.c, b.c, c.c, d0.c, {}, 0, {}, {}}, {nullptr, nullptr, a.c, b.c, c.c, d1.c, {}, 0, {}, {}}}};
   const std::array<Gemm, 2> groups{{{a.view, b.view, c.view, d0.view, 2, 3}, {a.view, b.view, c.view, d1.view}}};
   SECTION("plain") {
     const Array bias = floats({4});
-    const gatefold_gemm_args args{&two, &three, a.c, b.c, c.c, d0.c, bias.c, GATEFOLD_ACTIVATION_TANH};
+    const gatefold_gemm_args args{&two, &three, a.c, b.c, c.c, d0.c, bias.c, GATEFOLD_ACTIVATION_TANH, {}, {}};
     require_same(
         {d0}, [&] { return gatefold_gemm(c_stream.get(), &args, nullptr); },
         [&] {
@@ -144,7 +169,7 @@ TEST_CASE_METHOD(Fixture, "C: the ragged product") {
   const Array offsets = integers({1, 3}), gather = integers({2, 0, 1, 1}), scatter = integers({3, 1, 0, 2});
   const gatefold_ragged_gemm_args args{&two, &three, a.c,      b.c,       offsets.c,   c.c,
                                        d.c,  bias.c, gather.c, scatter.c, row_scale.c, GATEFOLD_ACTIVATION_SILU,
-                                       1};
+                                       1,    {},     {}};
   require_same(
       {d}, [&] { return gatefold_ragged_gemm(c_stream.get(), &args, nullptr); },
       [&] {
@@ -189,6 +214,122 @@ TEST_CASE_METHOD(Fixture, "C: routing") {
         route(stream, {View(ids.buffer, DataType::i32, {2, 2}), weights.view, offsets.view, gather.view, scatter.view,
                        row_scale.view});
       });
+}
+
+TEST_CASE_METHOD(Fixture, "C: the product grouped over depth") {
+  const Array a = floats({3, 5}), b = floats({5, 4}), c = floats({2, 3, 4}), d = floats({2, 3, 4});
+  const Array offsets = integers({1, 4});
+  const gatefold_depth_gemm_args args{&two, &three, a.c, b.c, offsets.c, c.c, d.c};
+  require_same(
+      {d}, [&] { return gatefold_depth_gemm(c_stream.get(), &args, nullptr); },
+      [&] {
+        grouped_gemm(stream, DepthGemm{a.view, b.view, offsets.view, c.view, d.view, 2, 3});
+      });
+}
+
+TEST_CASE_METHOD(Fixture, "C: products with a packed B") {
+  const bool ragged = GENERATE(false, true);
+  const auto first = int4(1, 6, 32), second = int4(1, 6, 32);
+  gatefold_packed* created = nullptr;
+  require_success(gatefold_packed_create(c_stream.get(), &first.first, ragged ? 2 : 0, nullptr, &created));
+  const Owned<gatefold_packed> c_packed(created, gatefold_packed_destroy);
+  PackedMatrix packed(stream, first.second, ragged ? 2 : 1);
+  gatefold_packed_info info{};
+  require_success(gatefold_packed_describe(created, &info));
+  REQUIRE(std::array{info.groups, info.columns, info.depth, info.bytes} ==
+          std::array<std::int64_t, 4>{packed.groups(), 6, 32, packed.bytes()});
+
+  const Array a = floats({3, 32}), d = floats({3, 3}), offsets = integers({1, 3});
+  const gatefold_swiglu_clamp clamp{2, 3};
+  if (!ragged) {
+    const gatefold_gemm_args args{{}, {}, a.c, {}, {}, d.c, {}, GATEFOLD_ACTIVATION_CLAMPED_SWIGLU, &clamp, created};
+    return require_same(
+        {d}, [&] { return gatefold_gemm(c_stream.get(), &args, nullptr); },
+        [&] {
+          gemm(stream, {a.view, {}, {}, d.view, 1, 1, {}, Activation::clamped_swiglu, {2, 3}, &packed});
+        });
+  }
+  require_success(gatefold_packed_fill(c_stream.get(), created, 1, &second.first, nullptr));
+  packed.fill(stream, 1, second.second);
+  const gatefold_ragged_gemm_args args{
+      {}, {}, a.c, {}, offsets.c, {}, d.c, {}, {}, {}, {}, GATEFOLD_ACTIVATION_CLAMPED_SWIGLU, 0, &clamp, created};
+  require_same(
+      {d}, [&] { return gatefold_ragged_gemm(c_stream.get(), &args, nullptr); },
+      [&] {
+        grouped_gemm(stream, RaggedGemm{.a = a.view,
+                                        .offsets = offsets.view,
+                                        .d = d.view,
+                                        .activation = Activation::clamped_swiglu,
+                                        .clamp = {2, 3},
+                                        .packed_b = &packed});
+      });
+}
+
+TEST_CASE_METHOD(Fixture, "C: top-k, with every part of a rule and with none") {
+  const std::pair<gatefold_router_rule, RouterRule> rules[]{
+      {{2, GATEFOLD_SCORING_SIGMOID, 1, 4, 2, &three}, {2, Scoring::sigmoid, false, 4, 2, 3}},
+      {{2, 0, 0, 0, 0, {}}, {2}}};
+  for (const auto& rule : rules) {
+    const Array logits = floats({9, 16}), bias = floats({16}), ids = integers(9, std::vector(18, -1)),
+                weights = floats({9, 2});
+    const gatefold_top_k_args args{logits.c, bias.c, ids.c, weights.c, rule.first};
+    require_same(
+        {ids, weights}, [&] { return gatefold_top_k(c_stream.get(), &args, nullptr); },
+        [&] {
+          top_k(stream, {logits.view, bias.view, ids.view, weights.view, rule.second});
+        });
+  }
+}
+
+TEST_CASE_METHOD(Fixture, "C: an expert layer with a router, filled in two parts") {
+  const auto gate_up = int4(2, 64, 32), down = int4(2, 32, 32);
+  const Array gate_up_bias = floats({2, 64}), down_bias = floats({2, 32});
+  const Array router = floats({4, 32}), router_bias = floats({4}), choice_bias = floats({4});
+  const gatefold_experts_weights c_weights{gate_up.first, {}, {}, down.first, gate_up_bias.c, down_bias.c, 1};
+  const gatefold_router c_router{router.c, router_bias.c, choice_bias.c, {3, GATEFOLD_SCORING_SIGMOID, 0, 0, 0, &two}};
+  const gatefold_swiglu_clamp clamp{2, 3};
+  const gatefold_experts_options options{GATEFOLD_ACTIVATION_CLAMPED_SWIGLU, &clamp, &c_router, 4};
+  gatefold_experts* created = nullptr;
+  require_success(gatefold_experts_create(c_stream.get(), &c_weights, &options, nullptr, &created));
+  const Owned<gatefold_experts> c_layer(created, gatefold_experts_destroy);
+  require_success(gatefold_experts_fill(c_stream.get(), created, 2, &c_weights, nullptr));
+
+  const ExpertWeights weights{gate_up.second, {}, {}, down.second, gate_up_bias.view, down_bias.view, true};
+  const RouterRule rule{.top_k = 3, .scoring = Scoring::sigmoid, .scale = 2};
+  ExpertLayer layer(
+      stream, weights,
+      {Activation::clamped_swiglu, {2, 3}, Router{router.view, router_bias.view, choice_bias.view, rule}, 4});
+  layer.fill(stream, 2, weights);
+  gatefold_experts_info info{};
+  require_success(gatefold_experts_describe(created, &info));
+  REQUIRE(info.bytes == layer.bytes());
+
+  const Array x = floats({2, 32}), y = floats({2, 32});
+  const gatefold_experts_run_args args{x.c, y.c, {}, {}};
+  require_same(
+      {y}, [&] { return gatefold_experts_run(c_stream.get(), created, &args, nullptr); },
+      [&] {
+        layer.run(stream, {x.view, y.view});
+      });
+}
+
+TEST_CASE_METHOD(Fixture, "C: an expert layer with the default options, on the caller's ids") {
+  const auto gate = int4(3, 32, 32), up = int4(3, 32, 32), down = int4(3, 32, 32);
+  const gatefold_experts_weights c_weights{{}, gate.first, up.first, down.first, {}, {}, 0};
+  const ExpertLayer layer(stream, {.gate = gate.second, .up = up.second, .down = down.second});
+  const gatefold_experts_options zeroed{};
+  for (const gatefold_experts_options* options : {&zeroed, {}}) {
+    gatefold_experts* created = nullptr;
+    require_success(gatefold_experts_create(c_stream.get(), &c_weights, options, nullptr, &created));
+    const Owned<gatefold_experts> c_layer(created, gatefold_experts_destroy);
+    const Array x = floats({2, 32}), y = floats({2, 32}), ids = integers(2, {2, 0, 1, -1}), weights = floats({2, 2});
+    const gatefold_experts_run_args args{x.c, y.c, ids.c, weights.c};
+    require_same(
+        {y}, [&] { return gatefold_experts_run(c_stream.get(), created, &args, nullptr); },
+        [&] {
+          layer.run(stream, {x.view, y.view, ids.view, weights.view});
+        });
+  }
 }
 
 TEST_CASE_METHOD(Fixture, "C: a GRU's sequence, with every option") {
@@ -338,7 +479,7 @@ TEST_CASE_METHOD(Fixture, "C: ONNX weights need their variant") {
 
 TEST_CASE_METHOD(Fixture, "C: a call's action, preference, choice and events") {
   const Array a = floats({3, 5}), b = floats({5, 4}), d = floats({3, 4});
-  const gatefold_gemm_args args{nullptr, nullptr, a.c, b.c, {}, d.c, {}, 0};
+  const gatefold_gemm_args args{nullptr, nullptr, a.c, b.c, {}, d.c, {}, 0, {}, {}};
   const auto programs = [&] { return c_info().programs_compiled + c_info().programs_from_cache; };
   gatefold_choice first{};
   gatefold_call call{};
@@ -396,11 +537,16 @@ TEST_CASE_METHOD(Fixture, "C: bad input becomes a status and a message") {
   require_refusal(gatefold_context_create(nullptr, nullptr), "context is null");
 
   const Array a = floats({3, 5}), b = floats({5, 4}), d = floats({3, 4});
-  gatefold_gemm_args args{nullptr, nullptr, a.c, b.c, {}, d.c, {}, 0};
+  gatefold_gemm_args args{nullptr, nullptr, a.c, b.c, {}, d.c, {}, 0, {}, {}};
   require_refusal(gatefold_gemm(nullptr, &args, nullptr), "stream is null");
   require_refusal(gatefold_gemm(c_stream.get(), nullptr, nullptr), "product is null");
   require_refusal(gatefold_grouped_gemm(c_stream.get(), nullptr, 1, nullptr), "groups is null");
   require_refusal(gatefold_gru_step(c_stream.get(), nullptr, nullptr, nullptr), "is null");
+  require_refusal(gatefold_experts_run(c_stream.get(), nullptr, nullptr, nullptr), "is null");
+  gatefold_packed* unpacked = nullptr;
+  const gatefold_stored_matrix unknown{77, a.c, {}, {}};
+  require_refusal(gatefold_packed_create(c_stream.get(), &unknown, 0, nullptr, &unpacked), "format");
+  REQUIRE(unpacked == nullptr);
 
   gatefold_call call{};
   call.backend = 77;

@@ -68,7 +68,7 @@ GATEFOLD_EXPORT gatefold_status gatefold_stream_describe(const gatefold_stream* 
 /* Views */
 
 typedef int32_t gatefold_type;
-enum { GATEFOLD_F32, GATEFOLD_F16, GATEFOLD_BF16, GATEFOLD_I32 };
+enum { GATEFOLD_F32, GATEFOLD_F16, GATEFOLD_BF16, GATEFOLD_I32, GATEFOLD_U8 };
 
 /** Element (i, j, k) lies `offset + i * strides[0] + j * strides[1] + k * strides[2]` elements into the buffer. */
 typedef struct gatefold_view {
@@ -139,8 +139,14 @@ enum {
   GATEFOLD_ACTIVATION_HARD_SIGMOID,
   GATEFOLD_ACTIVATION_GELU,
   GATEFOLD_ACTIVATION_SILU,
-  GATEFOLD_ACTIVATION_SWIGLU
+  GATEFOLD_ACTIVATION_SWIGLU,
+  GATEFOLD_ACTIVATION_CLAMPED_SWIGLU
 };
+
+/** The constants of `GATEFOLD_ACTIVATION_CLAMPED_SWIGLU`. A null pointer to them means 7 and 1.702. */
+typedef struct gatefold_swiglu_clamp {
+  float limit, slope;
+} gatefold_swiglu_clamp;
 
 /* The sum: see sum.hpp */
 
@@ -154,12 +160,50 @@ typedef struct gatefold_sum_args {
 GATEFOLD_EXPORT gatefold_status gatefold_sum(gatefold_stream* stream, const gatefold_sum_args* terms,
                                              const gatefold_call* call);
 
+/* Packed weights: see packed.hpp */
+
+typedef int32_t gatefold_format;
+enum {
+  GATEFOLD_FORMAT_DENSE,
+  GATEFOLD_FORMAT_Q8_0,
+  GATEFOLD_FORMAT_Q4_0,
+  GATEFOLD_FORMAT_Q4_K,
+  GATEFOLD_FORMAT_Q5_K,
+  GATEFOLD_FORMAT_Q6_K,
+  GATEFOLD_FORMAT_MXFP4,
+  GATEFOLD_FORMAT_FP8,
+  GATEFOLD_FORMAT_INT4
+};
+
+typedef struct gatefold_stored_matrix {
+  gatefold_format format;
+  gatefold_view values, scales, zeros;
+} gatefold_stored_matrix;
+
+typedef struct gatefold_packed_info {
+  int64_t groups, columns, depth, bytes;
+} gatefold_packed_info;
+
+typedef struct gatefold_packed
+    gatefold_packed; /**< A packed B. Any number of threads and streams may multiply by it. */
+/** With `groups` other than zero there is room for so many, of which `stored` has the first. */
+GATEFOLD_EXPORT gatefold_status gatefold_packed_create(gatefold_stream* stream, const gatefold_stored_matrix* stored,
+                                                       int64_t groups, const gatefold_call* call,
+                                                       gatefold_packed** handle);
+GATEFOLD_EXPORT void gatefold_packed_destroy(gatefold_packed* handle);
+GATEFOLD_EXPORT gatefold_status gatefold_packed_describe(const gatefold_packed* handle, gatefold_packed_info* info);
+GATEFOLD_EXPORT gatefold_status gatefold_packed_fill(gatefold_stream* stream, gatefold_packed* handle,
+                                                     int64_t first_group, const gatefold_stored_matrix* stored,
+                                                     const gatefold_call* call);
+
 /* Matrix products: see gemm.hpp and routing.hpp. `alpha_ptr` and `beta_ptr` point to host floats; null means 1. */
 
 typedef struct gatefold_gemm_args {
   const float *alpha_ptr, *beta_ptr;
   gatefold_view a, b, c, d, bias;
   gatefold_activation activation;
+  const gatefold_swiglu_clamp* clamp;
+  const gatefold_packed* packed_b; /**< Optional, instead of `b`. */
 } gatefold_gemm_args;
 
 typedef struct gatefold_ragged_gemm_args {
@@ -167,7 +211,14 @@ typedef struct gatefold_ragged_gemm_args {
   gatefold_view a, b, offsets, c, d, bias, gather, scatter, row_scale;
   gatefold_activation activation;
   int32_t keep_tail; /**< If not zero, rows past the last offset are left alone instead of zeroed. */
+  const gatefold_swiglu_clamp* clamp;
+  const gatefold_packed* packed_b; /**< Optional, instead of `b`. */
 } gatefold_ragged_gemm_args;
+
+typedef struct gatefold_depth_gemm_args {
+  const float *alpha_ptr, *beta_ptr;
+  gatefold_view a, b, offsets, c, d;
+} gatefold_depth_gemm_args;
 
 typedef struct gatefold_route_args {
   gatefold_view expert_ids, weights, offsets, gather, scatter, row_scale;
@@ -179,8 +230,72 @@ GATEFOLD_EXPORT gatefold_status gatefold_grouped_gemm(gatefold_stream* stream, c
                                                       size_t count, const gatefold_call* call);
 GATEFOLD_EXPORT gatefold_status gatefold_ragged_gemm(gatefold_stream* stream, const gatefold_ragged_gemm_args* product,
                                                      const gatefold_call* call);
+GATEFOLD_EXPORT gatefold_status gatefold_depth_gemm(gatefold_stream* stream, const gatefold_depth_gemm_args* product,
+                                                    const gatefold_call* call);
 GATEFOLD_EXPORT gatefold_status gatefold_route(gatefold_stream* stream, const gatefold_route_args* routing,
                                                const gatefold_call* call);
+
+/* Routers and the expert layer: see routing.hpp and experts.hpp */
+
+typedef int32_t gatefold_scoring;
+enum { GATEFOLD_SCORING_SOFTMAX, GATEFOLD_SCORING_SIGMOID };
+
+typedef struct gatefold_router_rule {
+  int32_t top_k;
+  gatefold_scoring scoring;
+  int32_t keep_scores;        /**< If not zero, the chosen scores are not divided by their sum. */
+  int32_t groups, top_groups; /**< Both zero for no groups. */
+  const float* scale_ptr;     /**< Null means 1. */
+} gatefold_router_rule;
+
+typedef struct gatefold_top_k_args {
+  gatefold_view logits, choice_bias, expert_ids, weights;
+  gatefold_router_rule rule;
+} gatefold_top_k_args;
+
+GATEFOLD_EXPORT gatefold_status gatefold_top_k(gatefold_stream* stream, const gatefold_top_k_args* choice,
+                                               const gatefold_call* call);
+
+typedef struct gatefold_experts_weights {
+  gatefold_stored_matrix gate_up, gate, up, down;
+  gatefold_view gate_up_bias, down_bias;
+  int32_t interleaved;
+} gatefold_experts_weights;
+
+typedef struct gatefold_router {
+  gatefold_view weights, bias, choice_bias;
+  gatefold_router_rule rule;
+} gatefold_router;
+
+/** Null means the same as all zeros. */
+typedef struct gatefold_experts_options {
+  gatefold_activation activation; /**< Zero means swiglu. */
+  const gatefold_swiglu_clamp* clamp;
+  const gatefold_router* router; /**< Optional. */
+  int64_t experts;               /**< If not zero, there is room for so many. */
+} gatefold_experts_options;
+
+typedef struct gatefold_experts_run_args {
+  gatefold_view x, y, expert_ids, weights;
+} gatefold_experts_run_args;
+
+typedef struct gatefold_experts_info {
+  int64_t bytes;
+} gatefold_experts_info;
+
+typedef struct gatefold_experts gatefold_experts; /**< An expert layer. Any number of threads and streams may run it. */
+GATEFOLD_EXPORT gatefold_status gatefold_experts_create(gatefold_stream* stream,
+                                                        const gatefold_experts_weights* weights,
+                                                        const gatefold_experts_options* options,
+                                                        const gatefold_call* call, gatefold_experts** handle);
+GATEFOLD_EXPORT void gatefold_experts_destroy(gatefold_experts* handle);
+GATEFOLD_EXPORT gatefold_status gatefold_experts_describe(const gatefold_experts* handle, gatefold_experts_info* info);
+GATEFOLD_EXPORT gatefold_status gatefold_experts_fill(gatefold_stream* stream, gatefold_experts* handle,
+                                                      int64_t first_expert, const gatefold_experts_weights* weights,
+                                                      const gatefold_call* call);
+GATEFOLD_EXPORT gatefold_status gatefold_experts_run(gatefold_stream* stream, const gatefold_experts* handle,
+                                                     const gatefold_experts_run_args* tokens,
+                                                     const gatefold_call* call);
 
 /* Recurrent layers: see recurrent.hpp. The three cells share these structs, each under names of its own too. */
 

@@ -7,14 +7,20 @@
 #include "gatefold/gatefold.h"
 #include "gatefold/gatefold.hpp"
 
+struct gatefold_packed {
+  gatefold::PackedMatrix object;
+};
+
 namespace gatefold::c_api {
 
 // Enumerations are converted by a cast. These fail if a value is inserted in one API alone.
-static_assert(GATEFOLD_I32 == static_cast<int>(DataType::i32));
+static_assert(GATEFOLD_U8 == static_cast<int>(DataType::u8));
 static_assert(GATEFOLD_BACKEND_INTEL_XMX == all_backends.size());
 static_assert(GATEFOLD_STRATEGY_RESIDENT == all_strategies.size());
 static_assert(GATEFOLD_ACTION_COMPILE == static_cast<int>(Action::compile));
-static_assert(GATEFOLD_ACTIVATION_SWIGLU == static_cast<int>(Activation::swiglu));
+static_assert(GATEFOLD_ACTIVATION_CLAMPED_SWIGLU == static_cast<int>(Activation::clamped_swiglu));
+static_assert(GATEFOLD_FORMAT_INT4 == static_cast<int>(WeightFormat::int4));
+static_assert(GATEFOLD_SCORING_SIGMOID == static_cast<int>(Scoring::sigmoid));
 static_assert(GATEFOLD_LAYOUT_ONEDNN == static_cast<int>(WeightLayout::onednn));
 static_assert(GATEFOLD_DIRECTION_BIDIRECTIONAL == static_cast<int>(Direction::bidirectional));
 static_assert(GATEFOLD_MERGE_SUM == static_cast<int>(Merge::sum));
@@ -37,6 +43,18 @@ std::optional<Enum> optional_of(std::int32_t value) {
 }
 
 inline float factor_of(const float* given) { return given != nullptr ? *given : 1; }
+
+inline std::optional<std::int64_t> room_of(std::int64_t count) {
+  return count == 0 ? std::nullopt : std::optional(count);
+}
+
+inline SwigluClamp clamp_of(const gatefold_swiglu_clamp* given) {
+  return given != nullptr ? SwigluClamp{given->limit, given->slope} : SwigluClamp{};
+}
+
+inline const PackedMatrix* matrix_of(const gatefold_packed* handle) {
+  return handle != nullptr ? &handle->object : nullptr;
+}
 
 inline View from_c(const gatefold_view& view) {
   View result;
@@ -81,7 +99,9 @@ inline Gemm from_c(const gatefold_gemm_args& args) {
           .alpha = factor_of(args.alpha_ptr),
           .beta = factor_of(args.beta_ptr),
           .bias = from_c(args.bias),
-          .activation = static_cast<Activation>(args.activation)};
+          .activation = static_cast<Activation>(args.activation),
+          .clamp = clamp_of(args.clamp),
+          .packed_b = matrix_of(args.packed_b)};
 }
 
 inline RaggedGemm from_c(const gatefold_ragged_gemm_args& args) {
@@ -97,7 +117,19 @@ inline RaggedGemm from_c(const gatefold_ragged_gemm_args& args) {
           .alpha = factor_of(args.alpha_ptr),
           .beta = factor_of(args.beta_ptr),
           .activation = static_cast<Activation>(args.activation),
-          .zero_tail = args.keep_tail == 0};
+          .zero_tail = args.keep_tail == 0,
+          .clamp = clamp_of(args.clamp),
+          .packed_b = matrix_of(args.packed_b)};
+}
+
+inline DepthGemm from_c(const gatefold_depth_gemm_args& args) {
+  return {.a = from_c(args.a),
+          .b = from_c(args.b),
+          .offsets = from_c(args.offsets),
+          .c = from_c(args.c),
+          .d = from_c(args.d),
+          .alpha = factor_of(args.alpha_ptr),
+          .beta = factor_of(args.beta_ptr)};
 }
 
 inline Routing from_c(const gatefold_route_args& args) {
@@ -107,6 +139,53 @@ inline Routing from_c(const gatefold_route_args& args) {
           .gather = from_c(args.gather),
           .scatter = from_c(args.scatter),
           .row_scale = from_c(args.row_scale)};
+}
+
+inline StoredMatrix from_c(const gatefold_stored_matrix& stored) {
+  return {static_cast<WeightFormat>(stored.format), from_c(stored.values), from_c(stored.scales), from_c(stored.zeros)};
+}
+
+inline RouterRule from_c(const gatefold_router_rule& rule) {
+  const bool grouped = rule.groups != 0 || rule.top_groups != 0;
+  return {.top_k = rule.top_k,
+          .scoring = static_cast<Scoring>(rule.scoring),
+          .renormalise = rule.keep_scores == 0,
+          .groups = grouped ? rule.groups : 1,
+          .top_groups = grouped ? rule.top_groups : 1,
+          .scale = factor_of(rule.scale_ptr)};
+}
+
+inline TopK from_c(const gatefold_top_k_args& args) {
+  return {.logits = from_c(args.logits),
+          .choice_bias = from_c(args.choice_bias),
+          .expert_ids = from_c(args.expert_ids),
+          .weights = from_c(args.weights),
+          .rule = from_c(args.rule)};
+}
+
+inline ExpertWeights from_c(const gatefold_experts_weights& weights) {
+  return {.gate_up = from_c(weights.gate_up),
+          .gate = from_c(weights.gate),
+          .up = from_c(weights.up),
+          .down = from_c(weights.down),
+          .gate_up_bias = from_c(weights.gate_up_bias),
+          .down_bias = from_c(weights.down_bias),
+          .interleaved = weights.interleaved != 0};
+}
+
+inline Router from_c(const gatefold_router& router) {
+  return {from_c(router.weights), from_c(router.bias), from_c(router.choice_bias), from_c(router.rule)};
+}
+
+inline ExpertOptions from_c(const gatefold_experts_options& options) {
+  return {.activation = options.activation == 0 ? Activation::swiglu : static_cast<Activation>(options.activation),
+          .clamp = clamp_of(options.clamp),
+          .router = options.router != nullptr ? std::optional(from_c(*options.router)) : std::nullopt,
+          .experts = room_of(options.experts)};
+}
+
+inline ExpertTokens from_c(const gatefold_experts_run_args& args) {
+  return {from_c(args.x), from_c(args.y), from_c(args.expert_ids), from_c(args.weights)};
 }
 
 inline CellWeights from_c(const gatefold_recurrent_weights& weights) {

@@ -8,6 +8,9 @@ struct gatefold_context {
 struct gatefold_stream {
   gatefold::Stream object;
 };
+struct gatefold_experts {
+  gatefold::ExpertLayer object;
+};
 
 namespace gatefold::c_api {
 namespace {
@@ -132,6 +135,29 @@ gatefold_status gatefold_sum(gatefold_stream* stream, const gatefold_sum_args* t
   });
 }
 
+gatefold_status gatefold_packed_create(gatefold_stream* stream, const gatefold_stored_matrix* stored, int64_t groups,
+                                       const gatefold_call* call, gatefold_packed** handle) {
+  return on_stream(stream, call, [&](Stream& on, const Call& how) {
+    create(required(handle, "packed"), on, from_c(required(stored, "stored")), room_of(groups), how);
+  });
+}
+
+void gatefold_packed_destroy(gatefold_packed* handle) { delete handle; }
+
+gatefold_status gatefold_packed_describe(const gatefold_packed* handle, gatefold_packed_info* info) {
+  return guarded([&] {
+    const PackedMatrix& object = required(handle, "packed").object;
+    required(info, "info") = {object.groups(), object.columns(), object.depth(), object.bytes()};
+  });
+}
+
+gatefold_status gatefold_packed_fill(gatefold_stream* stream, gatefold_packed* handle, int64_t first_group,
+                                     const gatefold_stored_matrix* stored, const gatefold_call* call) {
+  return on_stream(stream, call, [&](Stream& on, const Call& how) {
+    required(handle, "packed").object.fill(on, first_group, from_c(required(stored, "stored")), how);
+  });
+}
+
 gatefold_status gatefold_gemm(gatefold_stream* stream, const gatefold_gemm_args* product, const gatefold_call* call) {
   return on_stream(stream, call,
                    [&](Stream& on, const Call& how) { gemm(on, from_c(required(product, "product")), how); });
@@ -149,9 +175,49 @@ gatefold_status gatefold_ragged_gemm(gatefold_stream* stream, const gatefold_rag
                    [&](Stream& on, const Call& how) { grouped_gemm(on, from_c(required(product, "product")), how); });
 }
 
+gatefold_status gatefold_depth_gemm(gatefold_stream* stream, const gatefold_depth_gemm_args* product,
+                                    const gatefold_call* call) {
+  return on_stream(stream, call,
+                   [&](Stream& on, const Call& how) { grouped_gemm(on, from_c(required(product, "product")), how); });
+}
+
 gatefold_status gatefold_route(gatefold_stream* stream, const gatefold_route_args* routing, const gatefold_call* call) {
   return on_stream(stream, call,
                    [&](Stream& on, const Call& how) { route(on, from_c(required(routing, "routing")), how); });
+}
+
+gatefold_status gatefold_top_k(gatefold_stream* stream, const gatefold_top_k_args* choice, const gatefold_call* call) {
+  return on_stream(stream, call,
+                   [&](Stream& on, const Call& how) { top_k(on, from_c(required(choice, "choice")), how); });
+}
+
+gatefold_status gatefold_experts_create(gatefold_stream* stream, const gatefold_experts_weights* weights,
+                                        const gatefold_experts_options* options, const gatefold_call* call,
+                                        gatefold_experts** handle) {
+  return on_stream(stream, call, [&](Stream& on, const Call& how) {
+    create(required(handle, "experts"), on, from_c(required(weights, "weights")),
+           options != nullptr ? from_c(*options) : ExpertOptions{}, how);
+  });
+}
+
+void gatefold_experts_destroy(gatefold_experts* handle) { delete handle; }
+
+gatefold_status gatefold_experts_describe(const gatefold_experts* handle, gatefold_experts_info* info) {
+  return guarded([&] { required(info, "info") = {required(handle, "experts").object.bytes()}; });
+}
+
+gatefold_status gatefold_experts_fill(gatefold_stream* stream, gatefold_experts* handle, int64_t first_expert,
+                                      const gatefold_experts_weights* weights, const gatefold_call* call) {
+  return on_stream(stream, call, [&](Stream& on, const Call& how) {
+    required(handle, "experts").object.fill(on, first_expert, from_c(required(weights, "weights")), how);
+  });
+}
+
+gatefold_status gatefold_experts_run(gatefold_stream* stream, const gatefold_experts* handle,
+                                     const gatefold_experts_run_args* tokens, const gatefold_call* call) {
+  return on_stream(stream, call, [&](Stream& on, const Call& how) {
+    required(handle, "experts").object.run(on, from_c(required(tokens, "tokens")), how);
+  });
 }
 
 // A cell's handle and functions. They differ only in its name and its class.
