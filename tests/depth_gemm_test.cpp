@@ -78,7 +78,7 @@ DEVICE_TEST_CASE("gemm over depth refuses bad arguments by name", "[gemm][depth]
   const auto refuses = [&](const std::string& name, const std::function<void(DepthGemm&)>& spoil) {
     DepthGemm product = tester.arguments();
     spoil(product);
-    require_refusal(tester, name, [&] { grouped_gemm(stream, product); });
+    require_refusal(tester, name, [&] { depth_gemm(stream, product); });
   };
   refuses("b", [](DepthGemm& product) { product.b = product.b.sliced(0, 0, 7); });
   refuses("d", [](DepthGemm& product) { product.d = product.d.at(0); });

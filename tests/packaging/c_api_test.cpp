@@ -223,7 +223,7 @@ TEST_CASE_METHOD(Fixture, "C: the product grouped over depth") {
   require_same(
       {d}, [&] { return gatefold_depth_gemm(c_stream.get(), &args, nullptr); },
       [&] {
-        grouped_gemm(stream, DepthGemm{a.view, b.view, offsets.view, c.view, d.view, 2, 3});
+        depth_gemm(stream, {a.view, b.view, offsets.view, c.view, d.view, 2, 3});
       });
 }
 

@@ -22,7 +22,7 @@ class DepthTester : public Tester {
   Tensor d;
 
  private:
-  void invoke(Stream& stream, const Call& call) override { grouped_gemm(stream, arguments(), call); }
+  void invoke(Stream& stream, const Call& call) override { depth_gemm(stream, arguments(), call); }
   [[nodiscard]] std::vector<Tensor> outputs() const override { return {d}; }
   [[nodiscard]] std::vector<Expectation> expectations() const override;
 };

@@ -178,7 +178,7 @@ gatefold_status gatefold_ragged_gemm(gatefold_stream* stream, const gatefold_rag
 gatefold_status gatefold_depth_gemm(gatefold_stream* stream, const gatefold_depth_gemm_args* product,
                                     const gatefold_call* call) {
   return on_stream(stream, call,
-                   [&](Stream& on, const Call& how) { grouped_gemm(on, from_c(required(product, "product")), how); });
+                   [&](Stream& on, const Call& how) { depth_gemm(on, from_c(required(product, "product")), how); });
 }
 
 gatefold_status gatefold_route(gatefold_stream* stream, const gatefold_route_args* routing, const gatefold_call* call) {

@@ -192,7 +192,7 @@ std::vector<NamedTensor> run_over_depth(const TensorFiles& files, const RunGemmO
                           .d = arrays.allocate("d", types.output, result),
                           .alpha = options.alpha,
                           .beta = options.beta};
-  grouped_gemm(stream, product, {.prefer = target.prefer});
+  depth_gemm(stream, product, {.prefer = target.prefer});
   return {fetch(stream, "d", product.d)};
 }
 

@@ -147,7 +147,7 @@ std::vector<HostGroup> build_weight_gradient(Workload& workload, RandomTensors& 
   const DepthGemm product{arrays.upload("dy", dy), arrays.upload("a", a), arrays.upload("offsets", offsets),
                           arrays.upload("c", c), arrays.allocate("d", type, result)};
   workload.outputs = {product.d};
-  workload.call = [product](Stream& on, std::span<const Call> calls) { grouped_gemm(on, product, calls[0]); };
+  workload.call = [product](Stream& on, std::span<const Call> calls) { depth_gemm(on, product, calls[0]); };
 
   std::vector<HostGroup> groups;
   for (std::int64_t g = 0, first = 0; g < result[0]; first += problem.groups[g++][0]) {
