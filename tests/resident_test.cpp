@@ -1,19 +1,10 @@
 // The drivers that keep weights on the chip, at the sizes they are for.
-#include <cstdlib>
-
 #include "support/gru_checks.hpp"
 
 namespace gatefold::test {
 namespace {
 
 const Preference resident{.strategy = Strategy::resident};
-
-Context context_with_wait_limit(const char* limit) {
-  setenv("GATEFOLD_WAIT_LIMIT", limit, 1);
-  Context context;
-  unsetenv("GATEFOLD_WAIT_LIMIT");
-  return context;
-}
 
 GruCase realistic(GruCase problem) {
   problem.placement = Placement::dense;

@@ -16,6 +16,9 @@
 #define RNN_MOST_STATES 2
 #define RNN_MOST_TERMS 7
 
+// The backward pass pads a cell to a multiple of this many units, which is the widest vector.
+#define RNN_PLANE_GRAIN 16
+
 // Packed weights. Each cell has `columns` lines, in strips of each gate's units. A line holds its recurrent weights,
 // from `second_start` on those of a second phase, and from `input_start` on its input weights. Padding is zero. Each
 // cell's terms follow, as rows of f32 that are `hidden_pitch` long and in unit order.
@@ -48,6 +51,7 @@ ARGUMENT_STRUCT(RnnPass, {
   Layout attention;
   Layout mask;
   Layout resets;
+  Layout workspace;
   RnnState initial[RNN_MOST_STATES];
   RnnState final[RNN_MOST_STATES];
   Index lengths_offset;
@@ -66,9 +70,11 @@ ARGUMENT_STRUCT(RnnPass, {
   int input;  // Of the first layer in this pass.
   int first_cell;
   int layers;
-  int reverse;        // Of a single direction.
-  int h0_is_operand;  // A tile product may read h0 where it lies.
-  int spin_limit;     // Polls before a wait between work-groups gives up.
+  int reverse;            // Of a single direction.
+  int h0_is_operand;      // A tile product may read h0 where it lies.
+  int spin_limit;         // Polls before a wait between work-groups gives up.
+  int dy_reverse_column;  // Where the second direction's part of dy starts.
+  int unused;
 })
 
 // One matrix of a cell as a framework stores it, and its place among the packed weights. Element (block, unit, k) is at
@@ -78,7 +84,7 @@ ARGUMENT_STRUCT(RnnMatrix, {
   int type;
   int units;
   int depth;
-  int first_k;
+  int unused;
   int block_of_gate[4];  // Negative for a gate that it has no weights for.
 })
 
@@ -87,5 +93,31 @@ ARGUMENT_STRUCT(RnnTerms, {
   Index starts[RNN_MOST_TERMS];
   Index stride;
   int type;
+  int unused;
+})
+
+// A cell's weights as a framework stores them, or their gradients.
+ARGUMENT_STRUCT(RnnStoredCell, {
+  RnnMatrix recurrent;
+  RnnMatrix projection;
+  RnnMatrix input;
+  RnnTerms terms[3];  // The input's biases, the state's, and the parameters.
+})
+
+// The columns of what a layer's weights multiplied: x and a one; then for each direction h and a one, and from
+// `second_start` on a second phase's operand.
+ARGUMENT_STRUCT(RnnFactors, {
+  int state_start;
+  int direction_stride;
+  int second_start;
+  int columns;  // Of the widest, as far as one work-item has to read.
+  int x_is_aligned;
+  int unused;
+})
+
+// A weight's gradient in f32, as a matrix for each share of the times and rows.
+ARGUMENT_STRUCT(RnnProduct, {
+  Layout layout;
+  int shares;
   int unused;
 })

@@ -7,11 +7,13 @@
 #include "common/base.cl"
 #include "rnn/arguments.h"
 
-INLINE int packed_column(int gate, int unit) {
+INLINE int column_among(int gates, int gate, int unit) {
   const int in_strip = unit % STRIP;
   const int place = STRIP_INTERLEAVED ? in_strip % 8 / 2 * 8 + in_strip / 8 * 2 + in_strip % 2 : in_strip;
-  return (unit / STRIP * GATES + gate) * STRIP + place;
+  return (unit / STRIP * gates + gate) * STRIP + place;
 }
+
+INLINE int packed_column(int gate, int unit) { return column_among(GATES, gate, unit); }
 
 // Where a weight lies among its cell's, unless they are in panels.
 INLINE long packed_index(RnnPacking packing, bool k_major, long column, long k) {

@@ -1,8 +1,8 @@
 // The caller's side of a pass: times, lengths, masks, states and biases.
 //
 // Needs OPERAND_TYPE; the cell's GATES, SUMS, TERMS, STATES and VALUES; HAS_ATTENTION, ATTENTION_TYPE, HAS_LENGTHS,
-// HAS_MASK and HAS_RESETS; OUTPUT_ALIGNED: 1 if every vector of y and of the states is whole and aligned; and the
-// macros of packed_order.cl.
+// HAS_MASK and HAS_RESETS; OUTPUT_ALIGNED: 1 if every vector of y, the states and the workspace is whole and aligned;
+// TRAINING and BACKWARD; and the macros of packed_order.cl.
 
 #include "common/storage.cl"
 #include "rnn/packed_order.cl"
@@ -22,15 +22,15 @@ typedef struct {
   global const int *lengths, *mask, *resets;
   ConstBytes attention;
   global const int* state_rows;
-  Bytes scratch;
+  Bytes workspace, scratch;
 } Rnn;
 
 #define RNN_PARAMETERS                                                                                         \
   RnnPass pass, ConstBytes weights, ConstBytes x, Bytes y, ConstBytes h0, ConstBytes c0, Bytes h_n, Bytes c_n, \
       global const int *lengths, global const int *mask, global const int *resets, ConstBytes attention,       \
-      global const int *state_rows, Bytes scratch
+      global const int *state_rows, Bytes workspace, Bytes scratch
 #define RNN_FROM_PARAMETERS \
-  { pass, weights, x, y, {h0, c0}, {h_n, c_n}, lengths, mask, resets, attention, state_rows, scratch }
+  { pass, weights, x, y, {h0, c0}, {h_n, c_n}, lengths, mask, resets, attention, state_rows, workspace, scratch }
 
 // The sum that a gate's recurrent product goes to. A cell with a sum to spare keeps the last gate's apart.
 INLINE int recurrent_sum(int gate) { return gate == GATES - 1 ? SUMS - 1 : gate; }
@@ -40,13 +40,18 @@ INLINE int cell_index(const Rnn* rnn, int layer, int direction) {
   return rnn->pass.first_cell + layer * rnn->pass.packing.directions + direction;
 }
 
+// Those that a driver runs. Backward, the padding of its planes is among them.
+INLINE int units_of(const Rnn* rnn) { return ROUND_UP(rnn->pass.packing.hidden, BACKWARD ? RNN_PLANE_GRAIN : 1); }
+
 // ---- Times
+
+INLINE int sequence_steps(const Rnn* rnn) { return rnn->pass.total_steps - BACKWARD; }
 
 INLINE bool runs_backward(const Rnn* rnn, int direction) { return direction || rnn->pass.reverse; }
 
 // Going backward, every row starts at the last time, and keeps its state until the time falls within its length.
 INLINE int time_of(const Rnn* rnn, int direction, int step) {
-  return runs_backward(rnn, direction) ? rnn->pass.total_steps - 1 - step : step;
+  return runs_backward(rnn, direction) ? sequence_steps(rnn) - 1 - step : step;
 }
 
 INLINE int x_matrix(const Rnn* rnn, int direction, int time) {
@@ -70,9 +75,12 @@ typedef struct {
   int first, end;
 } Steps;
 
+// Backward, the GEMMs need the gradients of the other steps to be written as zero.
+#define SKIPS_ENDED (HAS_LENGTHS && !BACKWARD)
+
 INLINE Steps live_steps(const Rnn* rnn, int direction, int first_row, int rows) {
   const int steps = rnn->pass.steps;
-  if (!HAS_LENGTHS) return (Steps){0, steps};
+  if (!SKIPS_ENDED) return (Steps){0, steps};
   const int longest = longest_row(rnn, first_row, rows), first_step = rnn->pass.first_step;
   return runs_backward(rnn, direction) ? (Steps){clamp(rnn->pass.total_steps - longest - first_step, 0, steps), steps}
                                        : (Steps){0, clamp(longest - first_step, 0, steps)};
@@ -80,7 +88,7 @@ INLINE Steps live_steps(const Rnn* rnn, int direction, int first_row, int rows) 
 
 // The other steps, whose output is zero.
 INLINE int ended_count(const Rnn* rnn, Steps live) {
-  return HAS_LENGTHS ? rnn->pass.steps - (live.end - live.first) : 0;
+  return SKIPS_ENDED ? rnn->pass.steps - (live.end - live.first) : 0;
 }
 INLINE int ended_step(Steps live, int number) { return live.first > 0 ? number : live.end + number; }
 
@@ -113,7 +121,7 @@ INLINE Vector projected_input(const Rnn* rnn, int direction, int step, int row, 
 // Not zero if the states are to be cleared before a step. Steps outside the row's length clear nothing.
 INLINE int reset_before(const Rnn* rnn, int direction, int step, int row, int length) {
   const int time = time_of(rnn, direction, step);
-  const bool exists = HAS_RESETS && step < rnn->pass.total_steps && time < length;
+  const bool exists = HAS_RESETS && step < sequence_steps(rnn) && time < length;
   return exists ? rnn->resets[index_in(rnn->pass.resets, time, row)] : 0;
 }
 
@@ -133,14 +141,18 @@ INLINE RowStep fetch_row_step(const Rnn* rnn, int direction, int step, int row, 
   return fetched;
 }
 
+INLINE bool is_live(RowStep row) { return row.within_length && row.mask != 0; }
+
 // ---- States and outputs
 
 INLINE int state_width(const Rnn* rnn, int state) {
   return state == 0 ? rnn->pass.packing.state_size : rnn->pass.packing.hidden;
 }
 
-// Only a second phase can make h narrower than the cell.
-INLINE bool has_unit(const Rnn* rnn, int state, int unit) { return PHASES == 1 || unit < state_width(rnn, state); }
+// Only a second phase or padding can make a state narrower than the cell.
+INLINE bool has_unit(const Rnn* rnn, int state, int unit) {
+  return (PHASES == 1 && !BACKWARD) || unit < state_width(rnn, state);
+}
 
 INLINE long y_index(const Rnn* rnn, int direction, int time, int row, int unit) {
   return index_in(rnn->pass.y, time - rnn->pass.y_origin, row) + direction * state_width(rnn, 0) + unit;
@@ -166,7 +178,7 @@ INLINE Vector load_initial_state(const Rnn* rnn, int state, int cell, int row, i
 // The values before `step`, the first that is run.
 INLINE Values initial_values(const Rnn* rnn, int cell, int step, int row, int unit) {
   const bool reset =
-      HAS_RESETS && reset_before(rnn, cell % rnn->pass.packing.directions, step, row, length_of(rnn, row));
+      HAS_RESETS && !BACKWARD && reset_before(rnn, cell % rnn->pass.packing.directions, step, row, length_of(rnn, row));
   Values values;
   UNROLL
   for (int i = 0; i < VALUES; ++i) {
@@ -193,6 +205,7 @@ INLINE void store_final_states(const Rnn* rnn, int cell, int row, int unit, int 
 }
 
 INLINE Vector load_term(const Rnn* rnn, int cell, int term, int unit) {
+  if (BACKWARD) return 0.0f;
   const RnnPacking packing = rnn->pass.packing;
   return load_vector(rnn->weights + packing.terms_start, (long)(cell * TERMS + term) * packing.hidden_pitch + unit, F32,
                      VECTOR_SIZE, true);

@@ -1,17 +1,39 @@
 // The end of a phase, the same in every driver: the cell's arithmetic, masking, the new states and the output.
+//
+// Needs TRAINING: 1 to fill the workspace; and OPERANDS: the vectors that a unit hands to the next step's product.
 
-#include "rnn/pass.cl"
+#include "rnn/training/workspace.cl"
+
+// What the next phase multiplies. Its vectors lie in planes as wide as the cell.
+typedef struct {
+  Vector of[OPERANDS];
+} PhaseOperand;
 
 typedef struct {
-  Vector operand;  // What the next phase multiplies.
-  Vector output;   // After a step's last phase.
+  PhaseOperand operand;
+  Vector output;  // After a step's last phase.
+  Terms terms;    // This and the next are for `record_phase`.
+  Values old;
 } PhaseEnd;
+
+#if BACKWARD
+#include "rnn/training/backward_phase.cl"
+#else
+
+typedef RowStep StepInput;
+
+INLINE StepInput fetch_step_input(const Rnn* rnn, Site at, int step, int length) {
+  return fetch_row_step(rnn, at.direction, step, at.row, length);
+}
+
+INLINE PhaseOperand first_operand(Values values) { return (PhaseOperand){{values.of[0]}}; }
 
 // A first phase's terms hold its products with x and h, and their biases. A second has only its product, as the last
 // sum.
-INLINE PhaseEnd end_phase(int phase, Terms terms, Values* values, RowStep row) {
-  const bool live = row.within_length && row.mask != 0, last = phase == PHASES - 1;
-  Values next = *values;
+INLINE PhaseEnd end_phase(int phase, Terms terms, Values* values, StepInput row) {
+  const bool live = is_live(row), last = phase == PHASES - 1;
+  const Values old = *values;
+  Values next = old;
   const Vector result = forward(phase, terms, &next, HAS_ATTENTION ? value_of(row.attention, ATTENTION_TYPE) : 0.0f);
   UNROLL
   for (int i = 0; i < VALUES; ++i) {
@@ -19,6 +41,22 @@ INLINE PhaseEnd end_phase(int phase, Terms terms, Values* values, RowStep row) {
     // The next step's reset comes now, since its products must not see this state.
     if (HAS_RESETS && last && row.next_reset != 0) values->of[i] = 0.0f;
   }
-  const PhaseEnd end = {last ? values->of[0] : result, live ? result : (Vector)0.0f};
+  const PhaseEnd end = {{{last ? values->of[0] : result}}, live ? result : (Vector)0.0f, terms, old};
   return end;
 }
+
+// Stores what training needs later. A driver first hands on the operand, for which others may be waiting.
+INLINE void record_phase(const Rnn* rnn, Site at, int step, int phase, const PhaseEnd* end) {
+  if (!TRAINING) return;
+  const int time = time_of(rnn, at.direction, step);
+  if (phase == 1) {
+    store_field(rnn, at, time, SECOND_RESULT, end->output);
+    return;
+  }
+  UNROLL
+  for (int term = 0; term < TERMS; ++term) store_field(rnn, at, time, term, end->terms.of[term]);
+  UNROLL
+  for (int state = 0; state < STATES; ++state) store_field(rnn, at, time, OLD_STATE + state, end->old.of[state]);
+}
+
+#endif

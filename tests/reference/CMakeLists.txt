@@ -1,4 +1,4 @@
 add_library(gatefold_reference STATIC accuracy.cpp arithmetic.cpp experts.cpp formats.cpp gemm.cpp recurrent.cpp
-                                      stored_matrix.cpp sum.cpp tensor.cpp transfer.cpp)
+                                      recurrent_gradients.cpp stored_matrix.cpp sum.cpp tensor.cpp transfer.cpp)
 target_include_directories(gatefold_reference PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/..)
 target_link_libraries(gatefold_reference PUBLIC gatefold_checkpoint_parts)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <numeric>
 
 namespace gatefold::reference {
 
@@ -51,6 +52,14 @@ std::vector<double> Matrix::multiply(const std::vector<double>& row) const {
     line += sums.size();
   }
   return sums;
+}
+
+std::vector<double> Matrix::multiply_transposed(const std::vector<double>& row) const {
+  std::vector<double> result(values_.size() / columns_);
+  for (std::size_t k = 0; k < result.size(); ++k) {
+    result[k] = std::transform_reduce(row.begin(), row.end(), &values_[k * columns_], 0.0);
+  }
+  return result;
 }
 
 }  // namespace gatefold::reference

@@ -24,6 +24,8 @@ class Matrix {
 
   /// [K] to [N], in double precision.
   [[nodiscard]] std::vector<double> multiply(const std::vector<double>& row) const;
+  /// [N] to [K].
+  [[nodiscard]] std::vector<double> multiply_transposed(const std::vector<double>& row) const;
 
  private:
   std::size_t columns_;

@@ -60,8 +60,7 @@ Recurrent::Recurrent(Cell cell, std::span<const CellWeights> weights, const Recu
 }
 
 Tensor Recurrent::depth_first(const Tensor& matrix) const {
-  const bool gates_are_rows = options_.layout == WeightLayout::pytorch || options_.layout == WeightLayout::onnx;
-  return gates_are_rows ? matrix.transposed(0, 1) : matrix;
+  return gates_are_rows() ? matrix.transposed(0, 1) : matrix;
 }
 
 Recurrent::Gate Recurrent::read_gate(const CellWeights& weights, int position) const {
@@ -76,11 +75,16 @@ Recurrent::Gate Recurrent::read_gate(const CellWeights& weights, int position) c
 
   const int gates = gates_of(cell_);
   const std::int64_t bias_parts = weights.bias.elements() / hidden_;
-  Vector recurrent_bias = part(weights.recurrent_bias, position);
-  if (bias_parts == 2 * gates) recurrent_bias = part(weights.bias, gates + position);
-  if (cell_ == Cell::gru && bias_parts == 4 && position == 2) recurrent_bias = part(weights.bias, 3);
-  return {matrix(weights.input), matrix(weights.recurrent), part(weights.bias, position), recurrent_bias,
-          part(weights.peepholes, position)};
+  std::optional<int> recurrent_part;
+  if (bias_parts == 2 * gates) recurrent_part = gates + position;
+  if (cell_ == Cell::gru && bias_parts == 4 && position == 2) recurrent_part = 3;
+  return {matrix(weights.input),
+          matrix(weights.recurrent),
+          part(weights.bias, position),
+          recurrent_part ? part(weights.bias, *recurrent_part) : part(weights.recurrent_bias, position),
+          part(weights.peepholes, position),
+          position,
+          recurrent_part};
 }
 
 Recurrent::Vector Recurrent::activated(const GateActivation& activation, Vector sums) const {
@@ -129,7 +133,18 @@ Recurrent::State Recurrent::step(const Layer& layer, const Vector& x, const Stat
   return {activated(options_.activation, layer.gates[0].from_both(x, old.h)), old.c};
 }
 
-RecurrentRow Recurrent::run_row(const RecurrentInputs& inputs, std::int64_t row) const {
+Recurrent::State Recurrent::state_in(const Tensor& h, const Tensor& c, const RecurrentInputs& inputs, std::int64_t cell,
+                                     std::int64_t row) const {
+  const auto source = inputs.state_rows.present() ? static_cast<std::int64_t>(inputs.state_rows.get(row)) : row;
+  const auto values = [&](const Tensor& given, std::int64_t width) {
+    return given.present() && source >= 0 && source < given.size(1) ? given.at(cell).at(source).values()
+                                                                    : Vector(width);
+  };
+  return {values(h, state_size_), values(c, hidden_)};
+}
+
+RecurrentRow Recurrent::run_row(const RecurrentInputs& inputs, std::int64_t row,
+                                std::span<std::vector<Step>> history) const {
   const std::int64_t steps = inputs.x.size(0);
   const std::int64_t length =
       inputs.lengths.present() ? std::clamp<std::int64_t>(static_cast<std::int64_t>(inputs.lengths.get(row)), 0, steps)
@@ -138,10 +153,6 @@ RecurrentRow Recurrent::run_row(const RecurrentInputs& inputs, std::int64_t row)
   const bool concatenate = directions == 2 && options_.merge == Merge::concat;
   const std::int64_t width = concatenate ? 2 * state_size_ : state_size_;
   const State zero{Vector(state_size_), Vector(hidden_)};
-  const auto initial = [&](const Tensor& given, std::int64_t index, const Vector& otherwise) {
-    const auto source = inputs.state_rows.present() ? static_cast<std::int64_t>(inputs.state_rows.get(row)) : row;
-    return given.present() && source >= 0 && source < given.size(1) ? given.at(index).at(source).values() : otherwise;
-  };
 
   RecurrentRow result;
   std::vector<Vector> sequence;
@@ -151,11 +162,14 @@ RecurrentRow Recurrent::run_row(const RecurrentInputs& inputs, std::int64_t row)
     for (int direction = 0; direction < directions; ++direction) {
       const bool reverse = direction == 1 || options_.direction == Direction::reverse;
       const std::int64_t first_column = concatenate ? direction * state_size_ : 0;
-      State state{initial(inputs.h0, first + direction, zero.h), initial(inputs.c0, first + direction, zero.c)};
+      State state = state_in(inputs.h0, inputs.c0, inputs, first + direction, row);
       for (std::int64_t i = 0; i < length; ++i) {
         const std::int64_t t = reverse ? length - 1 - i : i;
-        if (entry_or(inputs.resets, t, row, 0) != 0) state = zero;
-        if (entry_or(inputs.mask, t, row, 1) == 0) continue;
+        const bool resets = entry_or(inputs.resets, t, row, 0) != 0;
+        const bool runs = entry_or(inputs.mask, t, row, 1) != 0;
+        if (resets) state = zero;
+        if (!history.empty()) history[first + direction].push_back({t, resets, runs, sequence[t], state});
+        if (!runs) continue;
         state = step(layers_[first + direction], sequence[t], state, entry_or(inputs.attention, t, row, 0));
         for (std::int64_t j = 0; j < state_size_; ++j) output[t][first_column + j] += state.h[j];
       }

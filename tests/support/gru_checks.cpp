@@ -1,5 +1,7 @@
 #include "support/gru_checks.hpp"
 
+#include <cstdlib>
+
 namespace gatefold::test {
 namespace {
 
@@ -14,6 +16,13 @@ void skip_if_refused(RecurrentTester& tester, const Preference& prefer) {
 }
 
 }  // namespace
+
+Context context_with_wait_limit(const char* limit) {
+  setenv("GATEFOLD_WAIT_LIMIT", limit, 1);
+  Context context;
+  unsetenv("GATEFOLD_WAIT_LIMIT");
+  return context;
+}
 
 void check_gru(RecurrentTester& tester, const Preference& prefer) {
   skip_if_refused(tester, prefer);

@@ -6,6 +6,9 @@
 
 namespace gatefold::test {
 
+/// A new context, made with GATEFOLD_WAIT_LIMIT set.
+Context context_with_wait_limit(const char* limit);
+
 /// Skips the test case if `resident` is preferred and refuses the problem by name. No other strategy may refuse.
 void check_gru(RecurrentTester& tester, const Preference& prefer);
 void check_gru(Stream& stream, const RecurrentCase& problem, const Preference& prefer);

@@ -49,9 +49,6 @@ Shape bias_shape(const RecurrentCase& c) {
   return layout == WeightLayout::keras ? Shape{2, one} : Shape{4 * c.hidden};
 }
 
-/// Of a tensor whose second axis is the batch.
-Tensor batch_row(const Tensor& tensor, std::int64_t row) { return tensor.transposed(0, 1).at(row); }
-
 }  // namespace
 
 RecurrentCase RecurrentCase::with_type(DataType type) const {
@@ -96,12 +93,14 @@ void RecurrentTester::draw_weights(Random& random) {
   }
 }
 
+Tensor RecurrentTester::frames(std::int64_t width) const {
+  const RecurrentCase& c = case_;
+  return c.batch_major ? poisoned(c.options.type, {c.batch, c.steps, width}, c.placement).transposed(0, 1)
+                       : poisoned(c.options.type, {c.steps, c.batch, width}, c.placement);
+}
+
 void RecurrentTester::draw_inputs(Random& random) {
   const RecurrentCase& c = case_;
-  const auto frames = [&](std::int64_t width) {
-    return c.batch_major ? poisoned(c.options.type, {c.batch, c.steps, width}, c.placement).transposed(0, 1)
-                         : poisoned(c.options.type, {c.steps, c.batch, width}, c.placement);
-  };
   const std::int64_t state_rows = c.state_rows ? c.batch + 3 : c.batch;
   const auto state = [&](State kind, std::int64_t width) {
     if (kind == State::absent) return Tensor{};
@@ -182,14 +181,18 @@ std::int64_t RecurrentTester::length(std::int64_t row) const {
   return std::clamp<std::int64_t>(static_cast<std::int64_t>(inputs.lengths.get(row)), 0, case_.steps);
 }
 
+bool RecurrentTester::runs(std::int64_t time, std::int64_t row) const {
+  return time < length(row) && (!inputs.mask.present() || inputs.mask.get(time, row) != 0);
+}
+
 std::int64_t RecurrentTester::state_row(const Tensor& state, std::int64_t row) const {
   const auto index = inputs.state_rows.present() ? static_cast<std::int64_t>(inputs.state_rows.get(row)) : row;
   return index < state.size(1) ? index : -1;
 }
 
-std::vector<CellWeights> RecurrentTester::weight_arguments() {
+std::vector<CellWeights> RecurrentTester::views_of(const std::vector<reference::CellWeights>& cells) {
   std::vector<CellWeights> views;
-  for (const reference::CellWeights& cell : weights) {
+  for (const reference::CellWeights& cell : cells) {
     views.push_back({mirror.view(cell.input), mirror.view(cell.recurrent), mirror.view(cell.bias),
                      mirror.view(cell.recurrent_bias), mirror.view(cell.peepholes), mirror.view(cell.projection)});
   }
@@ -210,13 +213,16 @@ RecurrentSequence RecurrentTester::arguments() {
           mirror.view(c_n)};
 }
 
+const Recurrent& RecurrentTester::packed_for(std::optional<Backend> backend) {
+  RecurrentOptions options = case_.options;
+  options.backend = backend;
+  if (!model) model = pack(stream(), case_.cell, weight_arguments(), options);
+  return *model;
+}
+
 void RecurrentTester::invoke(Stream& stream, const Call& call) {
   const RecurrentSequence all = arguments();
-  if (!model) {
-    RecurrentOptions options = case_.options;
-    options.backend = call.prefer.backend;
-    model = pack(this->stream(), case_.cell, weight_arguments(), options);
-  }
+  packed_for(call.prefer.backend);
   if (!case_.as_step) return model->run(stream, all, call);
   const auto frame = [](const View& view) { return view.present() ? view.at(0) : view; };
   model->step(stream,
@@ -225,16 +231,19 @@ void RecurrentTester::invoke(Stream& stream, const Call& call) {
               call);
 }
 
+void RecurrentTester::add_state_rows(std::vector<Tensor>& written, const Tensor& state) const {
+  if (!state.present()) return;
+  if (!inputs.state_rows.present()) written.push_back(state);
+  for (std::int64_t row = 0; row < case_.batch && inputs.state_rows.present(); ++row) {
+    if (state_row(state, row) >= 0) written.push_back(batch_row(state, state_row(state, row)));
+  }
+}
+
 std::vector<Tensor> RecurrentTester::outputs() const {
   std::vector<Tensor> written;
   if (y.present()) written.push_back(y);
-  for (const Tensor& state : {h_n, c_n}) {
-    if (!state.present()) continue;
-    if (!inputs.state_rows.present()) written.push_back(state);
-    for (std::int64_t row = 0; row < case_.batch && inputs.state_rows.present(); ++row) {
-      if (state_row(state, row) >= 0) written.push_back(batch_row(state, state_row(state, row)));
-    }
-  }
+  add_state_rows(written, h_n);
+  add_state_rows(written, c_n);
   return written;
 }
 

@@ -60,7 +60,7 @@ class RecurrentTester : public Tester {
  public:
   RecurrentTester(Stream& stream, const RecurrentCase& problem);
 
-  std::vector<CellWeights> weight_arguments();
+  std::vector<CellWeights> weight_arguments() { return views_of(weights); }
   RecurrentSequence arguments();
 
   std::vector<reference::CellWeights> weights;
@@ -70,6 +70,23 @@ class RecurrentTester : public Tester {
   Tensor c_n;
   std::optional<Recurrent> model;  ///< Packed on the first call, for the preferred back end.
 
+ protected:
+  [[nodiscard]] const RecurrentCase& problem() const { return case_; }
+  /// Poisoned, and [T, N, width] as x is.
+  [[nodiscard]] Tensor frames(std::int64_t width) const;
+  /// Whether a step lies within its row's length, and is not masked.
+  [[nodiscard]] bool runs(std::int64_t time, std::int64_t row) const;
+  /// Negative for a bad index.
+  [[nodiscard]] std::int64_t state_row(const Tensor& state, std::int64_t row) const;
+  /// Those that a call writes.
+  void add_state_rows(std::vector<Tensor>& written, const Tensor& state) const;
+  std::vector<CellWeights> views_of(const std::vector<reference::CellWeights>& cells);
+  const Recurrent& packed_for(std::optional<Backend> backend);
+
+  void invoke(Stream& stream, const Call& call) override;
+  [[nodiscard]] std::vector<Tensor> outputs() const override;
+  [[nodiscard]] std::vector<Expectation> expectations() const override;
+
  private:
   void draw_weights(Random& random);
   void draw_inputs(Random& random);
@@ -77,18 +94,15 @@ class RecurrentTester : public Tester {
   void draw_flags(Random& random);
   void repeat_rows();
   [[nodiscard]] std::int64_t length(std::int64_t row) const;
-  /// Negative for a bad index.
-  [[nodiscard]] std::int64_t state_row(const Tensor& state, std::int64_t row) const;
-
-  void invoke(Stream& stream, const Call& call) override;
-  [[nodiscard]] std::vector<Tensor> outputs() const override;
-  [[nodiscard]] std::vector<Expectation> expectations() const override;
 
   RecurrentCase case_;
 };
 
 using GruCase = RecurrentCase;
 using GruTester = RecurrentTester;
+
+/// Of a tensor whose second axis is the batch.
+inline Tensor batch_row(const Tensor& tensor, std::int64_t row) { return tensor.transposed(0, 1).at(row); }
 
 /// Puts NaNs with every bit set into `x` of batch row 0 and `h0` of row 3. Rows 1 and 2 stay between them.
 void plant_nans(RecurrentTester& tester);

@@ -18,4 +18,9 @@ inline std::optional<Backend> forced_backend(const Preference& prefer) {
   return prefer.config ? prefer.config->backend : prefer.backend;
 }
 
+/// The same back end and strategy, for a call that a forced configuration is not meant for.
+inline Preference without_config(const Preference& prefer) {
+  return {.backend = forced_backend(prefer), .strategy = prefer.strategy};
+}
+
 }  // namespace gatefold::cli

@@ -1,5 +1,5 @@
-// cuDNN's recurrent layers in inference mode, with initial and final states, under each algorithm, math type and data
-// layout.
+// cuDNN's recurrent layers with initial and final states, under each algorithm, math type and data layout: inference,
+// or a training step with the gradients of x, the states and the weights.
 #include <cudnn.h>
 
 #include <cmath>
@@ -125,10 +125,10 @@ class Cudnn final : public CudaPeer {
     const auto h_layout = describe_state(network, dtype, network.state());
     const auto c_layout = describe_state(network, dtype, network.hidden);
 
+    const cudnnForwardMode_t mode = network.backward ? CUDNN_FWD_MODE_TRAINING : CUDNN_FWD_MODE_INFERENCE;
     size_t weight_bytes = 0, workspace_bytes = 0, reserve_bytes = 0;
     check(cudnnGetRNNWeightSpaceSize(handle_.get(), rnn.get(), &weight_bytes), "cudnnGetRNNWeightSpaceSize");
-    check(cudnnGetRNNTempSpaceSizes(handle_.get(), rnn.get(), CUDNN_FWD_MODE_INFERENCE, x_layout.get(),
-                                    &workspace_bytes, &reserve_bytes),
+    check(cudnnGetRNNTempSpaceSizes(handle_.get(), rnn.get(), mode, x_layout.get(), &workspace_bytes, &reserve_bytes),
           "cudnnGetRNNTempSpaceSizes");
 
     const size_t rows = static_cast<size_t>(network.steps) * network.batch;
@@ -138,17 +138,38 @@ class Cudnn final : public CudaPeer {
     const DeviceArray h0(state_rows * network.state(), dtype), h_n(state_rows * network.state(), dtype);
     const DeviceArray c0(state_rows * network.hidden, dtype), c_n(state_rows * network.hidden, dtype);
     const bool has_c = network.cell == Cell::lstm;
-    const DeviceArray device_lengths(lengths), workspace(workspace_bytes);
+    const DeviceArray device_lengths(lengths), workspace(workspace_bytes), reserve(reserve_bytes);
+    const auto* const steps = static_cast<const int32_t*>(device_lengths.data());
+    const auto c = [&](const DeviceArray& array) { return has_c ? array.data() : nullptr; };
 
     const auto forward = [&] {
-      check(cudnnRNNForward(handle_.get(), rnn.get(), CUDNN_FWD_MODE_INFERENCE,
-                            static_cast<const int32_t*>(device_lengths.data()), x_layout.get(), x.data(),
-                            y_layout.get(), y.data(), h_layout.get(), h0.data(), h_n.data(), c_layout.get(),
-                            has_c ? c0.data() : nullptr, has_c ? c_n.data() : nullptr, weight_bytes, weights.data(),
-                            workspace_bytes, workspace.data(), /*reserveSpaceSize=*/0, nullptr),
+      check(cudnnRNNForward(handle_.get(), rnn.get(), mode, steps, x_layout.get(), x.data(), y_layout.get(), y.data(),
+                            h_layout.get(), h0.data(), h_n.data(), c_layout.get(), c(c0), c(c_n), weight_bytes,
+                            weights.data(), workspace_bytes, workspace.data(), reserve_bytes,
+                            network.backward ? reserve.data() : nullptr),
             "cudnnRNNForward");
     };
-    time_graph_and_eager(contest, forward, y);
+    if (!network.backward) return time_graph_and_eager(contest, forward, y);
+
+    // cuDNN can only add to the weights' gradients. Clearing them is left out, in its favour.
+    const DeviceArray dx(rows * network.input, dtype), dy(rows * network.directions * network.state(), dtype);
+    const DeviceArray dh0(state_rows * network.state(), dtype), dh_n(state_rows * network.state(), dtype);
+    const DeviceArray dc0(state_rows * network.hidden, dtype), dc_n(state_rows * network.hidden, dtype);
+    const DeviceArray gradients(weight_bytes / size_of(dtype), dtype);
+    const auto training_step = [&] {
+      forward();
+      check(cudnnRNNBackwardData_v8(handle_.get(), rnn.get(), steps, y_layout.get(), y.data(), dy.data(),
+                                    x_layout.get(), dx.data(), h_layout.get(), h0.data(), dh_n.data(), dh0.data(),
+                                    c_layout.get(), c(c0), c(dc_n), c(dc0), weight_bytes, weights.data(),
+                                    workspace_bytes, workspace.data(), reserve_bytes, reserve.data()),
+            "cudnnRNNBackwardData_v8");
+      check(cudnnRNNBackwardWeights_v8(handle_.get(), rnn.get(), CUDNN_WGRAD_MODE_ADD, steps, x_layout.get(), x.data(),
+                                       h_layout.get(), h0.data(), y_layout.get(), y.data(), weight_bytes,
+                                       gradients.data(), workspace_bytes, workspace.data(), reserve_bytes,
+                                       reserve.data()),
+            "cudnnRNNBackwardWeights_v8");
+    };
+    time_graph_and_eager(contest, training_step, dx);
   }
 
   Owned<cudnnHandle_t> handle_ = create(cudnnCreate, cudnnDestroy);

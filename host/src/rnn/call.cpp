@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "dispatch/choose.hpp"
+#include "rnn/backward.hpp"
 #include "rnn/candidates.hpp"
 #include "rnn/check.hpp"
 #include "rnn/passes.hpp"
@@ -24,11 +25,12 @@ std::uint64_t variant_of(const RnnFeatures& features) {
   return hash.add(features.has_lengths ? 1 : 0).add(features.has_mask ? 1 : 0).add(features.has_resets ? 1 : 0).value();
 }
 
-void run_model(Stream& stream, const RnnModel& model, const RecurrentSequence& sequence, Call call) {
+// Chooses for `problem`, and calls `enqueue_run` with what was chosen, or to prepare, with all that smaller calls may
+// be.
+template <class EnqueueRun>
+void dispatch_run(Stream& stream, const RnnModel& model, RnnProblem problem, const RecurrentSequence& sequence,
+                  bool buffers_aligned, Call call, const EnqueueRun& enqueue_run) {
   const std::string_view name = model.problem.cell.name;
-  if (stream.context().state() != model.context.state()) refuse("{}: the stream belongs to another Context", name);
-  Checker checker(name.data(), stream.state().shared());
-  check_sequence(checker, model.problem, sequence);
   if (!call.prefer.backend) call.prefer.backend = model.options.backend;
   const std::optional<Backend> backend = call.prefer.config ? call.prefer.config->backend : call.prefer.backend;
   if (backend && !shares_packing(*backend, model.problem.packed_for)) {
@@ -36,25 +38,17 @@ void run_model(Stream& stream, const RnnModel& model, const RecurrentSequence& s
            to_string(model.problem.packed_for));
   }
 
-  RnnProblem problem = model.problem;
   // Lengths vary from call to call, and near ones choose alike.
   problem.steps = size_class(sequence.x.sizes[0]);
   problem.batch = sequence.x.sizes[1];
   Submission submission(stream.state(), call);
-  if (submission.runs() && !*model.known_packed) {
-    if (model.packed.getInfo<CL_EVENT_COMMAND_EXECUTION_STATUS>() == CL_COMPLETE) {
-      *model.known_packed = true;
-    } else {
-      submission.follow(model.packed);
-    }
-  }
-  const RnnFeatures features = features_of(model, sequence, checker.buffers_aligned());
+  follow_packing(submission, model);
+  const RnnFeatures features = features_of(model, sequence, buffers_aligned);
   const auto enqueue = [&](const Config& config, RnnProblem sized) {
-    if (sized.batch == 0) return;
     sized.steps = std::min(sized.steps, sequence.x.sizes[0]);
     if (submission.runs()) {
-      return enqueue_passes(
-          {submission, call.prefer.backend, model, sized, features, config, sequence, checker.buffers_aligned()});
+      return enqueue_run(
+          RnnRun{submission, call.prefer.backend, model, sized, features, config, sequence, buffers_aligned});
     }
     RecurrentSequence part = sequence;
     for (View* view : {&part.x, &part.y}) {
@@ -63,7 +57,7 @@ void run_model(Stream& stream, const RnnModel& model, const RecurrentSequence& s
     const auto enqueue_aligned_to = [&](int width) {
       RnnFeatures own = features;
       own.aligned_width = width;
-      enqueue_passes({submission, call.prefer.backend, model, sized, own, config, part, checker.buffers_aligned()});
+      enqueue_run(RnnRun{submission, call.prefer.backend, model, sized, own, config, part, buffers_aligned});
     };
     if (!submission.prepares() || features.aligned_width < chunk_width)
       return enqueue_aligned_to(features.aligned_width);
@@ -72,6 +66,28 @@ void run_model(Stream& stream, const RnnModel& model, const RecurrentSequence& s
   };
   dispatch(submission, call, problem, {&RnnProblem::steps, &RnnProblem::batch}, enqueue, variant_of(features));
   submission.finish();
+}
+
+void run_model(Stream& stream, const RnnModel& model, const RecurrentSequence& sequence, const Call& call) {
+  Checker checker = checker_for(model, stream);
+  check_sequence(checker, model, sequence);
+  RnnProblem problem = model.problem;
+  if (sequence.workspace.present()) problem.mode = RnnMode::training;
+  dispatch_run(stream, model, problem, sequence, checker.buffers_aligned(), call, enqueue_passes);
+}
+
+void run_backward(Stream& stream, const RnnModel& model, const RecurrentSequence& sequence,
+                  const RecurrentGradients& gradients, const Call& call) {
+  Checker checker = checker_for(model, stream);
+  const std::vector<StoredCell> cells = check_gradients(checker, model, sequence, gradients);
+  RecurrentSequence against_time = sequence;
+  against_time.y = gradients.dy;
+  std::tie(against_time.h0, against_time.h_n) = std::tie(gradients.dh_n, gradients.dh0);
+  std::tie(against_time.c0, against_time.c_n) = std::tie(gradients.dc_n, gradients.dc0);
+  dispatch_run(stream, model, backward_of(model.problem), against_time, checker.buffers_aligned(), call,
+               [&](const RnnRun& run) {
+                 enqueue_backward(run, {gradients.dx, cells, gradients.accumulate});
+               });
 }
 
 }  // namespace
@@ -117,11 +133,21 @@ void Recurrent::step(Stream& stream, const RecurrentStep& frame, const Call& cal
       call);
 }
 
+void Recurrent::backward(Stream& stream, const RecurrentSequence& sequence, const RecurrentGradients& gradients,
+                         const Call& call) const {
+  detail::translating_errors([&] { detail::run_backward(stream, *model_, sequence, gradients, call); });
+}
+
+void Recurrent::repack(Stream& stream, std::span<const CellWeights> weights, const Call& call) {
+  detail::translating_errors([&] { detail::repack_model(*model_, stream, weights, call); });
+}
+
 int Recurrent::input_size() const { return model_->problem.input; }
 int Recurrent::hidden_size() const { return model_->problem.hidden; }
 int Recurrent::state_size() const { return model_->problem.state_size; }
 int Recurrent::output_size() const { return model_->problem.upper_input; }
 int Recurrent::layers() const { return model_->problem.layers; }
 int Recurrent::directions() const { return model_->problem.directions; }
+std::int64_t Recurrent::workspace_width() const { return detail::workspace_width(model_->problem); }
 
 }  // namespace gatefold

@@ -28,7 +28,8 @@ Request request_of(const RnnProblem& problem) {
   return {Operation::rnn,
           {static_cast<Index>(problem.type), static_cast<Index>(problem.packed_for), problem.input, problem.hidden,
            problem.state_size, problem.layers, problem.directions, problem.upper_input,
-           static_cast<Index>(Hash().add(cell.name).value()), cell.phases, cell.parameters},
+           static_cast<Index>(Hash().add(cell.name).value()), cell.phases, cell.parameters,
+           static_cast<Index>(problem.mode)},
           {problem.steps, problem.batch}};
 }
 
@@ -37,9 +38,11 @@ std::string shape_class(const RnnProblem& problem) {
   const std::string variant = cell.projects()   ? fmt::format(" projection={}", problem.state_size)
                               : cell.phases > 1 ? " reset-before"
                                                 : "";
-  return fmt::format("{} {} steps={} batch={} input={} hidden={} layers={} directions={}{}", cell.name,
+  constexpr std::array modes{"", " training", " backward"};
+  return fmt::format("{} {} steps={} batch={} input={} hidden={} layers={} directions={}{}{}", cell.name,
                      to_string(problem.type), size_class(problem.steps), size_class(problem.batch), problem.input,
-                     problem.hidden, problem.layers, problem.directions, variant);
+                     problem.hidden, problem.layers, problem.directions, variant,
+                     modes.at(static_cast<std::size_t>(problem.mode)));
 }
 
 bool reads_any_input(const Config& config) {
@@ -54,7 +57,7 @@ std::vector<Candidate> candidates(const RnnProblem& problem, const DeviceInfo& d
     if (!shares_packing(backend, problem.packed_for) || !traits_of(backend).lacks(device).empty()) continue;
     add_tiled(found, backend, problem, device);
     if (traits_of(backend).helper) continue;
-    add_small(found, backend, problem, device);
+    if (!is_backward(problem)) add_small(found, backend, problem, device);
     add_persistent(found, backend, problem, device);
   }
   const bool aligned = problem.input * size_of(problem.type) % 16 == 0;

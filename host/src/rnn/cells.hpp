@@ -20,6 +20,7 @@ struct Cell {
   int first_gates = gates;  ///< Those that the first phase multiplies h for.
   int carried = 0;          ///< Values that the first phase leaves for the second.
   bool takes_attention = false;
+  int operands = 1;  ///< Values that a unit hands to the next step's product.
 
   [[nodiscard]] constexpr int terms() const { return sums + parameters; }
   [[nodiscard]] constexpr int values() const { return states + carried; }
@@ -63,6 +64,15 @@ inline constexpr std::array peephole_blocks{0, 2, 1};
 constexpr Cell with_peepholes(Cell lstm) {
   lstm.parameters = peephole_blocks.size();
   return lstm;
+}
+
+/// The backward recurrence, as the drivers see it: the gradients of every gate meet the transposed weights, in one sum.
+/// Its terms stay those of the cell, and it reads them from the workspace.
+constexpr Cell backward_of(Cell cell) {
+  cell.operands = cell.gates;
+  cell.parameters = cell.sums - 1;
+  cell.gates = cell.first_gates = cell.sums = 1;
+  return cell;
 }
 
 }  // namespace gatefold::detail

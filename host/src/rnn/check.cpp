@@ -10,11 +10,15 @@ constexpr Index max_rows = Index{1} << 36;
 
 using Named = std::pair<const char*, const View&>;
 
-void check_state(Checker& checker, const RnnProblem& model, Named initial, Named final, Index rows, Index width) {
+// A pass reads `initial` and writes `final`.
+void check_state(Checker& checker, const RnnProblem& model, const RecurrentSequence& sequence, int number,
+                 Named initial, Named final) {
+  const Index rows = sequence.state_rows.present() ? any_size : sequence.x.sizes[1];
   for (const auto& [name, state] : {initial, final}) {
     if (!state.present()) continue;
-    if (width == 0) checker.fail(name, "is given, but this cell has no such state");
-    checker.shape(name, state, {Index{model.layers} * model.directions, rows, width});
+    if (number >= model.cell.states) checker.fail(name, "is given, but this cell has no such state");
+    checker.shape(name, state,
+                  {Index{model.layers} * model.directions, rows, number == 0 ? model.state_size : model.hidden});
     checker.type(name, state, {DataType::f32, model.type});
     checker.unit_last_stride(name, state);
   }
@@ -22,9 +26,17 @@ void check_state(Checker& checker, const RnnProblem& model, Named initial, Named
   checker.writes(final.first, final.second);
 }
 
-}  // namespace
+// A row of the data's type for each of x.
+void check_frames(Checker& checker, const View& x, Named frames, Index width, bool written) {
+  const auto& [name, view] = frames;
+  if (!view.present()) return;
+  checker.shape(name, view, {x.sizes[0], x.sizes[1], width});
+  checker.type(name, view, {x.type});
+  checker.unit_last_stride(name, view);
+  written ? checker.writes(name, view) : checker.reads(name, view);
+}
 
-void check_sequence(Checker& checker, const RnnProblem& model, const RecurrentSequence& sequence) {
+void check_inputs(Checker& checker, const RnnProblem& model, const RecurrentSequence& sequence) {
   checker.shape("x", sequence.x, {any_size, any_size, model.input});
   const Index steps = sequence.x.sizes[0];
   const Index batch = sequence.x.sizes[1];
@@ -35,16 +47,6 @@ void check_sequence(Checker& checker, const RnnProblem& model, const RecurrentSe
   checker.type("x", sequence.x, {model.type});
   checker.unit_last_stride("x", sequence.x);
   checker.reads("x", sequence.x);
-  if (sequence.y.present()) {
-    checker.shape("y", sequence.y, {steps, batch, model.upper_input});
-    checker.type("y", sequence.y, {model.type});
-    checker.unit_last_stride("y", sequence.y);
-    checker.writes("y", sequence.y);
-  }
-  const Index state_rows = sequence.state_rows.present() ? any_size : batch;
-  check_state(checker, model, {"h0", sequence.h0}, {"h_n", sequence.h_n}, state_rows, model.state_size);
-  check_state(checker, model, {"c0", sequence.c0}, {"c_n", sequence.c_n}, state_rows,
-              model.cell.states > 1 ? model.hidden : 0);
   checker.optional_vector("lengths", sequence.lengths, DataType::i32, batch);
   checker.optional_vector("state_rows", sequence.state_rows, DataType::i32, batch);
   for (const auto& [name, view] :
@@ -60,7 +62,46 @@ void check_sequence(Checker& checker, const RnnProblem& model, const RecurrentSe
     }
     checker.reads(name, view);
   }
+}
+
+void check_trainable(const Checker& checker, const RnnModel& model, const RecurrentSequence& sequence) {
+  const Cell& cell = model.problem.cell;
+  if (cell.parameters > 0) checker.fail("peepholes", "have no backward form");
+  if (cell.phases > 1 && !cell.projects()) checker.fail("linear_before_reset", "is false, which has no backward form");
+  if (model.options.clip) checker.fail("clip", "has no backward form");
+  if (sequence.attention.present()) checker.fail("attention", "has no backward form");
+  checker.shape("workspace", sequence.workspace, {any_size, any_size, any_size});
+}
+
+}  // namespace
+
+void check_sequence(Checker& checker, const RnnModel& model, const RecurrentSequence& sequence) {
+  const RnnProblem& problem = model.problem;
+  check_inputs(checker, problem, sequence);
+  if (sequence.workspace.present()) check_trainable(checker, model, sequence);
+  check_frames(checker, sequence.x, {"y", sequence.y}, problem.upper_input, true);
+  check_frames(checker, sequence.x, {"workspace", sequence.workspace}, workspace_width(problem), true);
+  check_state(checker, problem, sequence, 0, {"h0", sequence.h0}, {"h_n", sequence.h_n});
+  check_state(checker, problem, sequence, 1, {"c0", sequence.c0}, {"c_n", sequence.c_n});
   checker.check_overlaps();
+}
+
+std::vector<StoredCell> check_gradients(Checker& checker, const RnnModel& model, const RecurrentSequence& sequence,
+                                        const RecurrentGradients& gradients) {
+  const RnnProblem& problem = model.problem;
+  check_inputs(checker, problem, sequence);
+  check_trainable(checker, model, sequence);
+  check_frames(checker, sequence.x, {"workspace", sequence.workspace}, workspace_width(problem), false);
+  check_frames(checker, sequence.x, {"dy", gradients.dy}, problem.upper_input, false);
+  check_frames(checker, sequence.x, {"dx", gradients.dx}, problem.input, true);
+  check_state(checker, problem, sequence, 0, {"dh_n", gradients.dh_n}, {"dh0", gradients.dh0});
+  check_state(checker, problem, sequence, 1, {"dc_n", gradients.dc_n}, {"dc0", gradients.dc0});
+  std::vector<StoredCell> cells;
+  if (!gradients.weights.empty()) {
+    cells = read_cells(checker, problem, model.options.layout, gradients.weights, CellViews::gradients);
+  }
+  checker.check_overlaps();
+  return cells;
 }
 
 }  // namespace gatefold::detail

@@ -55,9 +55,10 @@ ChipLaunch plan_launch(const RnnRun& run, int layer) {
 // Planning takes as long as a single step's launch, so the stream remembers it.
 const ChipLaunch& launch_of(const RnnRun& run, int layer) {
   constexpr std::size_t most = 4096;
-  auto& known = run.submission.stream().state<std::map<std::array<Index, 3>, ChipLaunch>>();
+  auto& known = run.submission.stream().state<std::map<std::array<Index, 4>, ChipLaunch>>();
   if (known.size() > most) known.clear();
-  ChipLaunch& launch = known[{run.model.serial, std::min(layer, 1), run.problem.batch}];
+  ChipLaunch& launch =
+      known[{run.model.serial, std::min(layer, 1), run.problem.batch, static_cast<Index>(run.problem.mode)}];
   if (launch.kernel == nullptr || launch.config != run.config || launch.features != run.features) {
     launch = plan_launch(run, layer);
   }

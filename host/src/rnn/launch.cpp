@@ -10,8 +10,9 @@ namespace gatefold::detail {
 RnnFeatures features_of(const RnnModel& model, const RecurrentSequence& sequence, bool buffers_aligned) {
   const auto is_aligned = [&](int width) {
     return model.problem.hidden % width == 0 && model.problem.state_size % width == 0 &&
-           std::ranges::all_of(std::array{&sequence.y, &sequence.h0, &sequence.h_n, &sequence.c0, &sequence.c_n},
-                               [&](const View* view) { return steps_by(*view, 2, width); });
+           std::ranges::all_of(
+               std::array{&sequence.y, &sequence.h0, &sequence.h_n, &sequence.c0, &sequence.c_n, &sequence.workspace},
+               [&](const View* view) { return steps_by(*view, 2, width); });
   };
   constexpr int widest_vector = 16;
   int aligned_width = buffers_aligned ? widest_vector : 0;
@@ -37,6 +38,7 @@ Pass whole_pass(const RnnRun& run) {
   arguments.attention = layout_of(sequence.attention);
   arguments.mask = layout_of(sequence.mask);
   arguments.resets = layout_of(sequence.resets);
+  arguments.workspace = layout_of(sequence.workspace);
   arguments.initial[0] = state_of(sequence.h0);
   arguments.initial[1] = state_of(sequence.c0);
   arguments.final[0] = state_of(sequence.h_n);

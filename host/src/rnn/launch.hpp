@@ -28,6 +28,28 @@ inline Layout layout_of(const View& view) { return {view.offset, view.strides[0]
 
 RnnFeatures features_of(const RnnModel& model, const RecurrentSequence& sequence, bool buffers_aligned);
 
+/// Rows that are aligned, and follow each other.
+inline View padded(cl_mem buffer, DataType type, Index start, Index times, Index batch, Index width) {
+  return View(buffer, type, {times, batch, round_up(std::max<Index>(width, 1), 16)}, start).sliced(2, 0, width);
+}
+
+/// Whether one stride counts the rows of all times.
+inline bool has_even_rows(const View& x) {
+  return x.sizes[0] <= 1 || x.sizes[1] <= 1 || x.strides[0] == x.sizes[1] * x.strides[1];
+}
+
+/// Those as one matrix.
+inline View all_rows(const View& x) {
+  View rows(x.buffer, x.type, {x.sizes[0] * x.sizes[1], x.sizes[2]}, x.offset);
+  rows.strides[0] = x.strides[x.sizes[1] == 1 ? 0 : 1];
+  return rows;
+}
+
+/// Bytes for all steps, or for as many as the budget holds. It never shrinks as sizes grow, which `prepare` relies on.
+inline Index bounded_bytes(Index steps, Index step_bytes, Index budget) {
+  return steps > budget / std::max<Index>(step_bytes, 1) ? std::max(budget, step_bytes) : steps * step_bytes;
+}
+
 /// The caller's whole sequence, as the first layer sees it.
 Pass whole_pass(const RnnRun& run);
 
@@ -44,7 +66,7 @@ void launch_pass(const RnnRun& run, Kernel& kernel, Grid grid, const Pass& pass,
       kernel, grid,
       {pass.arguments, run.model.weights.get(), pass.x, pass.y, pass.initial[0], pass.initial[1], pass.final[0],
        pass.final[1], sequence.lengths.buffer, sequence.mask.buffer, sequence.resets.buffer, sequence.attention.buffer,
-       sequence.state_rows.buffer, scratch, more...});
+       sequence.state_rows.buffer, sequence.workspace.buffer, scratch, more...});
 }
 
 /// `d = a b`, with the configuration that suits `typical_rows` rows.

@@ -25,31 +25,16 @@ Backend packing_backend(const Context& context, RnnProblem problem, std::optiona
 
 void enqueue_packing(Submission& submission, const RnnModel& model, std::span<const StoredCell> cells) {
   const RnnPacking& packing = model.packing;
-  const BackendTraits& traits = traits_of(model.problem.packed_for);
-  Program program{"rnn/pack.cl", {{"ARCH", "arch/generic.cl"}}};
-  program.define({{"OPERAND_TYPE", model.problem.type},
-                  {"GATES", model.problem.cell.gates},
+  Program program = vector_program("rnn/pack.cl", model.problem);
+  program.define({{"GATES", model.problem.cell.gates},
                   {"TERMS", model.problem.cell.terms()},
-                  {"B_K_MAJOR", traits.packs_k_major},
-                  {"B_IN_PANELS", traits.packs_panels},
-                  {"STRIP", traits.strip},
-                  {"STRIP_INTERLEAVED", traits.strip_interleaved}});
-  cl_mem packed = model.weights.get();
+                  {"STRIP_INTERLEAVED", traits_of(model.problem.packed_for).strip_interleaved}});
+  Kernel& kernel = submission.stream().kernel(program, "pack");
   for (int cell = 0; cell < packing.cells; ++cell) {
-    const auto pack = [&](StoredMatrix stored, int first_k, int end_k) {
-      stored.matrix.first_k = first_k;
-      submission.launch(submission.stream().kernel(program, "pack_matrix"),
-                        submission.grid_for(Index{packing.columns} * (end_k - first_k)),
-                        {packing, cell, stored.matrix, end_k - first_k, stored.buffer, packed});
-    };
-    const bool projects = model.problem.cell.projects();
-    pack(cells[cell].recurrent, 0, projects ? packing.second_start : packing.input_start);
-    if (projects) pack(cells[cell].projection, packing.second_start, packing.input_start);
-    pack(cells[cell].input, packing.input_start, packing.depth);
-    const auto& [first, second, third] = cells[cell].terms;
-    submission.launch(
-        submission.stream().kernel(program, "pack_terms"), submission.grid_for(packing.hidden_pitch),
-        {packing, cell, first.terms, first.buffer, second.terms, second.buffer, third.terms, third.buffer, packed});
+    const StoredCell& stored = cells[cell];
+    submission.launch(kernel, submission.grid_for(weight_vectors(packing, packing.depth)),
+                      {packing, cell, stored.places, stored.recurrent, stored.projection, stored.input, stored.terms[0],
+                       stored.terms[1], stored.terms[2], model.weights.get()});
   }
 }
 
@@ -75,6 +60,30 @@ RnnModel pack_model(const Cell& cell, Stream& stream, std::span<const CellWeight
     *call.done = model.packed.get();
   }
   return model;
+}
+
+Checker checker_for(const RnnModel& model, const Stream& stream) {
+  const std::string_view name = model.problem.cell.name;
+  if (stream.context().state() != model.context.state()) refuse("{}: the stream belongs to another Context", name);
+  return {name.data(), *model.context.state()};
+}
+
+void follow_packing(Submission& submission, const RnnModel& model) {
+  if (!submission.runs() || *model.known_packed) return;
+  if (model.packed.getInfo<CL_EVENT_COMMAND_EXECUTION_STATUS>() == CL_COMPLETE) {
+    *model.known_packed = true;
+  } else {
+    submission.follow(model.packed);
+  }
+}
+
+void repack_model(const RnnModel& model, Stream& stream, std::span<const CellWeights> weights, const Call& call) {
+  Checker checker = checker_for(model, stream);
+  const auto cells = read_cells(checker, model.problem, model.options.layout, weights, CellViews::weights);
+  Submission submission(stream.state(), call);
+  follow_packing(submission, model);
+  if (call.action != Action::explain) enqueue_packing(submission, model, cells);
+  submission.finish();
 }
 
 View packed_matrix(const RnnModel& model, int cell, Index first_k, Index depth) {

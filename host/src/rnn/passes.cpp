@@ -13,16 +13,6 @@ namespace {
 constexpr Index input_budget = 128 * mebibyte;
 constexpr Index layers_budget = 32 * mebibyte;
 
-// Rows that are aligned, and follow each other.
-View padded(cl_mem buffer, DataType type, Index start, Index times, Index batch, Index width) {
-  return View(buffer, type, {times, batch, round_up(std::max<Index>(width, 1), 16)}, start).sliced(2, 0, width);
-}
-
-// Bytes for all steps, or for as many as the budget holds. It never shrinks as sizes grow, which `prepare` relies on.
-Index bounded_bytes(Index steps, Index step_bytes, Index budget) {
-  return steps > budget / std::max<Index>(step_bytes, 1) ? std::max(budget, step_bytes) : steps * step_bytes;
-}
-
 // Times of a sequence, whose matrix 0 is time `origin`.
 struct Timeline {
   View view;
@@ -76,7 +66,7 @@ class Passes {
   [[nodiscard]] bool is_ready(const View& x) const {
     if (reads_any_input(run_.config)) return true;
     const bool aligned = run_.buffers_aligned && x.sizes[2] > 0 && has_aligned_chunks(x, 2);
-    return aligned && (!projects() || x.sizes[0] <= 1 || x.sizes[1] <= 1 || x.strides[0] == x.sizes[1] * x.strides[1]);
+    return aligned && (!projects() || has_even_rows(x));
   }
 
   [[nodiscard]] View layer_buffer(int which, Index times, Index width) const {
@@ -147,8 +137,7 @@ class Passes {
     const Index columns = run_.model.packing.columns;
     const View products(input_, DataType::f32, {problem_.directions * steps, problem_.batch, columns},
                         chunk_ * staged_step_bytes_ / 4);
-    View a(x.buffer, x.type, {steps * problem_.batch, x.sizes[2]}, x.offset);
-    a.strides[0] = x.strides[problem_.batch == 1 ? 0 : 1];
+    const View a = all_rows(x);
     const View d(input_, DataType::f32, {a.sizes[0], columns}, products.offset + direction * a.sizes[0] * columns);
     multiply(
         run_, a,
@@ -207,6 +196,7 @@ class Passes {
 }  // namespace
 
 void enqueue_passes(const RnnRun& run) {
+  if (run.problem.batch == 0) return;
   if (driver_of(run.config) != Driver::tiled) {
     Passes<ChipRecurrence>(run).enqueue();
   } else {

@@ -8,17 +8,24 @@ constexpr double longest_waiting_launch_ns = 4e6;
 
 FewRowsWork work_of(const RnnProblem& problem, bool team, bool projected, int layers, int first_layer) {
   const Cell& cell = problem.cell;
+  const bool backward = is_backward(problem);
+  const int input = std::max({input_of(problem, first_layer), layers > 1 ? problem.state_size : 0, 1});
+  // Backward has no biases, but holds a record and dy as they were loaded. Both passes of training have more addresses.
+  const int fetched = backward ? (cell.terms() + cell.states + 1) * size_of(problem.type) / 2
+                               : 2 * cell.terms() + (projected ? 2 * cell.gates + 2 : 0);
+  const int addresses = backward ? 6 : problem.mode == RnnMode::training ? 2 : 0;
   return {.type = problem.type,
           .gates = cell.gates,
           .sums = cell.sums,
           .first_gates = cell.first_gates,
           .phases = cell.phases,
-          .hidden = problem.hidden,
-          .state_size = problem.state_size,
-          .input = projected ? 0 : std::max({input_of(problem, first_layer), layers > 1 ? problem.state_size : 0, 1}),
+          .hidden = operand_width(problem),
+          .state_size = std::min(depth_of(problem, 0), depth_of(problem, 1)),
+          .input = projected || backward ? 0 : input,
           .team = team,
           .stacked = layers > 1,
-          .pair_registers = 5 + 2 * (cell.states + cell.terms()) + (projected ? 2 * cell.gates + 2 : 0)};
+          .pair_registers = 5 + 2 * cell.states + fetched + addresses,
+          .units = units_of(problem)};
 }
 
 }  // namespace
@@ -28,7 +35,7 @@ PersistentPass::PersistentPass(const Config& config, const RnnProblem& problem, 
     : division(few_rows_config(config, problem.cell.gates)),
       waits(config.strategy == Strategy::resident),
       layers(layers_per_pass(config, problem)),
-      members(layers * static_cast<int>(ceil_div(problem.hidden, division.units))),
+      members(layers * static_cast<int>(ceil_div(units_of(problem), division.units))),
       work(work_of(problem, config.strategy != Strategy::sequence, config.project_input != 0, layers, first_layer)),
       problem_(problem),
       device_(device),
@@ -83,7 +90,8 @@ double PersistentPass::step_ns() const {
                          .layer_members = members / layers,
                          .layers = layers,
                          .waits = waits,
-                         .projected_leaves_cache = work.input == 0 && projected_bytes > figures_.cache_bytes / 2};
+                         .projected_leaves_cache =
+                             work.input == 0 && !is_backward(problem_) && projected_bytes > figures_.cache_bytes / 2};
   return division.product->step_ns(division, work, plan, load, device_) * waves();
 }
 
@@ -119,6 +127,9 @@ Program PersistentPass::program(const RnnFeatures& features) const {
   define_few_rows(program, division, work, plan, device_);
   define_cell(program, problem_, features, 2);
   program.define({{"WAITS", waits},
+                  {"UNITS", work.units},
+                  {"KNOWN_HIDDEN", problem_.hidden},
+                  {"KNOWN_STATE_SIZE", problem_.state_size},
                   {"STEP_FRAMES", step_frames(features)},
                   {"INPUT_IN_CHUNKS", input_ * size_of(problem_.type) % 16 == 0},
                   {"PACKED_DEPTH", packing.depth},
@@ -136,6 +147,7 @@ void add_persistent(std::vector<Candidate>& found, Backend backend, const RnnPro
       const bool team = strategy != Strategy::sequence;
       if (strategy == Strategy::cell && !product->suits_single_steps) continue;
       for (const auto& [projected, overlaps] : {std::pair{false, false}, {true, false}, {false, true}}) {
+        if ((projected || overlaps) && is_backward(problem)) continue;
         if (overlaps && (!team || problem.layers == 1 || problem.directions > 1)) continue;
         const FewRowsWork work = work_of(problem, team, projected, overlaps ? problem.layers : 1, 0);
         for (const FewRowsConfig& division : product->configs(backend, work, device)) {

@@ -12,15 +12,27 @@ RnnPacking packing_of(const RnnProblem& problem) {
   packing.hidden = problem.hidden;
   packing.hidden_pitch = padded(problem.hidden);
   packing.state_size = problem.state_size;
-  packing.second_start = projects ? padded(problem.state_size) : 0;
-  packing.input_start = packing.second_start + packing.hidden_pitch;
+  packing.second_start = projects ? padded(depth_of(problem, 0)) : 0;
+  packing.input_start = packing.second_start + padded(depth_of(problem, 1));
   packing.depth = packing.input_start + padded(widest_input(problem));
   packing.columns =
-      problem.cell.gates * static_cast<int>(round_up(problem.hidden, traits_of(problem.packed_for).strip));
+      problem.cell.gates * static_cast<int>(round_up(units_of(problem), traits_of(problem.packed_for).strip));
   packing.cells = problem.layers * problem.directions;
   packing.directions = problem.directions;
   packing.terms_start = Index{packing.cells} * packing.columns * packing.depth * size_of(problem.type);
   return packing;
+}
+
+Program vector_program(std::string_view file, const RnnProblem& problem) {
+  const BackendTraits& traits = traits_of(problem.packed_for);
+  Program program{file, {{"ARCH", "arch/generic.cl"}}};
+  program.barrier_free = true;
+  program.define({{"VECTOR_SIZE", unfused_vector_size},
+                  {"OPERAND_TYPE", problem.type},
+                  {"B_K_MAJOR", traits.packs_k_major},
+                  {"B_IN_PANELS", traits.packs_panels},
+                  {"STRIP", traits.strip}});
+  return program;
 }
 
 void define_cell(Program& program, const RnnProblem& problem, const RnnFeatures& features, int vector_size) {
@@ -35,6 +47,9 @@ void define_cell(Program& program, const RnnProblem& problem, const RnnFeatures&
                   {"STATES", cell.states},
                   {"VALUES", cell.values()},
                   {"PHASES", cell.phases},
+                  {"OPERANDS", cell.operands},
+                  {"TRAINING", problem.mode == RnnMode::training},
+                  {"BACKWARD", is_backward(problem)},
                   {"SHORT_SUMS", 0},  // A cell's bound on the error is wider than a GEMM's.
                   {"STRIP_INTERLEAVED", traits_of(problem.packed_for).strip_interleaved},
                   {"OUTPUT_ALIGNED", vector_size > 0 && vector_size <= features.aligned_width},

@@ -14,9 +14,7 @@ double mean_input(const RnnProblem& problem) {
 }
 
 // Of the recurrent products, over the phases.
-double mean_depth(const RnnProblem& problem) {
-  return problem.cell.phases == 1 ? problem.state_size : (problem.state_size + problem.hidden) / 2.0;
-}
+double mean_depth(const RnnProblem& problem) { return (depth_of(problem, 0) + depth_of(problem, 1)) / 2.0; }
 
 // Weights that the cache cannot hold come from memory at every use.
 double streaming_ns(double bytes, const Figures& figures) {
@@ -43,7 +41,7 @@ double gemm_ns(const RnnProblem& problem, const DeviceInfo& device, Index rows, 
 double phase_ns(const Config& config, const RnnProblem& problem, const DeviceInfo& device, double cells) {
   const TileConfig tile = tile_of(config);
   const auto row_tiles = static_cast<double>(ceil_div(std::max<Index>(problem.batch, 1), tile.m));
-  const auto unit_tiles = static_cast<double>(ceil_div(problem.hidden, tile.n / problem.cell.gates));
+  const auto unit_tiles = static_cast<double>(ceil_div(units_of(problem), tile.n / problem.cell.gates));
   const double input = config.project_input != 0 ? 0 : mean_input(problem);
   const int block = traits_of(tile.backend).packs_panels ? 1 : tile.k;  // Only panels end with their depth.
   const double depth =
@@ -127,20 +125,21 @@ double projection_ns(const RnnProblem& problem, const DeviceInfo& device) {
 
 void add_tiled(std::vector<Candidate>& found, Backend backend, const RnnProblem& problem, const DeviceInfo& device) {
   const BackendTraits& traits = traits_of(backend);
+  const int has_input = is_backward(problem) ? 0 : 1;
   for (const TileConfig& tile : fitting_tiles(backend, cell_operands(problem), device)) {
     for (const Strategy strategy : {Strategy::cell, traits.persistent ? Strategy::resident : Strategy::sequence}) {
-      for (int projected = 0; projected <= int{traits.projects_input}; ++projected) {
+      for (int projected = 0; projected <= (traits.projects_input ? has_input : 0); ++projected) {
         Config config = to_config(tile);
         config.strategy = strategy;
         config.project_input = projected;
-        config.overlap_layers = 1 - projected;
+        config.overlap_layers = has_input - projected;
         if (strategy == Strategy::resident && most_tiled_steps(config, problem, device) == 0) continue;
         found.push_back({config, fused_ns(config, problem, device)});
       }
     }
   }
   found.push_back(
-      {{.backend = backend, .strategy = Strategy::unfused, .project_input = 1}, unfused_ns(problem, device)});
+      {{.backend = backend, .strategy = Strategy::unfused, .project_input = has_input}, unfused_ns(problem, device)});
 }
 
 Index most_tiled_steps(const Config& config, const RnnProblem& problem, const DeviceInfo& device) {
@@ -166,13 +165,9 @@ Program tiled_program(const Config& config, const RnnProblem& problem, const Rnn
 }
 
 Program unfused_program(const RnnProblem& problem, const RnnFeatures& features) {
-  Program program{"rnn/driver/unfused.cl", {{"ARCH", "arch/generic.cl"}}};
-  program.barrier_free = true;
+  Program program = vector_program("rnn/driver/unfused.cl", problem);
   define_cell(program, problem, features, unfused_vector_size);
-  program.define({{"VECTOR_SIZE", unfused_vector_size},
-                  {"OPERAND_TYPE", problem.type},
-                  {"STRIP", traits_of(problem.packed_for).strip},
-                  {"OPERAND_COPIES", operand_copies(problem, features)}});
+  program.define({{"OPERAND_COPIES", operand_copies(problem, features)}});
   return program;
 }
 

@@ -28,7 +28,6 @@ Index most_tiled_steps(const Config& config, const RnnProblem& problem, const De
 Program tiled_program(const Config& config, const RnnProblem& problem, const RnnFeatures& features,
                       const DeviceInfo& device);
 
-constexpr int unfused_vector_size = 8;
 Program unfused_program(const RnnProblem& problem, const RnnFeatures& features);
 
 }  // namespace gatefold::detail

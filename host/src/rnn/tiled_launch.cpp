@@ -8,22 +8,22 @@ namespace {
 Index row_tiles(const RnnRun& run) { return ceil_div(run.problem.batch, run.config.tile_m); }
 
 Index cell_tiles(const RnnRun& run) {
-  return row_tiles(run) * ceil_div(run.problem.hidden, run.config.tile_n / run.problem.cell.gates);
+  return row_tiles(run) * ceil_div(units_of(run.problem), run.config.tile_n / run.problem.cell.gates);
 }
 
 // Whether tiles can multiply h0 where it lies. In a single step they would still be reading it while others write h_n.
 bool is_operand(const RnnRun& run) {
   const View& h0 = run.sequence.h0;
-  return run.config.strategy != Strategy::unfused && is_small_tile(run.config, run.problem) && h0.present() &&
-         h0.type == run.problem.type && !run.sequence.state_rows.present() && !run.features.has_resets &&
-         run.buffers_aligned && has_aligned_chunks(h0, 2) &&
-         (run.problem.steps > 1 || !same_elements(h0, run.sequence.h_n));
+  return !is_backward(run.problem) && run.config.strategy != Strategy::unfused &&
+         is_small_tile(run.config, run.problem) && h0.present() && h0.type == run.problem.type &&
+         !run.sequence.state_rows.present() && !run.features.has_resets && run.buffers_aligned &&
+         has_aligned_chunks(h0, 2) && (run.problem.steps > 1 || !same_elements(h0, run.sequence.h_n));
 }
 
 // Whether a launch that finds where each tile's rows end is likely to be repaid.
 bool measures_tiles(const RnnRun& run) {
   constexpr Index fewest_steps = 8;
-  return run.sequence.lengths.present() && run.config.strategy != Strategy::unfused &&
+  return run.sequence.lengths.present() && !is_backward(run.problem) && run.config.strategy != Strategy::unfused &&
          run.problem.steps >= fewest_steps;
 }
 
@@ -34,7 +34,8 @@ TiledRecurrence::TiledRecurrence(const RnnRun& run) : run_(run) {
   const RnnPacking& packing = run.model.packing;
   const Index copy = Index{packing.cells} * run.problem.batch * packing.hidden_pitch;
   operands_start_ = 4 * copy * run.problem.cell.values();
-  rest_start_ = operands_start_ + copy * operand_copies(run.problem, run.features) * size_of(run.problem.type);
+  rest_start_ = operands_start_ + copy * run.problem.cell.operands * operand_copies(run.problem, run.features) *
+                                      size_of(run.problem.type);
   const bool unfused = run.config.strategy == Strategy::unfused;
   const Index rest = unfused ? run.problem.batch * packing.directions * packing.columns : row_tiles(run);
   scratch_ = run.submission.scratch(Scratch::work, rest_start_ + 4 * rest);
@@ -53,16 +54,18 @@ void TiledRecurrence::begin(const Pass& pass) const {
   const bool needless = run_.config.strategy == Strategy::resident || pass.arguments.h0_is_operand != 0;
   if (needless && run_.problem.steps > 0 && !run_.submission.prepares()) return;
   const RnnPacking& packing = run_.model.packing;
-  launch_pass(run_, unfused_kernel(run_, "begin"), unfused_grid(run_, packing.cells, packing.hidden), pass, scratch_);
+  launch_pass(run_, unfused_kernel(run_, "begin"), unfused_grid(run_, packing.cells, units_of(run_.problem)), pass,
+              scratch_);
 }
 
 void TiledRecurrence::enqueue_unfused(const Pass& pass) const {
   const RnnPacking& packing = run_.model.packing;
   const RnnProblem& problem = run_.problem;
   const int phases = problem.cell.phases;
-  const View operands(scratch_, problem.type,
-                      {Index{RNN_STATE_RING + 1} * packing.cells, problem.batch, packing.hidden_pitch},
-                      operands_start_ / size_of(problem.type));
+  const View operands(
+      scratch_, problem.type,
+      {Index{RNN_STATE_RING + 1} * packing.cells, problem.batch, Index{problem.cell.operands} * packing.hidden_pitch},
+      operands_start_ / size_of(problem.type));
   const View products(scratch_, DataType::f32, {packing.directions, problem.batch, packing.columns}, rest_start_ / 4);
   Kernel& finish_phase = unfused_kernel(run_, "finish_phase");
   const int first = pass.arguments.first_step * phases;
@@ -70,15 +73,15 @@ void TiledRecurrence::enqueue_unfused(const Pass& pass) const {
   for (int phase_index = first; phase_index < first + steps * phases; ++phase_index) {
     const bool second = phase_index % phases == 1;
     const int copy = second ? RNN_STATE_RING : phase_index / phases % RNN_STATE_RING;
-    const int depth = second ? problem.hidden : problem.state_size;
+    const int depth = depth_of(problem, phase_index % phases);
     for (int direction = 0; direction < packing.directions; ++direction) {
       const int cell = pass.arguments.first_cell + direction;
       multiply(run_, operands.at(copy * packing.cells + cell).sliced(1, 0, depth),
                packed_matrix(run_.model, cell, second ? packing.second_start : 0, depth), products.at(direction),
                problem.batch);
     }
-    launch_pass(run_, finish_phase, unfused_grid(run_, packing.directions, problem.hidden), pass, scratch_, phase_index,
-                rest_start_);
+    launch_pass(run_, finish_phase, unfused_grid(run_, packing.directions, units_of(problem)), pass, scratch_,
+                phase_index, rest_start_);
   }
 }
 
@@ -89,7 +92,8 @@ void TiledRecurrence::enqueue(Pass pass) const {
   arguments.operands_start = operands_start_;
   arguments.control_start = measures_tiles(run_) ? rest_start_ : 0;
   arguments.h0_is_operand = is_operand(run_) ? 1 : 0;
-  if (arguments.first_step == 0 && arguments.first_cell == 0) begin(pass);
+  const int starting_cell = is_backward(run_.problem) ? arguments.packing.cells - arguments.packing.directions : 0;
+  if (arguments.first_step == 0 && arguments.first_cell == starting_cell) begin(pass);
   if (arguments.steps == 0) return;
   if (config.strategy == Strategy::unfused) return enqueue_unfused(pass);
 

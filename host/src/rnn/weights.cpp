@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "dispatch/checker.hpp"
-
 namespace gatefold::detail {
 namespace {
 
@@ -129,47 +127,68 @@ RnnProblem problem_of(const Cell& cell, const Checker& checker, std::span<const 
   return problem;
 }
 
+const char* name_of(CellViews kind) { return kind == CellViews::weights ? "weights" : "gradients.weights"; }
+
+struct StoredTerms {
+  RnnTerms terms;
+  cl_mem buffer;
+};
+
 class CellReader {
  public:
-  CellReader(Checker& checker, const RnnProblem& problem, WeightLayout layout, Index index)
+  CellReader(Checker& checker, const RnnProblem& problem, WeightLayout layout, CellViews kind, Index index)
       : checker_(checker),
         problem_(problem),
         cell_(problem.cell),
         layout_(layout),
         blocks_(cell_.blocks.at(static_cast<std::size_t>(layout))),
+        kind_(kind),
         index_(index) {}
 
   [[nodiscard]] StoredCell read(const CellWeights& weights) const {
     const int input = input_of(problem_, static_cast<int>(index_) / problem_.directions);
-    StoredCell stored{};
-    stored.input = matrix("input", weights.input, cell_.gates, problem_.hidden, input);
-    stored.recurrent = matrix("recurrent", weights.recurrent, cell_.gates, problem_.hidden, problem_.state_size);
+    RnnStoredCell places{};
+    places.input = matrix("input", weights.input, cell_.gates, problem_.hidden, input);
+    places.recurrent = matrix("recurrent", weights.recurrent, cell_.gates, problem_.hidden, problem_.state_size);
     if (cell_.projects()) {
-      stored.projection = matrix("projection", weights.projection, 1, problem_.state_size, problem_.hidden);
-      std::ranges::fill(stored.projection.matrix.block_of_gate, -1);
-      stored.projection.matrix.block_of_gate[cell_.gates - 1] = 0;
+      places.projection = matrix("projection", weights.projection, 1, problem_.state_size, problem_.hidden);
+      std::ranges::fill(places.projection.block_of_gate, -1);
+      places.projection.block_of_gate[cell_.gates - 1] = 0;
+    } else if (weights.projection.present()) {
+      checker_.fail(name("projection"), "is given, but the layer has none");
     }
     const auto [for_input, for_state] = biases(weights);
-    stored.terms = {for_input, for_state, peepholes(weights.peepholes)};
-    return stored;
+    const StoredTerms parameters = peepholes(weights.peepholes);
+    std::ranges::copy(std::array{for_input.terms, for_state.terms, parameters.terms}, places.terms);
+    return {places,
+            weights.recurrent.buffer,
+            weights.projection.buffer,
+            weights.input.buffer,
+            {for_input.buffer, for_state.buffer, parameters.buffer}};
   }
 
  private:
-  [[nodiscard]] Name name(const char* member) const { return {"weights", index_, member}; }
+  [[nodiscard]] Name name(const char* member) const { return {name_of(kind_), index_, member}; }
 
   void check_values(const char* member, const View& view) const {
     if (!view.present()) return;
-    checker_.floating(name(member), view);
-    checker_.reads(name(member), view);
+    if (kind_ == CellViews::weights) {
+      checker_.floating(name(member), view);
+      checker_.reads(name(member), view);
+    } else {
+      checker_.type(name(member), view, {DataType::f32});
+      checker_.writes(name(member), view);
+    }
   }
 
-  [[nodiscard]] StoredMatrix matrix(const char* member, const View& view, Index blocks, int units, int depth) const {
+  [[nodiscard]] RnnMatrix matrix(const char* member, const View& view, Index blocks, int units, int depth) const {
     const bool transposed = is_transposed(layout_);
-    checker_.shape(name(member), view, {transposed ? depth : blocks * units, transposed ? blocks * units : depth});
+    if (view.present() || kind_ == CellViews::weights) {
+      checker_.shape(name(member), view, {transposed ? depth : blocks * units, transposed ? blocks * units : depth});
+    }
     check_values(member, view);
     const Layout layout{view.offset, view.strides[transposed ? 0 : 1], view.strides[transposed ? 1 : 0]};
-    return {{layout, static_cast<int>(view.type), units, depth, 0, {blocks_[0], blocks_[1], blocks_[2], blocks_[3]}},
-            view.buffer};
+    return {layout, static_cast<int>(view.type), units, depth, 0, {blocks_[0], blocks_[1], blocks_[2], blocks_[3]}};
   }
 
   static StoredTerms no_terms(const View& vector = {}) {
@@ -209,6 +228,9 @@ class CellReader {
     // OpenVINO orders an LSTM's gates in a way of its own, so a bias of its size would be a sign of other weights.
     const bool only_onnx = layout_ == WeightLayout::onnx && cell_.name == lstm_cell.name;
     const auto has_size = [&](Index size) { return given.rank == 1 && given.sizes[0] == size && !only_onnx; };
+    if (has_size(width) && cell_.sums > cell_.gates && cell_.phases == 1) {
+      checker_.fail(name("bias"), "has 3H entries, which marks reset-before, but the layer is linear-before-reset");
+    }
     if (!given.present() || has_size(width)) return {bias(given, false), no_terms()};
     if (layout_ == WeightLayout::keras && cell_.sums > cell_.gates) {
       checker_.shape(name("bias"), given, {2, width});
@@ -225,6 +247,7 @@ class CellReader {
   [[nodiscard]] StoredTerms peepholes(const View& vector) const {
     StoredTerms stored = no_terms(vector);
     if (!vector.present()) return stored;
+    if (cell_.parameters == 0) checker_.fail(name("peepholes"), "is given, but the layer has none");
     checker_.shape(name("peepholes"), vector, {Index{cell_.parameters} * problem_.hidden});
     check_values("peepholes", vector);
     for (int i = 0; i < cell_.parameters; ++i)
@@ -237,6 +260,7 @@ class CellReader {
   const Cell& cell_;
   WeightLayout layout_;
   std::array<int, 4> blocks_;
+  CellViews kind_;
   Index index_;
 };
 
@@ -246,11 +270,20 @@ StoredModel read_weights(const Cell& cell, const ContextState& context, std::spa
                          const RecurrentOptions& options) {
   Checker checker(cell.name.data(), context);
   check_options(checker, options);
-  StoredModel model{problem_of(cell, checker, weights, options), {}};
-  for (const CellWeights& entry : weights) {
-    model.cells.push_back(CellReader(checker, model.problem, options.layout, std::ssize(model.cells)).read(entry));
+  const RnnProblem problem = problem_of(cell, checker, weights, options);
+  return {problem, read_cells(checker, problem, options.layout, weights, CellViews::weights)};
+}
+
+std::vector<StoredCell> read_cells(Checker& checker, const RnnProblem& problem, WeightLayout layout,
+                                   std::span<const CellWeights> cells, CellViews kind) {
+  if (const int wanted = problem.layers * problem.directions; std::ssize(cells) != wanted) {
+    checker.fail(name_of(kind), "has {} entries, not the layer's {}", cells.size(), wanted);
   }
-  return model;
+  std::vector<StoredCell> stored;
+  for (const CellWeights& entry : cells) {
+    stored.push_back(CellReader(checker, problem, layout, kind, std::ssize(stored)).read(entry));
+  }
+  return stored;
 }
 
 }  // namespace gatefold::detail

@@ -1,24 +1,15 @@
 // A recurrent layer's weights as frameworks store them: checks them, and finds each gate's part.
 #pragma once
 
+#include "dispatch/checker.hpp"
 #include "rnn/problem.hpp"
-#include "runtime/context_state.hpp"
 
 namespace gatefold::detail {
 
-struct StoredMatrix {
-  RnnMatrix matrix;
-  cl_mem buffer;
-};
-
-struct StoredTerms {
-  RnnTerms terms;
-  cl_mem buffer;
-};
-
 struct StoredCell {
-  StoredMatrix input, recurrent, projection;
-  std::array<StoredTerms, 3> terms;  ///< The input's biases, the state's, and the parameters.
+  RnnStoredCell places;
+  cl_mem recurrent, projection, input;
+  std::array<cl_mem, 3> terms;
 };
 
 struct StoredModel {
@@ -28,5 +19,11 @@ struct StoredModel {
 
 StoredModel read_weights(const Cell& cell, const ContextState& context, std::span<const CellWeights> weights,
                          const RecurrentOptions& options);
+
+enum class CellViews { weights, gradients };
+
+/// Views for a layer that exists. Gradients are written, in f32, and each is optional.
+std::vector<StoredCell> read_cells(Checker& checker, const RnnProblem& problem, WeightLayout layout,
+                                   std::span<const CellWeights> cells, CellViews kind);
 
 }  // namespace gatefold::detail

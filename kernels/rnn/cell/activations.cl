@@ -22,3 +22,14 @@ INLINE Vector gate_activation(Vector x) {
 }
 
 INLINE Vector activation(Vector x) { return activate(ACTIVATION, x, as_float((uint)SLOPE), OPERAND_TYPE != F32); }
+
+// An activation's derivative, from its result.
+INLINE Vector derivative(int function, Vector y, float slope) {
+  if (function == SIGMOID) return y * (1.0f - y);
+  if (function == TANH) return multiply_add(-y, y, (Vector)1.0f);
+  if (function == RELU) return select((Vector)1.0f, (Vector)0.0f, y <= 0.0f);
+  return select((Vector)slope, (Vector)0.0f, y <= 0.0f || y >= 1.0f);
+}
+
+INLINE Vector gate_derivative(Vector y) { return derivative(GATE_ACTIVATION, y, as_float((uint)GATE_SLOPE)); }
+INLINE Vector activation_derivative(Vector y) { return derivative(ACTIVATION, y, as_float((uint)SLOPE)); }

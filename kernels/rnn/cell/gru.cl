@@ -32,3 +32,16 @@ INLINE Vector forward(int phase, Terms terms, Values* values, float attention) {
   return of[STATE] = blend(update, candidate_sum, of[STATE]);
 #endif
 }
+
+// Of linear-before-reset, without attention.
+INLINE Terms backward(Terms terms, Values old, Vector result_gradient, Values* gradients) {
+  const Vector reset = gate_activation(terms.of[RESET]), update = gate_activation(terms.of[UPDATE]);
+  const Vector candidate = activation(multiply_add(reset, terms.of[RECURRENT_CANDIDATE], terms.of[INPUT_CANDIDATE]));
+  Terms sums;
+  sums.of[INPUT_CANDIDATE] = result_gradient * ((1.0f - update) * activation_derivative(candidate));
+  sums.of[RECURRENT_CANDIDATE] = sums.of[INPUT_CANDIDATE] * reset;
+  sums.of[RESET] = sums.of[INPUT_CANDIDATE] * (terms.of[RECURRENT_CANDIDATE] * gate_derivative(reset));
+  sums.of[UPDATE] = result_gradient * ((old.of[STATE] - candidate) * gate_derivative(update));
+  gradients->of[STATE] = result_gradient * update;
+  return sums;
+}

@@ -25,3 +25,20 @@ INLINE Vector forward(int phase, Terms terms, Values* values, float attention) {
   if (PHASES == 1) of[STATE] = output;
   return output;
 }
+
+// Without peepholes.
+INLINE Terms backward(Terms terms, Values old, Vector result_gradient, Values* gradients) {
+  const Vector input = gate_activation(terms.of[INPUT_GATE]), forget = gate_activation(terms.of[FORGET_GATE]);
+  const Vector candidate = activation(terms.of[CANDIDATE]), output = gate_activation(terms.of[OUTPUT_GATE]);
+  const Vector shown = activation(multiply_add(forget, old.of[MEMORY], input * candidate));
+  const Vector memory_gradient =
+      multiply_add(result_gradient, output * activation_derivative(shown), gradients->of[MEMORY]);
+  Terms sums;
+  sums.of[INPUT_GATE] = memory_gradient * (candidate * gate_derivative(input));
+  sums.of[FORGET_GATE] = memory_gradient * (old.of[MEMORY] * gate_derivative(forget));
+  sums.of[CANDIDATE] = memory_gradient * (input * activation_derivative(candidate));
+  sums.of[OUTPUT_GATE] = result_gradient * (shown * gate_derivative(output));
+  gradients->of[STATE] = 0.0f;
+  gradients->of[MEMORY] = memory_gradient * forget;
+  return sums;
+}

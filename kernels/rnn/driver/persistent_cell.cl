@@ -1,28 +1,31 @@
 // A cell in the terms of a product of few rows: which weights each operand meets, and where they and x lie.
 //
-// Needs the macros of pass.cl and of the product; HIDDEN and STATE_SIZE; FIRST_GATES: those that a first phase
-// multiplies h for; SECOND_START and INPUT_START, as in RnnPacking; and INPUT: the widest input of the pass, or 0 if x
-// holds the finished input products.
+// Needs the macros of phase.cl and of the product; UNITS; HIDDEN, which is OPERANDS times that; STATE_SIZE: the depth
+// of the other phase if there are two, and else HIDDEN; FIRST_GATES: those that a first phase multiplies h for;
+// SECOND_START and INPUT_START, as in RnnPacking; and INPUT: the widest input of the pass, or 0 if x holds the finished
+// input products.
 
 #define VECTOR_SIZE 2
 #define PROJECTED (INPUT == 0)
-#define LAYER_MEMBERS CEIL_DIV(HIDDEN, TILE_UNITS)
+#define LAYER_MEMBERS CEIL_DIV(UNITS, TILE_UNITS)
+#define FIRST_DEPTH (BACKWARD ? HIDDEN : STATE_SIZE)
+#define SECOND_DEPTH (BACKWARD ? STATE_SIZE : HIDDEN)
 
 #include FEW_ROWS
 
 #include "rnn/phase.cl"
 
 // The recurrent weights come first, and so are the first to stay on chip.
-#define SECOND_SLOT SLOTS(STATE_SIZE, FIRST_GATES)
-#define INPUT_SLOT (SECOND_SLOT + SLOTS(HIDDEN, PHASES - 1))
+#define SECOND_SLOT SLOTS(FIRST_DEPTH, FIRST_GATES)
+#define INPUT_SLOT (SECOND_SLOT + SLOTS(SECOND_DEPTH, PHASES - 1))
 
 #define INPUT_SOURCE ((Source){INPUT, INPUT, INPUT_START, 0, GATES, GATES - 1, INPUT_SLOT, false})
 #define BELOW_SOURCE ((Source){STATE_SIZE, HIDDEN, INPUT_START, 0, GATES, GATES - 1, INPUT_SLOT, false})
 
 INLINE Source recurrent_source(int phase, int step) {
   const bool mirrored = step % 2 != 0;
-  if (PHASES == 1 || phase == 0) return (Source){STATE_SIZE, HIDDEN, 0, 0, FIRST_GATES, SUMS - 1, 0, mirrored};
-  return (Source){HIDDEN, HIDDEN, SECOND_START, GATES - 1, GATES, SUMS - 1, SECOND_SLOT, mirrored};
+  if (PHASES == 1 || phase == 0) return (Source){FIRST_DEPTH, HIDDEN, 0, 0, FIRST_GATES, SUMS - 1, 0, mirrored};
+  return (Source){SECOND_DEPTH, HIDDEN, SECOND_START, GATES - 1, GATES, SUMS - 1, SECOND_SLOT, mirrored};
 }
 
 // A bit for each sum that a phase's products add to.
@@ -42,7 +45,7 @@ INLINE void load_weights(Weights* weights, local ProductMemory* memory, const Rn
   UNROLL
   for (int tile = 0; tile < UNIT_TILES; ++tile) {
     // Units past the padding are never used, so the last stand in for them.
-    const long column = packed_column(0, min(first_unit + unit_in_tile(tile), ROUND_UP(HIDDEN, STRIP) - 2));
+    const long column = packed_column(0, min(first_unit + unit_in_tile(tile), ROUND_UP(UNITS, STRIP) - 2));
     const long in_cell =
         B_K_MAJOR ? column * PACKED_DEPTH + first_k_of_item() : (long)first_k_of_item() * PACKED_COLUMNS + column;
     weights->packed[tile] = rnn->weights + ((long)cell * PACKED_COLUMNS * PACKED_DEPTH + in_cell) * OPERAND_SIZE;

@@ -40,7 +40,29 @@ INLINE void prefetch_steps(const Rnn* rnn, int direction, int first_row, int mem
   if (step % PREFETCHED_STEPS != 0 || !is_long(rnn)) return;
   const int first = step + STAGES, steps = clamp(rnn->pass.steps - first, 0, PREFETCHED_STEPS);
   prefetch_input(rnn, direction, first_row, member, first, steps);
-  prefetch_frames(history + first * STEP_FRAMES * FRAME_BYTES(HIDDEN), member, steps * STEP_FRAMES);
+  if (!TRAINING) prefetch_frames(history + first * STEP_FRAMES * FRAME_BYTES(HIDDEN), member, steps * STEP_FRAMES);
+}
+
+// Training streams so much through the cache that nothing lasts there for many steps.
+#define TRAINING_LEAD 4
+
+INLINE void prefetch_history(const Rnn* rnn, int member, ConstBytes history, int step) {
+  if (step + TRAINING_LEAD > rnn->pass.steps) return;
+  prefetch_frames(history + (step + TRAINING_LEAD) * STEP_FRAMES * FRAME_BYTES(HIDDEN), member, STEP_FRAMES);
+}
+
+INLINE void prefetch_record(const Rnn* rnn, Site at, int step) {
+#if BACKWARD
+  const int undone = undone_step(rnn, rnn->pass.first_step + step + TRAINING_LEAD);
+  if (undone < 0 || at.units == 0) return;
+  const int time = time_of(rnn, at.direction, undone);
+  UNROLL
+  for (int field = 0; field < SECOND_RESULT; ++field) {
+    if (at.unit < field_width(rnn, field))
+      prefetch_line(rnn->workspace + field_index(rnn, at, time, field) * OPERAND_SIZE);
+  }
+  if (rnn->x && at.unit < KNOWN_STATE_SIZE) prefetch_line(rnn->x + dy_index(rnn, at, time) * OPERAND_SIZE);
+#endif
 }
 
 // A single step is over as soon as its weights have come, so memory would stand idle until the next layer's launch.
@@ -55,6 +77,8 @@ INLINE void prefetch_next_layer(const Rnn* rnn) {
 }
 
 #else
+INLINE void prefetch_history(const Rnn* rnn, int member, ConstBytes history, int step) {}
+INLINE void prefetch_record(const Rnn* rnn, Site at, int step) {}
 INLINE void prefetch_next_layer(const Rnn* rnn) {}
 INLINE void prefetch_steps(const Rnn* rnn, int direction, int first_row, int member, ConstBytes history, int step) {}
 #endif

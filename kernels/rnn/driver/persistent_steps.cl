@@ -51,11 +51,12 @@ INLINE ConstBytes frame_below(WorkRange range, int step) {
   return frame_of(range, step + 1, OUTPUT_FRAME) - range.history_bytes;
 }
 
-INLINE void publish(local StepMemory* memory, WorkRange range, const Pair* pair, int step, int frame, Vector values) {
-  if (!pair->posted) return;
+INLINE void publish_plane(local StepMemory* memory, WorkRange range, const Pair* pair, int step, int frame, int plane,
+                          Vector values) {
   // Padding units stay zero, or an infinite input would make NaN of them and then of all others.
-  const int width = PHASES == 2 && frame == 1 ? HIDDEN : STATE_SIZE, byte = byte_in_frame(pair->row, pair->unit);
-  if (width < HIDDEN || HIDDEN % TILE_UNITS != 0) {
+  const int width = PHASES == 2 && frame == 1 ? HIDDEN : STATE_SIZE;
+  const int byte = byte_in_frame(pair->row, plane * UNITS + pair->unit);
+  if (!BACKWARD && (width < HIDDEN || HIDDEN % TILE_UNITS != 0)) {
     values = (Vector)(pair->unit < width ? values.x : 0.0f, pair->unit + 1 < width ? values.y : 0.0f);
   }
   local uchar* to = (local uchar*)memory->operands[(step * PHASES + frame) % 2] + byte;
@@ -66,6 +67,21 @@ INLINE void publish(local StepMemory* memory, WorkRange range, const Pair* pair,
   } else {
     *(local VectorWords*)to = narrow(values, FRAME_TYPE);
   }
+}
+
+INLINE void publish(local StepMemory* memory, WorkRange range, const Pair* pair, int step, int frame,
+                    PhaseOperand operand) {
+  if (!pair->posted) return;
+  UNROLL
+  for (int plane = 0; plane < OPERANDS; ++plane) {
+    if (plane == 0 || frame == 0) publish_plane(memory, range, pair, step, frame, plane, operand.of[plane]);
+  }
+}
+
+INLINE Site site_of(const Pair* pair, const Rnn* rnn, WorkRange range) {
+  const Site site = {cell_index(rnn, range.layer, range.direction), range.direction,
+                     range.first_row + (pair->real ? pair->row : 0), pair->unit, pair->real ? VECTOR_SIZE : 0};
+  return site;
 }
 
 // ---- The ends of a range
@@ -87,8 +103,8 @@ INLINE void start_pair(Pair* pair, const Rnn* rnn, WorkRange range, int part) {
   pair->unit = range.first_unit + unit_of_part(part);
   const int row = range.first_row + pair->row;
   pair->posted = part < PARTS && pair->row < TILE_M && row < rnn->pass.batch &&
-                 pair->unit < ROUND_UP(HIDDEN, 16 / SIZE_OF(FRAME_TYPE));
-  pair->real = pair->posted && pair->unit < HIDDEN;
+                 pair->unit < ROUND_UP(UNITS, 16 / SIZE_OF(FRAME_TYPE));
+  pair->real = pair->posted && pair->unit < UNITS;
   pair->length = pair->real ? length_of(rnn, row) : 0;
   pair->values = (Values){{(Vector)0.0f}};
   if (pair->real && !(TEAM && range.resumes)) pair->values = initial_values(rnn, cell, step, row, pair->unit);
@@ -109,13 +125,14 @@ INLINE void start_pairs(Pair* pairs, local StepMemory* memory, const Rnn* rnn, W
   UNROLL
   for (int i = 0; i < OWNED; ++i) {
     if (range.resumes) continue;
-    publish(memory, range, &pairs[i], range.steps.first, 0, pairs[i].values.of[0]);
+    publish(memory, range, &pairs[i], range.steps.first, 0, first_operand(pairs[i].values));
     if (TEAM) save_states(&pairs[i], rnn, range);
   }
 }
 
 INLINE bool writes_y(const Pair* pair, const Rnn* rnn, WorkRange range) {
-  return pair->real && has_unit(rnn, 0, pair->unit) && rnn->y && (!STACKED || range.layer == rnn->pass.layers - 1);
+  return !BACKWARD && pair->real && has_unit(rnn, 0, pair->unit) && rnn->y &&
+         (!STACKED || range.layer == rnn->pass.layers - 1);
 }
 
 INLINE void end_pairs(const Pair* pairs, const Rnn* rnn, WorkRange range) {
@@ -139,7 +156,7 @@ INLINE void end_pairs(const Pair* pairs, const Rnn* rnn, WorkRange range) {
 
 // What a step reads from global memory.
 typedef struct {
-  RowStep row;
+  StepInput input;
   Vector projected[GATES];
 } Fetched;
 
@@ -148,12 +165,13 @@ typedef struct {
 #define FETCHES_AHEAD (!TEAM && OWNED == 1)
 
 INLINE Fetched fetch_step(const Pair* pair, const Rnn* rnn, WorkRange range, int step) {
-  const int row = range.first_row + (pair->real ? pair->row : 0), total_step = rnn->pass.first_step + step;
-  Fetched fetched = {fetch_row_step(rnn, range.direction, total_step, row, pair->length), {(Vector)0.0f}};
-  if (PROJECTED && pair->real) {
+  const Site site = site_of(pair, rnn, range);
+  const int total_step = rnn->pass.first_step + step;
+  Fetched fetched = {fetch_step_input(rnn, site, total_step, pair->length), {(Vector)0.0f}};
+  if (PROJECTED && !BACKWARD && pair->real) {
     UNROLL
     for (int gate = 0; gate < GATES; ++gate) {
-      fetched.projected[gate] = projected_input(rnn, range.direction, total_step, row, gate, pair->unit);
+      fetched.projected[gate] = projected_input(rnn, range.direction, total_step, site.row, gate, pair->unit);
     }
   }
   return fetched;
@@ -164,19 +182,21 @@ INLINE void finish_pair(Pair* pair, local StepMemory* memory, const Rnn* rnn, Wo
   Terms terms = pair->terms;
   UNROLL
   for (int sum = 0; sum < SUMS; ++sum) {
-    if (PROJECTED && sum < GATES) terms.of[sum] += fetched.projected[sum];
+    if (PROJECTED && !BACKWARD && sum < GATES) terms.of[sum] += fetched.projected[sum];
     if ((multiplied_sums(phase) >> sum & 1) == 0) continue;
     const Vector total = owned_total(sums, &memory->product, owned, sum);
-    terms.of[sum] = phase == 0 ? terms.of[sum] + total : total;
+    terms.of[sum] = phase == 0 && !BACKWARD ? terms.of[sum] + total : total;
   }
-  const PhaseEnd end = end_phase(phase, terms, &pair->values, fetched.row);
-  if (phase < PHASES - 1) {
+  const PhaseEnd end = end_phase(phase, terms, &pair->values, fetched.input);
+  if (phase == PHASES - 1) {
+    publish(memory, range, pair, step + 1, 0, end.operand);
+    if (OUTPUT_FRAME > 0) publish(memory, range, pair, step + 1, OUTPUT_FRAME, (PhaseOperand){{end.output}});
+  } else if (!TEAM || !range.resumes || range.phases < PHASES) {
     // A range that resumes has been preceded by one that only posted this.
-    if (!TEAM || !range.resumes || range.phases < PHASES) publish(memory, range, pair, step, 1, end.operand);
-    return;
+    publish(memory, range, pair, step, 1, end.operand);
   }
-  publish(memory, range, pair, step + 1, 0, end.operand);
-  if (OUTPUT_FRAME > 0) publish(memory, range, pair, step + 1, OUTPUT_FRAME, end.output);
+  if (pair->real) record_phase(rnn, site_of(pair, rnn, range), rnn->pass.first_step + step, phase, &end);
+  if (phase < PHASES - 1) return;
   if (writes_y(pair, rnn, range)) {
     store_vector(rnn->y, pair->y_index, OPERAND_TYPE, STATE_SIZE - pair->unit, OUTPUT_ALIGNED, end.output);
   }
@@ -288,6 +308,9 @@ INLINE bool run_range(local StepMemory* memory, const Rnn* rnn, WorkRange range)
       barrier(CLK_LOCAL_MEM_FENCE);  // A local operand is whole, and the first phase's sums are free.
       if (!run_phase(&member, memory, rnn, range, no_sums(), step, 1)) return false;
     }
+    UNROLL
+    for (int i = 0; i < OWNED; ++i) prefetch_record(rnn, site_of(&member.pairs[i], rnn, range), step);
+    if (WAITS && (TRAINING || BACKWARD)) prefetch_history(rnn, range.first_unit / TILE_UNITS, range.history, step);
     if (WAITS && member.reads_x) {
       prefetch_steps(rnn, range.direction, range.first_row, range.first_unit / TILE_UNITS, range.history, step);
     }

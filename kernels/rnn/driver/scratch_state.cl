@@ -1,6 +1,6 @@
 // The state of the drivers that keep it in scratch memory, and how a phase moves it on.
 //
-// Each of these is [copies, cells, batch, hidden_pitch]:
+// Each of these is [copies, cells, batch, hidden_pitch], and the second OPERANDS times as wide:
 //   values    VALUES copies in f32, updated in place
 //   operands  OPERAND_COPIES copies in the operand type, for the products to read: a ring of states; with two phases,
 //             the second's operand; and with resets, which the layer above must not see, a ring of outputs
@@ -27,9 +27,12 @@ INLINE long scratch_index(const Rnn* rnn, int copy, int cell, int row, int unit)
   return ((long)scratch_matrix(rnn, copy, cell) * rnn->pass.batch + row) * rnn->pass.packing.hidden_pitch + unit;
 }
 
-INLINE void store_operand(const Rnn* rnn, int copy, int cell, int row, int unit, Vector operand) {
-  store_vector(rnn->scratch + rnn->pass.operands_start, scratch_index(rnn, copy, cell, row, unit), OPERAND_TYPE,
-               VECTOR_SIZE, true, operand);
+INLINE void store_operand(const Rnn* rnn, int copy, int cell, int row, int unit, PhaseOperand operand) {
+  UNROLL
+  for (int plane = 0; plane < OPERANDS; ++plane) {
+    const long index = OPERANDS * scratch_index(rnn, copy, cell, row, 0) + plane * units_of(rnn) + unit;
+    store_vector(rnn->scratch + rnn->pass.operands_start, index, OPERAND_TYPE, VECTOR_SIZE, true, operand.of[plane]);
+  }
 }
 
 INLINE void store_values(const Rnn* rnn, int count, int cell, int row, int unit, Values values) {
@@ -42,10 +45,10 @@ INLINE void store_values(const Rnn* rnn, int count, int cell, int row, int unit,
 }
 
 // `step` is the one that these states come before.
-INLINE void store_states(const Rnn* rnn, int cell, int step, int row, int unit, Values values) {
+INLINE void store_states(const Rnn* rnn, int cell, int step, int row, int unit, Values values, PhaseOperand operand) {
   if (step == rnn->pass.total_steps) store_final_states(rnn, cell, row, unit, VECTOR_SIZE, values);
   store_values(rnn, STATES, cell, row, unit, values);
-  store_operand(rnn, copy_before(step), cell, row, unit, values.of[0]);
+  store_operand(rnn, copy_before(step), cell, row, unit, operand);
 }
 
 INLINE Values load_values(const Rnn* rnn, Moment at, int row, int unit) {
@@ -66,16 +69,18 @@ INLINE void advance_state(const Rnn* rnn, Moment at, int row, int unit, Terms te
   const int cell = cell_index(rnn, at.layer, at.direction), step = step_of(at);
   UNROLL
   for (int term = SUMS; term < TERMS; ++term) terms.of[term] = load_term(rnn, cell, term, unit);
-  const PhaseEnd end =
-      end_phase(phase_of(at), terms, &values, fetch_row_step(rnn, at.direction, step, row, length_of(rnn, row)));
+  const Site site = {cell, at.direction, row, unit, VECTOR_SIZE};
+  const PhaseEnd end = end_phase(phase_of(at), terms, &values, fetch_step_input(rnn, site, step, length_of(rnn, row)));
+  record_phase(rnn, site, step, phase_of(at), &end);
   if (phase_of(at) < PHASES - 1) {
     store_values(rnn, VALUES, cell, row, unit, values);
     store_operand(rnn, SECOND_COPY, cell, row, unit, end.operand);
     return;
   }
-  store_states(rnn, cell, step + 1, row, unit, values);
+  store_states(rnn, cell, step + 1, row, unit, values, end.operand);
+  if (BACKWARD) return;
   const bool on_top = at.layer == rnn->pass.layers - 1;
-  if (HAS_RESETS && !on_top) store_operand(rnn, output_copy(step), cell, row, unit, end.output);
+  if (HAS_RESETS && !on_top) store_operand(rnn, output_copy(step), cell, row, unit, (PhaseOperand){{end.output}});
   if (rnn->y && on_top && has_unit(rnn, 0, unit)) {
     store_vector(rnn->y, y_index(rnn, at.direction, time_of(rnn, at.direction, step), row, unit), OPERAND_TYPE,
                  state_width(rnn, 0) - unit, OUTPUT_ALIGNED, end.output);

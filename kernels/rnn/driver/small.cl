@@ -134,6 +134,7 @@ kernel __attribute__((reqd_work_group_size(WORK_GROUP_SIZE, 1, 1))) void small(R
   long y_at = y_start + steps.first * y_step;
   Values values = initial_values(&rnn, owner.cell, pass.first_step + steps.first, owner.row, owner.unit);
   publish(&memory, owner, steps.first * PHASES, values.of[0]);
+  const Site site = {owner.cell, direction, owner.row, owner.unit, 1};
   RowStep next_row_step;
   if (steps.first < steps.end) {
     next_row_step = fetch_row_step(&rnn, direction, pass.first_step + steps.first, owner.row, length);
@@ -155,14 +156,17 @@ kernel __attribute__((reqd_work_group_size(WORK_GROUP_SIZE, 1, 1))) void small(R
         *sum = dot_from(sum->x, own.recurrent[gate], operand_of(&memory, owner, phase_index), STATE_SIZE);
       }
       if (PHASES == 2) {
-        publish(&memory, owner, phase_index + 1, end_phase(0, terms, &values, row_step).operand);
+        const PhaseEnd end = end_phase(0, terms, &values, row_step);
+        publish(&memory, owner, phase_index + 1, end.operand.of[0]);
+        if (owner.real) record_phase(&rnn, site, pass.first_step + first + ahead, 0, &end);
         barrier(CLK_LOCAL_MEM_FENCE);  // The second phase's operand is whole.
         terms.of[SUMS - 1] = dot_from(0.0f, own.second, operand_of(&memory, owner, phase_index + 1), HIDDEN);
       }
       // The next step's input products fill the pauses between this one's gates.
       const Terms next = input_terms(&memory, &own, owner, ahead + 1);
       const PhaseEnd end = end_phase(PHASES - 1, terms, &values, row_step);
-      publish(&memory, owner, phase_index + PHASES, end.operand);
+      publish(&memory, owner, phase_index + PHASES, end.operand.of[0]);
+      if (owner.real) record_phase(&rnn, site, pass.first_step + first + ahead, PHASES - 1, &end);
       if (writes_y) store_value(y, y_at, OPERAND_TYPE, end.output.x);
       barrier(CLK_LOCAL_MEM_FENCE);  // The new state is whole, and this step's x is free.
       terms = next;

@@ -31,7 +31,7 @@ typedef union {
 
 // Once all of a tile's rows have ended, it only hands their states on.
 INLINE bool has_ended(const Rnn* rnn, CellTile tile) {
-  if (!HAS_LENGTHS || rnn->pass.control_start == 0) return false;  // The tiles were not measured.
+  if (!SKIPS_ENDED || rnn->pass.control_start == 0) return false;  // The tiles were not measured.
   const int longest = ((global const int*)(rnn->scratch + rnn->pass.control_start))[tile.first_row / TILE_M];
   return time_of(rnn, tile.at.direction, step_of(tile.at)) >= longest;
 }
@@ -46,10 +46,11 @@ INLINE void multiply_source(Pipeline* pipeline, Accumulator* sums, const Rnn* rn
   if (recurrent && phase_of(at) == 1) {
     a.matrix = scratch_matrix(rnn, SECOND_COPY, cell);
     first_k = packing.second_start;
-    depth = has_unit(rnn, 0, tile.first_unit) ? packing.hidden : 0;
+    if (!BACKWARD) depth = has_unit(rnn, 0, tile.first_unit) ? packing.hidden : 0;
   } else if (recurrent) {
     a.matrix = scratch_matrix(rnn, copy_before(step), cell);
     first_k = 0;
+    if (BACKWARD) depth = has_unit(rnn, 0, tile.first_unit) ? OPERANDS * units_of(rnn) : 0;
     if (SMALL_TILE && at.phase_index == 0) a.tensor = first_state_tensor(rnn, maps);
   } else if (at.layer > 0) {
     a.matrix = scratch_matrix(rnn, output_copy(step), cell - 1);
@@ -58,7 +59,7 @@ INLINE void multiply_source(Pipeline* pipeline, Accumulator* sums, const Rnn* rn
     a.matrix = x_matrix(rnn, at.direction, time_of(rnn, at.direction, step));
     depth = rnn->pass.input;
   }
-  if ((!recurrent && (PROJECTED || phase_of(at) == 1)) || has_ended(rnn, tile)) depth = 0;
+  if ((!recurrent && (PROJECTED || BACKWARD || phase_of(at) == 1)) || has_ended(rnn, tile)) depth = 0;
   const Operand b = {weight_tensor(rnn, maps), cell, tile.first_unit * GATES, packing.columns, first_k};
   multiply(pipeline, sums, a, b, depth);
 }
@@ -131,7 +132,7 @@ INLINE Vector partial_sum(const CellSums* sums, int part, int sum) {
 INLINE int row_of(CellTile tile, int part) { return tile.first_row + item_row(part / ROW_PARTS); }
 
 INLINE bool exists(const Rnn* rnn, CellTile tile, int part) {
-  return part < PARTS && row_of(tile, part) < rnn->pass.batch && unit_of(tile, part) < rnn->pass.packing.hidden;
+  return part < PARTS && row_of(tile, part) < rnn->pass.batch && unit_of(tile, part) < units_of(rnn);
 }
 
 INLINE Values old_values(const Rnn* rnn, CellTile tile, int part) {

@@ -11,7 +11,7 @@ typedef struct {
 } CellTile;
 
 INLINE int row_tiles(const Rnn* rnn) { return CEIL_DIV(rnn->pass.batch, TILE_M); }
-INLINE int unit_tiles(const Rnn* rnn) { return CEIL_DIV(rnn->pass.packing.hidden, TILE_UNITS); }
+INLINE int unit_tiles(const Rnn* rnn) { return CEIL_DIV(units_of(rnn), TILE_UNITS); }
 
 INLINE int last_layer_on(const Rnn* rnn, int diagonal, int lag) { return min(diagonal / lag, rnn->pass.layers - 1); }
 

@@ -22,10 +22,10 @@ INLINE Tensor input_tensor(const Rnn* rnn, Bytes maps) {
 INLINE Tensor state_tensor(const Rnn* rnn, Bytes maps) {
   const RnnPacking packing = rnn->pass.packing;
   const Tensor tensor = {rnn->scratch + rnn->pass.operands_start,
-                         packing.hidden_pitch,
-                         (long)rnn->pass.batch * packing.hidden_pitch,
+                         OPERANDS * packing.hidden_pitch,
+                         (long)rnn->pass.batch * OPERANDS * packing.hidden_pitch,
                          rnn->pass.batch,
-                         packing.hidden,
+                         OPERANDS * units_of(rnn),
                          OPERAND_COPIES * packing.cells,
                          0,
                          map_of(maps, 1)};
@@ -60,7 +60,7 @@ INLINE Tensor weight_tensor(const Rnn* rnn, Bytes maps) {
 }
 
 INLINE void make_tensor_maps(Pipeline* pipeline, const Rnn* rnn, Bytes maps) {
-  make_tensor_map(pipeline, input_tensor(rnn, maps), TRAITS_A);
+  if (!BACKWARD) make_tensor_map(pipeline, input_tensor(rnn, maps), TRAITS_A);
   make_tensor_map(pipeline, weight_tensor(rnn, maps), TRAITS_B);
   make_tensor_map(pipeline, state_tensor(rnn, maps), TRAITS_A);
   if (SMALL_TILE) make_tensor_map(pipeline, first_state_tensor(rnn, maps), TRAITS_A);

@@ -16,7 +16,7 @@ typedef struct {
 INLINE StatePlace state_place(const Rnn* rnn, uint2 cells, uint2 rows, int first_unit, int which) {
   const int cell = which % 2 ? cells.y : cells.x, unit = first_unit + which / 2 * WARP * VECTOR_SIZE;
   const StatePlace place = {rnn->pass.first_cell + cell, which % 2 ? rows.y : rows.x, unit,
-                            unit < rnn->pass.packing.hidden && cell < rnn->pass.layers * rnn->pass.packing.directions};
+                            unit < units_of(rnn) && cell < rnn->pass.layers * rnn->pass.packing.directions};
   return place;
 }
 
@@ -25,8 +25,7 @@ INLINE void start_share(const Rnn* rnn, int share) {
   const uint spacing = get_num_groups(0) * (COMPUTING_ITEMS / WARP);
   for (uint line = share + item_id() / WARP * get_num_groups(0); line < lines; line += 2 * spacing) {
     const uint2 both = (uint2)(line, line + spacing), cells = both / batch, rows = both - cells * batch;
-    for (int first = warp_lane() * VECTOR_SIZE; first < rnn->pass.packing.hidden;
-         first += STARTED_VECTORS * WARP * VECTOR_SIZE) {
+    for (int first = warp_lane() * VECTOR_SIZE; first < units_of(rnn); first += STARTED_VECTORS * WARP * VECTOR_SIZE) {
       // All loads go out before a store, which the compiler may not move them past.
       Values states[2 * STARTED_VECTORS];
       UNROLL
@@ -38,7 +37,7 @@ INLINE void start_share(const Rnn* rnn, int share) {
       for (int which = 0; which < 2 * STARTED_VECTORS; ++which) {
         const StatePlace at = state_place(rnn, cells, rows, first, which);
         if (!at.exists) continue;
-        store_operand(rnn, copy_before(0), at.cell, at.row, at.unit, states[which].of[0]);
+        store_operand(rnn, copy_before(0), at.cell, at.row, at.unit, first_operand(states[which]));
         if (!SMALL_TILE) store_values(rnn, STATES, at.cell, at.row, at.unit, states[which]);
       }
     }

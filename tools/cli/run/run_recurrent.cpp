@@ -18,10 +18,12 @@ bool looks_like_input(const LooseName& name) {
          name.starts_with({"initialh", "initialc", "initialstate", "srciter", "seqlen", "sequencelen"});
 }
 
-TensorNames inputs_of(CellKind cell) {
+TensorNames inputs_of(CellKind cell, bool backward) {
   TensorNames names{"x", "h0", "lengths", "mask", "resets"};
   if (cell == CellKind::gru) names.insert("attention");
   if (cell == CellKind::lstm) names.insert("c0");
+  if (backward) names.insert({"dy", "dh_n"});
+  if (backward && cell == CellKind::lstm) names.insert("dc_n");
   return names;
 }
 
@@ -35,15 +37,15 @@ std::vector<NamedTensor> run_recurrent(const TensorFiles& files, const RunRecurr
   request.backend = forced_backend(target.prefer);
   const checkpoint::StoredNetwork stored = load_network(files, request);
   const CellKind cell = stored.cell;
-  const TensorNames taken = inputs_of(cell);
+  const TensorNames taken = inputs_of(cell, options.backward);
   refuse_strays(
       files, taken,
       [&](std::string_view name) {
         return looks_like_input(LooseName(name)) ||
                (name.starts_with(request.prefix) && looks_like_input(LooseName(name.substr(request.prefix.size()))));
       },
-      fmt::format("the inputs of 'run {}' are {}, without a prefix", checkpoint::name_of(cell),
-                  fmt::join(taken, ", ")));
+      fmt::format("the inputs of 'run {}{}' are {}, without a prefix", checkpoint::name_of(cell),
+                  options.backward ? " --backward" : "", fmt::join(taken, ", ")));
 
   const bool batch_first = stored.batch_first;
   const std::string_view x_axes = batch_first ? "[N, T, I]" : "[T, N, I]";
@@ -55,9 +57,13 @@ std::vector<NamedTensor> run_recurrent(const TensorFiles& files, const RunRecurr
   const Shape h_shape{std::ssize(stored.cells), batch, stored.state};
   const Shape c_shape{h_shape[0], batch, stored.hidden};
   const Tensor x = files.load("x", type, {outer[0], outer[1], stored.input}, x_axes);
-  const Tensor h0 = files.load_optional("h0", DataType::f32, h_shape,
-                                        stored.state == stored.hidden ? "[L * D, N, H]" : "[L * D, N, P]");
+  const Shape y_shape{outer[0], outer[1], stored.output()};
+  const std::string_view h_axes = stored.state == stored.hidden ? "[L * D, N, H]" : "[L * D, N, P]";
+  const Tensor h0 = files.load_optional("h0", DataType::f32, h_shape, h_axes);
   const Tensor c0 = files.load_optional("c0", DataType::f32, c_shape, "[L * D, N, H]");
+  const Tensor dy = files.load_optional("dy", type, y_shape, "that of y");
+  const Tensor dh_n = files.load_optional("dh_n", DataType::f32, h_shape, h_axes);
+  const Tensor dc_n = files.load_optional("dc_n", DataType::f32, c_shape, "[L * D, N, H]");
   const Tensor mask = files.load_flags("mask", frames, frame_axes);
   const Tensor resets = files.load_flags("resets", frames, frame_axes);
   const Tensor attention = files.load_unconverted("attention", frames, frame_axes);
@@ -72,23 +78,43 @@ std::vector<NamedTensor> run_recurrent(const TensorFiles& files, const RunRecurr
   const auto time_major = [&](const View& view) {
     return batch_first && view.present() ? view.transposed(0, 1) : view;
   };
-  const View y = arrays.allocate("y", type, {outer[0], outer[1], stored.output()});
+  const View y = arrays.allocate("y", type, y_shape);
   const View h_n = arrays.allocate("h_n", type, h_shape);
   const View c_n = cell == CellKind::lstm ? arrays.allocate("c_n", type, c_shape) : View{};
-  network.run(stream,
-              {.x = time_major(arrays.upload("x", x)),
-               .y = time_major(y),
-               .h0 = arrays.upload("h0", h0),
-               .h_n = h_n,
-               .lengths = arrays.upload("lengths", lengths),
-               .attention = time_major(arrays.upload("attention", attention)),
-               .mask = time_major(arrays.upload("mask", mask)),
-               .resets = time_major(arrays.upload("resets", resets)),
-               .c0 = arrays.upload("c0", c0),
-               .c_n = c_n},
-              {.prefer = target.prefer});
+  RecurrentSequence sequence{.x = time_major(arrays.upload("x", x)),
+                             .y = time_major(y),
+                             .h0 = arrays.upload("h0", h0),
+                             .h_n = h_n,
+                             .lengths = arrays.upload("lengths", lengths),
+                             .attention = time_major(arrays.upload("attention", attention)),
+                             .mask = time_major(arrays.upload("mask", mask)),
+                             .resets = time_major(arrays.upload("resets", resets)),
+                             .c0 = arrays.upload("c0", c0),
+                             .c_n = c_n};
+  if (options.backward)
+    sequence.workspace = arrays.allocate("the workspace", type, {steps, batch, network.workspace_width()});
+  // A forced configuration is the backward pass's, if there is one.
+  network.run(stream, sequence, {.prefer = options.backward ? without_config(target.prefer) : target.prefer});
   std::vector results{fetch(stream, "y", y), fetch(stream, "h_n", h_n)};
   if (c_n.present()) results.push_back(fetch(stream, "c_n", c_n));
+  if (!options.backward) return results;
+
+  std::map<std::string, View> of_weights;
+  for (const auto& [name, array] : stored.tensors) of_weights[name] = arrays.allocate(name, DataType::f32, array.shape);
+  const std::vector<CellWeights> arranged = stored.arrange(of_weights);
+  const View dx = arrays.allocate("dx", type, outer);
+  const RecurrentGradients gradients{.dy = time_major(arrays.upload("dy", dy)),
+                                     .dh_n = arrays.upload("dh_n", dh_n),
+                                     .dc_n = arrays.upload("dc_n", dc_n),
+                                     .dx = time_major(dx),
+                                     .dh0 = arrays.allocate("dh0", type, h_shape),
+                                     .dc0 = c_n.present() ? arrays.allocate("dc0", type, c_shape) : View{},
+                                     .weights = arranged};
+  network.backward(stream, sequence, gradients, {.prefer = target.prefer});
+  results.push_back(fetch(stream, "dx", dx));
+  results.push_back(fetch(stream, "dh0", gradients.dh0));
+  if (c_n.present()) results.push_back(fetch(stream, "dc0", gradients.dc0));
+  for (const auto& [name, view] : of_weights) results.push_back(fetch(stream, "grad." + name, view));
   return results;
 }
 

@@ -1,0 +1,252 @@
+#include "rnn/backward.hpp"
+
+#include "dispatch/choose.hpp"
+#include "dispatch/layouts.hpp"
+#include "gemm/launch.hpp"
+
+namespace gatefold::detail {
+namespace {
+
+// What the factors of the weights' gradients may take. Longer sequences go in chunks.
+constexpr Index factors_budget = 128 * mebibyte;
+
+constexpr Index whole_planes(Index width) { return round_up(width, RNN_PLANE_GRAIN); }
+
+// What follows a layer's recurrence: see kernels/rnn/training.
+class LayerGradients {
+ public:
+  LayerGradients(const RnnRun& run, const GradientTargets& targets)
+      : run_(run),
+        targets_(targets),
+        layer_(run.model.problem),
+        packing_(run.model.packing),
+        program_(gradients_program(layer_, run.features)),
+        steps_(run.problem.steps),
+        batch_(run.problem.batch),
+        plane_(units_of(run.problem)) {
+    const Index planes = Index{layer_.directions} * (layer_.cell.sums + layer_.cell.phases - 1);
+    sums_ = frames({"sums"}, planes * plane_);
+  }
+
+  /// The gradients of one layer's sums, which the recurrence writes.
+  [[nodiscard]] const View& sums() const { return sums_; }
+
+  [[nodiscard]] RnnModel transposed_model() const {
+    const RnnPacking transposed = packing_of(run_.problem);
+    cl_mem weights = run_.submission.scratch({"transposed"}, transposed.terms_start);
+    launch("transpose_recurrent", packing_.cells * weight_vectors(transposed, transposed.input_start),
+           {packing_, run_.model.weights.get(), transposed, weights});
+    return {run_.model.context, run_.model.options, run_.problem, transposed, cl::Buffer(weights, true), {}, nullptr,
+            run_.model.serial};
+  }
+
+  /// Returns the dy of the layer below.
+  [[nodiscard]] View enqueue(int layer) const {
+    if (!targets_.weights.empty()) enqueue_weight_gradients(layer);
+    if (layer > 0) return input_gradient(layer, frames({"layers"}, layer_.upper_input));
+    if (!targets_.dx.present() || steps_ * batch_ * layer_.input == 0) return {};
+    const View dx = targets_.dx.sliced(0, 0, steps_).sliced(1, 0, batch_);
+    if (has_even_rows(dx)) static_cast<void>(input_gradient(0, dx));
+    if (has_even_rows(dx) && !run_.submission.prepares()) return {};
+    const View rows = input_gradient(0, frames({"layers"}, layer_.input));
+    launch("deliver_dx", dx.elements(),
+           {layout_of(rows), rows.buffer, layout_of(dx), dx.buffer, static_cast<int>(steps_), static_cast<int>(batch_),
+            layer_.input});
+    return {};
+  }
+
+ private:
+  [[nodiscard]] View frames(const Scratch& kind, Index width) const {
+    const Index bytes = steps_ * batch_ * whole_planes(width) * size_of(layer_.type);
+    return padded(run_.submission.scratch(kind, bytes), layer_.type, 0, steps_, batch_, width);
+  }
+
+  [[nodiscard]] Kernel& kernel(const char* name) const { return run_.submission.stream().kernel(program_, name); }
+
+  void launch(const char* name, Index items, std::initializer_list<Argument> arguments) const {
+    run_.submission.launch(kernel(name), run_.submission.grid_for(items), arguments);
+  }
+
+  void enqueue_product(const RaggedGemm& product, std::initializer_list<Index GemmProblem::*> varying) const {
+    if (product.a.elements() == 0) return;
+    GemmProblem problem = problem_of(product, true);
+    problem.may_split = false;
+    dispatch(
+        run_.submission, {.prefer = {.backend = run_.forced_backend}}, problem, varying,
+        [&](const Config& config, const GemmProblem&) {
+          enqueue_gemm(run_.submission, product, problem.operands, config, run_.buffers_aligned);
+        },
+        variant_of(product));
+  }
+
+  [[nodiscard]] View input_gradient(int layer, const View& dx) const {
+    const int input = input_of(layer_, layer);
+    const Index depth = plane_ * layer_.directions * layer_.cell.sums;
+    cl_mem weights = run_.submission.scratch({"input"}, input * depth * size_of(layer_.type));
+    launch("transpose_input", input * depth / unfused_vector_size,
+           {packing_, run_.model.weights.get(), layer * layer_.directions, input, weights});
+    const Index unused = plane_ * (layer_.cell.sums - layer_.cell.gates);
+    const View b = View(weights, layer_.type, {input, depth}).transposed(0, 1);
+    enqueue_product({.a = all_rows(sums_).sliced(1, unused, depth - unused),
+                     .b = b.sliced(0, unused, depth - unused),
+                     .d = all_rows(dx)},
+                    {&GemmProblem::rows});
+    return dx;
+  }
+
+  void enqueue_weight_gradients(int layer) const {
+    const Index input = input_of(layer_, layer);
+    const Index state_width = whole_planes(layer_.state_size + 1);
+    const RnnFactors columns{
+        .state_start = static_cast<int>(whole_planes(input + 1)),
+        .direction_stride = static_cast<int>(state_width + (layer_.cell.phases - 1) * plane_),
+        .second_start = static_cast<int>(state_width),
+        .columns = std::max(layer == 0 ? layer_.input : 0, layer_.hidden),
+        .x_is_aligned = run_.buffers_aligned && steps_by(run_.sequence.x, 2, unfused_vector_size) ? 1 : 0,
+        .unused = 0};
+    const Index width = columns.state_start + Index{layer_.directions} * columns.direction_stride;
+    const Index step_bytes = std::max<Index>(batch_ * width * size_of(layer_.type), 1);
+    const Index bytes = bounded_bytes(std::max<Index>(steps_, 1), step_bytes, factors_budget);
+    cl_mem scratch = run_.submission.scratch({"input"}, bytes);
+    // Chunks of nearly one size choose alike.
+    const Index chunks = std::max<Index>(ceil_div(steps_, bytes / step_bytes), 1);
+    for (Index chunk = 0; chunk < chunks; ++chunk) {
+      const Index first = steps_ * chunk / chunks;
+      const View factors(scratch, layer_.type, {steps_ * (chunk + 1) / chunks - first, batch_, width});
+      stage_factors(layer, first, factors, columns);
+      const Index most_rows = run_.submission.prepares() ? std::min(steps_ * batch_, bytes / width) : 0;
+      for (int direction = 0; direction < layer_.directions; ++direction) {
+        enqueue_cell(layer, direction, all_rows(sums_.sliced(0, first, factors.sizes[0])), all_rows(factors), columns,
+                     targets_.accumulates || chunk > 0, most_rows);
+      }
+    }
+  }
+
+  void stage_factors(int layer, Index first_time, const View& factors, const RnnFactors& columns) const {
+    if (factors.elements() == 0) return;
+    Pass pass{whole_pass(run_).arguments, layer == 0 ? run_.sequence.x.buffer : nullptr, factors.buffer, {}, {}};
+    RnnPass& arguments = pass.arguments;
+    arguments.x = layout_of(run_.sequence.x);
+    arguments.y = layout_of(factors);
+    arguments.first_step = static_cast<int>(first_time);
+    arguments.steps = static_cast<int>(factors.sizes[0]);
+    arguments.input = input_of(layer_, layer);
+    arguments.first_cell = layer * layer_.directions;
+    launch_pass(run_, kernel("stage_factors"), unfused_grid(run_, arguments.steps, columns.columns), pass, nullptr,
+                columns);
+  }
+
+  // A small gradient has too few tiles to fill the device, so groups share its depth.
+  [[nodiscard]] Index shares_of(Index rows, Index columns, Index depth) const {
+    constexpr Index tile_rows = 128;
+    constexpr Index tile_columns = 224;
+    constexpr Index least_depth = 256;
+    const Index tiles = ceil_div(rows, tile_rows) * ceil_div(columns, tile_columns);
+    return std::min(std::max<Index>(figures_of(run_.submission.device()).cores / tiles, 1),
+                    ceil_div(depth, least_depth));
+  }
+
+  void enqueue_cell(int layer, int direction, const View& sums, const View& factors, const RnnFactors& columns,
+                    bool accumulates, Index most_rows) const {
+    const StoredCell& target = targets_.weights[layer * layer_.directions + direction];
+    const Cell& cell = layer_.cell;
+    const bool has_bias = target.terms[0] != nullptr || target.terms[1] != nullptr;
+    const Index apart = cell.sums - cell.gates;
+    const Index first_plane = Index{direction} * cell.sums;
+    const Index state_start = columns.state_start + Index{direction} * columns.direction_stride;
+    struct Part {
+      bool wanted;
+      Index first_plane, rows, first_column, columns;
+    };
+    const std::array parts{
+        Part{target.recurrent != nullptr || (has_bias && apart > 0), first_plane, cell.gates * plane_, state_start,
+             whole_planes(layer_.state_size + apart)},
+        Part{target.projection != nullptr, Index{layer_.directions} * cell.sums + direction,
+             whole_planes(layer_.state_size), state_start + columns.second_start, plane_},
+        Part{target.input != nullptr || has_bias, first_plane + apart, cell.gates * plane_, 0, columns.state_start}};
+
+    std::array<RnnProduct, parts.size()> products{};
+    Index values = 0;
+    for (std::size_t i = 0; i < parts.size(); ++i) {
+      const Part& part = parts.at(i);
+      if (!part.wanted) continue;
+      const Index shares = shares_of(part.rows, part.columns, std::max(sums.sizes[0], most_rows));
+      products.at(i) = {{values, part.rows * part.columns, part.columns}, static_cast<int>(shares), 0};
+      values += shares * part.rows * part.columns;
+    }
+    cl_mem scratch = run_.submission.scratch({"products"}, 4 * values);
+    for (std::size_t i = 0; i < parts.size(); ++i) {
+      const Part& part = parts.at(i);
+      if (!part.wanted) continue;
+      enqueue_product({.a = sums.sliced(1, part.first_plane * plane_, part.rows).transposed(0, 1),
+                       .b = factors.sliced(1, part.first_column, part.columns),
+                       .d = View(scratch, DataType::f32, {products.at(i).shares, part.rows, part.columns},
+                                 products.at(i).layout.offset),
+                       .zero_tail = false},
+                      {&GemmProblem::groups, &GemmProblem::depth});
+    }
+    const RnnStoredCell& places = target.places;
+    const Index all_columns = Index{places.input.depth} + places.recurrent.depth + places.projection.depth + 1;
+    launch("deliver_gradients", cell.gates * ceil_div(layer_.hidden, unfused_vector_size) * all_columns,
+           {places, target.recurrent, target.projection, target.input, target.terms[0], target.terms[1], scratch,
+            products[0], products[1], products[2], accumulates ? 1 : 0});
+  }
+
+  const RnnRun& run_;
+  const GradientTargets& targets_;
+  const RnnProblem& layer_;  // The forward one.
+  const RnnPacking& packing_;
+  Program program_;
+  Index steps_, batch_, plane_;
+  View sums_;
+};
+
+template <class Recurrence>
+void enqueue_layers(const RnnRun& run, const LayerGradients& gradients) {
+  const RnnModel transposed = gradients.transposed_model();
+  RnnProblem problem = run.problem;
+  ++problem.steps;  // The last gives the initial states' gradients.
+  const RnnRun against_time{run.submission, run.forced_backend, transposed,   problem,
+                            run.features,   run.config,         run.sequence, run.buffers_aligned};
+  const Recurrence recurrence(against_time);
+  const Index launches = ceil_div(problem.steps, std::max<Index>(recurrence.most_steps(), 1));
+  View dy = run.sequence.y;
+  for (int layer = problem.layers - 1; layer >= 0; --layer) {
+    Pass pass = whole_pass(against_time);
+    RnnPass& arguments = pass.arguments;
+    pass.x = dy.buffer;
+    pass.y = gradients.sums().buffer;
+    arguments.x = layout_of(dy);
+    arguments.y = layout_of(gradients.sums());
+    arguments.dy_reverse_column = run.model.problem.upper_input - problem.state_size;
+    arguments.first_cell = layer * problem.directions;
+    arguments.layers = 1;
+    for (Index launch = 0; launch < launches; ++launch) {
+      arguments.first_step = static_cast<int>(problem.steps * launch / launches);
+      arguments.steps = static_cast<int>(problem.steps * (launch + 1) / launches) - arguments.first_step;
+      recurrence.enqueue(pass);
+    }
+    dy = gradients.enqueue(layer);
+  }
+}
+
+}  // namespace
+
+Program gradients_program(const RnnProblem& forward, const RnnFeatures& features) {
+  Program program = vector_program("rnn/training/gradients.cl", forward);
+  define_cell(program, forward, features, unfused_vector_size);
+  return program;
+}
+
+void enqueue_backward(const RnnRun& run, const GradientTargets& targets) {
+  const LayerGradients gradients(run, targets);
+  if (run.problem.batch == 0) {
+    for (int layer = 0; layer < run.problem.layers; ++layer) static_cast<void>(gradients.enqueue(layer));
+  } else if (driver_of(run.config) != Driver::tiled) {
+    enqueue_layers<ChipRecurrence>(run, gradients);
+  } else {
+    enqueue_layers<TiledRecurrence>(run, gradients);
+  }
+}
+
+}  // namespace gatefold::detail

@@ -1,0 +1,75 @@
+// The end of a phase against time. The values are the gradients of the states, and a phase has one sum: the gradients
+// of the later step's sums times the recurrent weights. A second phase multiplies the gradient of h by the projection.
+//
+// Step s undoes step T - 1 - s of the training pass. One more step, which is skipped like a masked one, leaves the
+// gradients of the initial states. The pass's x is dy, and its y the planes of workspace.cl.
+
+#include "rnn/training/workspace.cl"
+
+typedef struct {
+  RowStep row;
+  Record record;
+  Loaded dy;
+} StepInput;
+
+INLINE int undone_step(const Rnn* rnn, int step) { return sequence_steps(rnn) - 1 - step; }
+
+INLINE long dy_index(const Rnn* rnn, Site at, int time) {
+  return index_in(rnn->pass.x, time, at.row) + at.direction * rnn->pass.dy_reverse_column + at.unit;
+}
+
+INLINE StepInput fetch_step_input(const Rnn* rnn, Site at, int step, int length) {
+  const int undone = undone_step(rnn, step), time = time_of(rnn, at.direction, undone);
+  StepInput input = {{false, 0, 0, 0}, {{(Loaded)0}}, (Loaded)0};
+  if (undone < 0) {
+    input.row.next_reset = reset_before(rnn, at.direction, 0, at.row, length);
+  } else if (at.units > 0) {
+    input.row = fetch_row_step(rnn, at.direction, undone, at.row, length);
+    input.record = load_record(rnn, at, time);
+    if (rnn->x) input.dy = load_verbatim(rnn->x, dy_index(rnn, at, time), KNOWN_STATE_SIZE - at.unit);
+  }
+  return input;
+}
+
+INLINE PhaseOperand first_operand(Values values) { return (PhaseOperand){{(Vector)0.0f}}; }
+
+INLINE PhaseEnd end_phase(int phase, Terms product, Values* gradients, StepInput input) {
+  const bool live = is_live(input.row);
+  PhaseEnd end = {{{(Vector)0.0f}}};
+  if (phase == 0) {
+    gradients->of[0] += product.of[0];
+    UNROLL
+    for (int state = 0; state < STATES; ++state) {
+      if (HAS_RESETS && input.row.next_reset != 0) gradients->of[state] = 0.0f;
+    }
+    if (live) gradients->of[0] += widened(input.dy);
+    end.output = end.operand.of[0] = live ? gradients->of[0] : (Vector)0.0f;
+    if (PHASES == 2) return end;
+  }
+  Values earlier = *gradients;
+  const Terms sums = backward(recorded_terms(&input.record), recorded_states(&input.record),
+                              phase == 0 ? gradients->of[0] : product.of[0], &earlier);
+  if (live) *gradients = earlier;
+  UNROLL
+  for (int sum = 0; sum < TERMS; ++sum) end.terms.of[sum] = live ? sums.of[sum] : (Vector)0.0f;
+  UNROLL
+  for (int plane = 0; plane < OPERANDS; ++plane) end.operand.of[plane] = end.terms.of[sum_in_plane(plane)];
+  return end;
+}
+
+INLINE void record_phase(const Rnn* rnn, Site at, int step, int phase, const PhaseEnd* end) {
+  const int undone = undone_step(rnn, step);
+  if (undone < 0) return;
+  const long row = index_in(rnn->pass.y, time_of(rnn, at.direction, undone), at.row) + at.unit;
+  if (phase < PHASES - 1) {
+    const int plane = rnn->pass.packing.directions * TERMS + at.direction;
+    store_vector(rnn->y, row + plane * plane_width(rnn), OPERAND_TYPE, VECTOR_SIZE, true, end->output);
+    return;
+  }
+  const long first = row + at.direction * TERMS * plane_width(rnn);
+  UNROLL
+  for (int sum = 0; sum < TERMS; ++sum) {
+    store_vector(rnn->y, first + plane_of_sum(sum) * plane_width(rnn), OPERAND_TYPE, VECTOR_SIZE, true,
+                 end->terms.of[sum]);
+  }
+}

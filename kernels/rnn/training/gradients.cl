@@ -1,0 +1,138 @@
+// What a backward pass needs around its recurrence and its GEMMs.
+//
+// A weight's gradient is the gradients of its sums times what it multiplied, over all times and rows. A column of ones
+// beside that factor gives the bias's gradient from the same product.
+//
+// Needs VECTOR_SIZE, and the macros of pass.cl and packed_vectors.cl, as for the training pass.
+
+#include "rnn/training/transpose.cl"
+
+INLINE void store_factor(const Rnn* rnn, long index, int count, bool live, Vector values) {
+  if (count <= 0) return;
+  const bool whole = count >= VECTOR_SIZE && index % VECTOR_SIZE == 0;
+  store_vector(rnn->y, index, OPERAND_TYPE, count, whole, live ? values : (Vector)0.0f);
+}
+
+INLINE Vector first_result(const Rnn* rnn, Site at, int time) {
+  const Record record = load_record(rnn, at, time);
+  Values values = recorded_states(&record);
+  return forward(0, recorded_terms(&record), &values, 0.0f);
+}
+
+// Writes what one layer's weights multiplied to the pass's y, for some times. Skipped steps get zeros, since theirs may
+// be NaN. A work-item takes the same columns of every factor.
+kernel void stage_factors(RNN_PARAMETERS, RnnFactors factors) {
+  const Rnn whole = RNN_FROM_PARAMETERS, *rnn = &whole;
+  const int directions = pass.packing.directions, state_size = pass.packing.state_size;
+  Place at;
+  if (!find_place(pass.steps, pass.batch, factors.columns, VECTOR_SIZE, &at)) return;
+  const int time = pass.first_step + at.matrix, states_left = state_size - at.column;
+  const bool live = time < length_of(rnn, at.row) && (!HAS_MASK || mask[index_in(pass.mask, time, at.row)] != 0);
+  const long start = index_in(pass.y, at.matrix, at.row) + at.column;
+
+  if (pass.first_cell == 0 && at.column < pass.input) {
+    const int count = pass.input - at.column;
+    const Vector values = load_vector(x, index_in(pass.x, time, at.row) + at.column, OPERAND_TYPE, count,
+                                      factors.x_is_aligned && count >= VECTOR_SIZE);
+    store_factor(rnn, start, count, live, values);
+  }
+  if (at.column == 0) store_value(y, start + pass.input, OPERAND_TYPE, 1.0f);
+  Vector below = 0.0f;
+  NO_UNROLL
+  for (int direction = 0; direction < directions; ++direction) {
+    Site site = {pass.first_cell + direction, direction, at.row, at.column, VECTOR_SIZE};
+    const long own = start + factors.state_start + direction * factors.direction_stride;
+    store_factor(rnn, own, states_left, live, widened(load_field(rnn, site, time, OLD_STATE)));
+    if (at.column == 0) store_value(y, own + state_size, OPERAND_TYPE, 1.0f);
+    if (PHASES == 2) {
+      store_factor(rnn, own + factors.second_start, pass.packing.hidden - at.column, live,
+                   first_result(rnn, site, time));
+    }
+    if (pass.first_cell == 0) continue;
+    site.cell -= directions;
+    const Vector output =
+        PHASES == 2 ? widened(load_field(rnn, site, time, SECOND_RESULT)) : first_result(rnn, site, time);
+    const bool summed = pass.input == state_size;
+    below = summed ? below + output : output;
+    store_factor(rnn, start + (summed ? 0 : direction * state_size), states_left, live, below);
+  }
+}
+
+// ---- From the products to the caller's gradients
+
+// VECTOR_SIZE rows of one column, over the shares of the depth.
+INLINE VectorValues total_of_shares(global const float* products, RnnProduct product, int row, int column) {
+  VectorValues totals = {(Vector)0.0f};
+  global const float* from = products + product.layout.offset + row * product.layout.row_stride + column;
+  for (int share = 0; share < product.shares; ++share, from += product.layout.matrix_stride) {
+    UNROLL
+    for (int i = 0; i < VECTOR_SIZE; ++i) totals.at[i] += from[i * product.layout.row_stride];
+  }
+  return totals;
+}
+
+INLINE void deliver(global float* to, long stride, int count, bool accumulates, VectorValues values) {
+  UNROLL
+  for (int i = 0; i < VECTOR_SIZE; ++i) {
+    if (i < count && accumulates) values.at[i] += to[i * stride];
+  }
+  UNROLL
+  for (int i = 0; i < VECTOR_SIZE; ++i) {
+    if (i < count) to[i * stride] = values.at[i];
+  }
+}
+
+INLINE void deliver_matrix(global float* to, RnnMatrix matrix, global const float* products, RnnProduct product,
+                           int first_row, Place at, bool accumulates) {
+  const int block = block_of_gate(matrix, at.matrix), unit = at.row * VECTOR_SIZE;
+  if (!to || block < 0 || unit >= matrix.units) return;
+  deliver(to + stored_index(matrix, block, unit, at.column), matrix.layout.row_stride, matrix.units - unit, accumulates,
+          total_of_shares(products, product, first_row + unit, at.column));
+}
+
+// Every share of a term has the term's gradient.
+INLINE void deliver_term(global float* to, RnnTerms terms, int term, int unit, int hidden, bool accumulates,
+                         VectorValues values) {
+  if (terms.starts[term] < 0) return;
+  deliver(to + terms.starts[term] + unit * terms.stride, terms.stride, hidden - unit, accumulates, values);
+}
+
+// For one cell. A work-item takes a vector of one gate's units, in one column: of the input weights, the recurrent
+// ones or the projection, or in the last the biases.
+kernel void deliver_gradients(RnnStoredCell stored, global float* recurrent, global float* projection,
+                              global float* input, global float* first_terms, global float* second_terms,
+                              global const float* products, RnnProduct of_recurrent, RnnProduct of_projection,
+                              RnnProduct of_input, int accumulates) {
+  const int hidden = stored.input.units, width = ROUND_UP(hidden, RNN_PLANE_GRAIN);
+  const int matrix_columns = stored.input.depth + stored.recurrent.depth + stored.projection.depth;
+  Place at;
+  if (!find_place(GATES, CEIL_DIV(hidden, VECTOR_SIZE), matrix_columns + 1, 1, &at)) return;
+  const int gate = at.matrix, unit = at.row * VECTOR_SIZE;
+  if (at.column == matrix_columns) {
+    UNROLL
+    for (int term = 0; term < TERMS; ++term) {
+      if (min(term, GATES - 1) != gate) continue;
+      const VectorValues values = term < GATES
+                                      ? total_of_shares(products, of_input, gate * width + unit, stored.input.depth)
+                                      : total_of_shares(products, of_recurrent, unit, stored.recurrent.depth);
+      deliver_term(first_terms, stored.terms[0], term, unit, hidden, accumulates, values);
+      deliver_term(second_terms, stored.terms[1], term, unit, hidden, accumulates, values);
+    }
+  } else if (at.column < stored.input.depth) {
+    deliver_matrix(input, stored.input, products, of_input, gate * width, at, accumulates);
+  } else if ((at.column -= stored.input.depth) < stored.recurrent.depth) {
+    deliver_matrix(recurrent, stored.recurrent, products, of_recurrent, plane_of_sum(recurrent_sum(gate)) * width, at,
+                   accumulates);
+  } else if (PHASES == 2) {
+    at.column -= stored.recurrent.depth;
+    deliver_matrix(projection, stored.projection, products, of_projection, 0, at, accumulates);
+  }
+}
+
+// To a dx whose rows a GEMM cannot count with one stride.
+kernel void deliver_dx(Layout from, ConstBytes rows, Layout to, Bytes dx, int times, int batch, int input) {
+  Place at;
+  if (!find_place(times, batch, input, 1, &at)) return;
+  store_value(dx, index_in(to, at.matrix, at.row) + at.column, OPERAND_TYPE,
+              load_value(rows, index_in(from, at.matrix, at.row) + at.column, OPERAND_TYPE));
+}
