@@ -36,7 +36,9 @@ INLINE Vector tanh_of(Vector x, bool rough) { return tanh(x); }
 
 INLINE uint4 load_local(local const uint4* from) { return *from; }
 
+#ifndef HAS_WARPS
 INLINE bool any_in_lock_step(bool condition) { return condition; }
+#endif
 
 // `flag` starts as zero, and another barrier lies between any two calls.
 INLINE bool barrier_vote(local int* flag, bool condition) {
@@ -77,10 +79,14 @@ INLINE uint4 peek_words(uint4 old, global const void* from, bool wanted) {
   return wanted ? *(volatile global const uint4*)from : old;
 }
 
+#ifndef DEVICE_FENCE
+#define DEVICE_FENCE() mem_fence(CLK_GLOBAL_MEM_FENCE)
+#endif
+
 INLINE int add_ordered(global int* counter, int amount) {
-  mem_fence(CLK_GLOBAL_MEM_FENCE);
+  DEVICE_FENCE();
   const int old = atomic_add(counter, amount);
-  mem_fence(CLK_GLOBAL_MEM_FENCE);
+  DEVICE_FENCE();
   return old;
 }
 

@@ -3,11 +3,12 @@
 //
 // A block is four values deep, and a frame lies as [row][block] in f32. The rows go through in bands of BAND_ROWS. The
 // slices' sums meet in local memory, and if there are many, are first added in SLICE_GROUPS groups by all work-items.
+// Before that, SHUFFLED_SLICES of them, which lie in one warp, are added by shuffles.
 //
-// Needs the macros of few_rows.cl; TILE_M, TILE_UNITS, K_SLICES, BAND_ROWS, SLICE_GROUPS and SLICES_AT_ONCE;
-// SHARED_SUMS; TEAM and STACKED: whether state and input are posted; STRIP, PACKED_DEPTH and PACKED_COLUMNS; the
-// frames' depths HIDDEN and INPUT; and STAGES: the steps of x that are fetched at a time. With several bands there is
-// no x.
+// Needs the macros of few_rows.cl; TILE_M, TILE_UNITS, K_SLICES, SHUFFLED_SLICES, BAND_ROWS, SLICE_GROUPS and
+// SLICES_AT_ONCE; SHARED_SUMS; TEAM and STACKED: whether state and input are posted; STRIP, PACKED_DEPTH and
+// PACKED_COLUMNS; the frames' depths HIDDEN and INPUT; and STAGES: the steps of x that are fetched at a time. With
+// several bands there is no x.
 
 #include "common/storage.cl"
 
@@ -30,13 +31,14 @@ INLINE int item_pair(void) { return item_id() % PAIRS; }
 #define OWNED_PARTS(parts) CEIL_DIV(parts, K_SLICES)
 #define BANDS (TILE_M / BAND_ROWS)
 #define BAND_SUMS (BAND_ROWS * SHARED_SUMS)
-#define IN_GROUPS (SLICE_GROUPS < K_SLICES)
+#define SHARED_SLICES (K_SLICES / SHUFFLED_SLICES)
+#define IN_GROUPS (SLICE_GROUPS < SHARED_SLICES)
 
 typedef struct {
   LocalWeights weights;
   uint4 input[LARGER(STAGES * FRAME_BYTES(INPUT), STACKED ? FRAME_BYTES(HIDDEN) : 16) / 16];
   uint4 band[TEAM ? BAND_ROWS * BLOCKS(HIDDEN) : 1];
-  Vector partials[K_SLICES][(BAND_SUMS | 1) * PAIRS];  // An odd pitch spreads the slices over the banks.
+  Vector partials[SHARED_SLICES][(BAND_SUMS | 1) * PAIRS];  // An odd pitch spreads the slices over the banks.
   Vector groups[IN_GROUPS ? SLICE_GROUPS : 1][IN_GROUPS ? BANDS * BAND_SUMS * PAIRS : 1];
 } ProductMemory;
 
@@ -104,12 +106,24 @@ INLINE int shared_vector(int row, int sum) {
   return (row * SHARED_SUMS + min(sum, SHARED_SUMS - 1)) * PAIRS + item_pair();
 }
 
+INLINE Vector shuffled_total(Vector sum) {
+#ifdef HAS_WARPS
+  UNROLL
+  for (int apart = PAIRS; apart < SHUFFLED_SLICES * PAIRS; apart *= 2) {
+    sum += as_float2((uint2)(shuffle_xor(as_uint(sum.x), apart), shuffle_xor(as_uint(sum.y), apart)));
+  }
+#endif
+  return sum;
+}
+
 // Leaves the sums at zero, for the next band.
 INLINE void share_band(Sums* sums, local ProductMemory* memory, int band) {
   UNROLL
   for (int i = 0; i < BAND_SUMS; ++i) {
     const int row = i / SHARED_SUMS, sum = i % SHARED_SUMS == SHARED_SUMS - 1 ? SUMS - 1 : i % SHARED_SUMS;
-    memory->partials[k_slice()][shared_vector(row, sum)] = sums->of[row][sum];
+    const Vector total = shuffled_total(sums->of[row][sum]);
+    if (k_slice() % SHUFFLED_SLICES == 0)
+      memory->partials[k_slice() / SHUFFLED_SLICES][shared_vector(row, sum)] = total;
     sums->of[row][sum] = 0.0f;
   }
   if (!IN_GROUPS) return;
@@ -117,7 +131,7 @@ INLINE void share_band(Sums* sums, local ProductMemory* memory, int band) {
   enum {
     band_vectors = BAND_SUMS * PAIRS,
     tasks = SLICE_GROUPS * band_vectors,
-    group_slices = K_SLICES / SLICE_GROUPS
+    group_slices = SHARED_SLICES / SLICE_GROUPS
   };
   UNROLL
   for (int first = 0; first < tasks; first += COMPUTING_ITEMS) {

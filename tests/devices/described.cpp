@@ -45,6 +45,19 @@ Described nvidia(const char* name, int sm, int compute_units, std::vector<Backen
   return device;
 }
 
+// AMD's driver names a GPU by its instruction set, and on RDNA counts pairs of compute units.
+Described amd(const char* name, int compute_units, int clock_mhz, std::vector<Backend> backends,
+              std::string_view target = {}) {
+  const int wave = std::string_view(name).starts_with("gfx9") ? 64 : 32;
+  Described device{gpu(name, Vendor::amd, {compute_units, clock_mhz, 256, 64, 1024}, {wave}), std::move(backends),
+                   target};
+  device.info.platform = "AMD Accelerated Parallel Processing";
+  device.info.shares_host_memory = device.info.name == "gfx1103";
+  device.info.opencl_c_version = 200;
+  device.info.device_atomics = true;
+  return device;
+}
+
 Described processor(const char* name, int compute_units, int vector_width, Index local_kibibytes) {
   Described device{gpu(name, Vendor::other, {compute_units, 3000, 4096, local_kibibytes, 1024}), {portable, cpu}};
   device.info.is_gpu = false;
@@ -61,7 +74,14 @@ const std::vector<Described>& described_devices() {
       intel("Arc A770", {512, 2400, 1024, 64, 2048}, {8, 16, 32}, true, "dg2"),
       intel("Battlemage", {160, 2850, 1024, 128, 2048}, {16, 32}, true),
       intel("Ponte Vecchio", {512, 1600, 1024, 128, 2048}, {16, 32}, true, "pvc"),
-      {gpu("RDNA 3", Vendor::amd, {48, 2500, 256, 64, 1024}, {32}), {portable}, "gfx1100"},
+      amd("gfx1030", 30, 2475, {portable}, "gfx1030"),                 // RX 6800
+      amd("gfx1100", 48, 2371, {portable, amd_wmma}, "gfx1100"),       // RX 7900 XTX
+      amd("gfx1103", 6, 2700, {portable, amd_wmma}),                   // Radeon 780M
+      amd("gfx1201", 28, 2070, {portable, amd_wmma}, "gfx1201"),       // RX 9070
+      amd("gfx942:sramecc+:xnack-", 304, 2100, {portable}, "gfx942"),  // MI300X
+      {gpu("AMD Radeon 780M Graphics (radeonsi, gfx1103, LLVM 19.1.7, DRM 3.61)", Vendor::amd,
+           {12, 2700, 1024, 64, 4096}),
+       {portable}},
       {gpu("Mali", Vendor::other, {10, 850, 512, 32, 1024}), {portable}},
       {gpu("Adreno", Vendor::other, {6, 1, 1024, 32, 1024}), {portable}},
       {gpu("Apple", Vendor::other, {10, 1000, 256, 32, 4096}), {portable}},

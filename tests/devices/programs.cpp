@@ -23,7 +23,9 @@ void write(const std::filesystem::path& folder, const std::string& name, const P
            const DeviceInfo& device) {
   std::ofstream file(folder / (name + ".cl"));
   file.exceptions(std::ios::failbit | std::ios::badbit);
-  file << "// register limit " << program.register_limit << '\n' << expand_source(program, device);
+  file << "// register limit " << program.register_limit << "\n// OpenCL C "
+       << (program.newest_language ? device.opencl_c_version : 120) << '\n'
+       << expand_source(program, device);
 }
 
 std::string name_of(std::string_view operation, DataType type, const Config& config) {

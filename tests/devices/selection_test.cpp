@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backend/streamed.hpp"
 #include "catch.hpp"
 #include "described.hpp"
 #include "rnn/persistent.hpp"
@@ -49,7 +50,7 @@ void check_tile(const Config& config, const Operands& operands, const Described&
     CHECK(operands.type != DataType::f32);
   }
   // These wait on other work-groups, or rely on their order.
-  if (config.k_splits > 1) CHECK(device.info.nvidia_sm >= 80);
+  if (config.k_splits > 1) CHECK((device.info.nvidia_sm >= 80 || config.backend == Backend::amd_wmma));
 }
 
 void check_gemm(const GemmProblem& problem, const Described& device) {
@@ -60,7 +61,11 @@ void check_gemm(const GemmProblem& problem, const Described& device) {
     INFO(to_string(config));
     CHECK((std::isfinite(ns) && ns > 0));
     CHECK(contains(device.backends, config.backend));
-    check_tile(config, problem.operands, device);
+    if (is_streamed(config)) {
+      CHECK(work_group_size(tile_of(config)) <= device.info.max_work_group_size);
+    } else {
+      check_tile(config, problem.operands, device);
+    }
   }
 }
 
@@ -151,7 +156,7 @@ TEST_CASE("a device is credited with its own memory's speed", "[selection]") {
   CHECK(figures_of(device_named("Arc A770")).cores == 32);
   for (const Described& device : described_devices()) {
     INFO(device.info.name);
-    CHECK(figures_of(device.info).runs_work_groups_together == (device.info.vendor != Vendor::other));
+    CHECK(figures_of(device.info).runs_work_groups_together == !device.info.sub_group_sizes.empty());
   }
 }
 
@@ -191,7 +196,23 @@ TEST_CASE("Intel's GPUs use Intel's back ends at every size", "[selection]") {
   }
 }
 
-TEST_CASE("an RTX card copies asynchronously when the work waits on memory", "[selection]") {
+TEST_CASE("a Radeon with matrix units uses them at every size", "[selection]") {
+  for (const std::string_view name : {"gfx1100", "gfx1103", "gfx1201"}) {
+    for (const DataType type : {DataType::f16, DataType::bf16}) {
+      for (const Index rows : {16, 200, 5000}) {
+        for (const Index width : {100, 700, 4096}) {
+          for (const Index groups : {1, 64}) {
+            const GemmProblem problem{{.type = type}, groups, groups * rows, width, width};
+            INFO(name << ": " << shape_class(problem));
+            CHECK(first_choice(problem, device_named(name)).backend == Backend::amd_wmma);
+          }
+        }
+      }
+    }
+  }
+}
+
+TEST_CASE("an RTX card streams, or copies asynchronously, when the work waits on memory", "[selection]") {
   for (const std::string_view name : {"Ampere GeForce", "Ada", "Blackwell GeForce"}) {
     for (const DataType type : types) {
       for (const Index groups : {1, 8, 128, 20000}) {
@@ -200,7 +221,8 @@ TEST_CASE("an RTX card copies asynchronously when the work waits on memory", "[s
             const GemmProblem problem{
                 {.type = type, .a_aligned = true, .b_aligned = true}, groups, groups * rows, width, width};
             INFO(name << ": " << shape_class(problem));
-            CHECK(first_choice(problem, device_named(name)).backend == Backend::nvidia_mma);
+            const Config config = first_choice(problem, device_named(name));
+            CHECK((is_streamed(config) || config.backend == Backend::nvidia_mma));
           }
         }
       }

@@ -7,9 +7,10 @@ namespace gatefold::test {
 namespace {
 
 DataType type_of_turn(Backend backend, std::size_t turn) {
-  // The depths of mma.sync's tiles depend on the type's size.
-  const auto types = backend == Backend::intel_xmx || backend == Backend::nvidia_mma ? std::vector{bf16, f16}
-                                                                                     : std::vector{f32, bf16, f16};
+  // The depths of mma.sync's and WMMA's tiles depend on the type's size.
+  const auto types = backend == Backend::intel_xmx || backend == Backend::nvidia_mma || backend == Backend::amd_wmma
+                         ? std::vector{bf16, f16}
+                         : std::vector{f32, bf16, f16};
   return types[turn % types.size()];
 }
 
@@ -31,8 +32,12 @@ void check_gemm_tiles(Stream& stream, Backend backend) {
                                         {.transpose_a = true, .transpose_b = true},
                                         {.transpose_a = true},
                                         {.transpose_b = true, .placement = Placement::aligned}};
-  const std::vector<Config> tiles =
+  std::vector<Config> tiles =
       ListedTester(stream, {{9, 9, 9}}, {.type = bf16}).explain({.backend = backend}).candidates;
+  // Of the tiles that may split their depth, the lowest do.
+  std::erase_if(tiles, [&](const Config& tile) {
+    return tile.k_splits != (backend == Backend::amd_wmma && tile.tile_m == 16 ? 2 : 1);
+  });
   for (std::size_t turn = 0; turn < tiles.size(); ++turn) {
     const Config& tile = tiles[turn];
     GemmFormat format = formats[turn % formats.size()];
@@ -102,6 +107,11 @@ DEVICE_TEST_CASE("every gemm tile - intel-xmx", "[tiles][gemm][intel-xmx]") {
 DEVICE_TEST_CASE("every gru tile - intel-xmx", "[tiles][gru][intel-xmx]") {
   check_gru_tiles(stream, Backend::intel_xmx);
 }
+
+DEVICE_TEST_CASE("every gemm tile - amd-wmma", "[tiles][gemm][amd-wmma]") {
+  check_gemm_tiles(stream, Backend::amd_wmma);
+}
+DEVICE_TEST_CASE("every gru tile - amd-wmma", "[tiles][gru][amd-wmma]") { check_gru_tiles(stream, Backend::amd_wmma); }
 
 }  // namespace
 }  // namespace gatefold::test

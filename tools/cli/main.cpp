@@ -107,7 +107,7 @@ void add_target_options(CLI::App& app, Target& target) {
   add_device_option(app, target);
   Preference& prefer = target.prefer;
   auto* backend = add_parsed(app, "--backend", "B", prefer.backend, parse_backend,
-                             "portable, cpu, nvidia-mma, nvidia-wgmma, intel-subgroup or intel-xmx");
+                             "portable, cpu, nvidia-mma, nvidia-wgmma, intel-subgroup, intel-xmx or amd-wmma");
   auto* strategy = add_parsed(app, "--strategy", "S", prefer.strategy, parse_strategy,
                               "Recurrent layers: cell, unfused, sequence or resident");
   add_parsed(app, "--config", "TEXT", prefer.config, parse_config, "An exact configuration, as bench prints it")

@@ -12,10 +12,10 @@
 namespace gatefold {
 
 /// A way of multiplying matrices.
-enum class Backend { portable, cpu, nvidia_mma, nvidia_wgmma, intel_subgroup, intel_xmx };
-inline constexpr std::array all_backends{Backend::portable,       Backend::cpu,
-                                         Backend::nvidia_mma,     Backend::nvidia_wgmma,
-                                         Backend::intel_subgroup, Backend::intel_xmx};
+enum class Backend { portable, cpu, nvidia_mma, nvidia_wgmma, intel_subgroup, intel_xmx, amd_wmma };
+inline constexpr std::array all_backends{
+    Backend::portable,       Backend::cpu,       Backend::nvidia_mma, Backend::nvidia_wgmma,
+    Backend::intel_subgroup, Backend::intel_xmx, Backend::amd_wmma};
 
 /// A way of walking a recurrent layer's steps and layers.
 enum class Strategy { cell, unfused, sequence, resident };

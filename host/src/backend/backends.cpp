@@ -18,6 +18,8 @@ const BackendTraits& traits_of(Backend backend) {
       return intel_subgroup_traits();
     case Backend::intel_xmx:
       return intel_xmx_traits();
+    case Backend::amd_wmma:
+      return amd_wmma_traits();
   }
   refuse("backend: {} is not one", static_cast<int>(backend));
 }

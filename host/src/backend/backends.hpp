@@ -126,6 +126,7 @@ struct BackendTraits {
   bool projects_input = false;  ///< Its recurrent tiles are also offered behind a GEMM of the input.
   bool spills_readily = false;  ///< Its compiler moves private arrays to memory well before the registers are full.
   bool unlocks_local_memory = false;  ///< Its architecture may take what a driver has beyond the size that it reports.
+  int shuffled_lanes = 1;             ///< Among which shuffles add faster than local memory does.
   /// Its product of few rows on matrix units.
   const FewRowsProduct* few_rows = nullptr;
   /// Its multiplier for kernels/mainloop/streamed.cl on matrix units.
@@ -159,5 +160,6 @@ const BackendTraits& nvidia_mma_traits();
 const BackendTraits& nvidia_wgmma_traits();
 const BackendTraits& intel_subgroup_traits();
 const BackendTraits& intel_xmx_traits();
+const BackendTraits& amd_wmma_traits();
 
 }  // namespace gatefold::detail

@@ -18,6 +18,17 @@ int blocks_of(int depth) { return static_cast<int>(ceil_div(depth, block_depth))
 int items_of(const FewRowsConfig& config) { return config.units / 2 * config.k_slices; }
 int bands_of(const FewRowsConfig& config) { return config.rows / config.round; }
 
+// Slices whose sums are added by shuffles. That takes instructions for each sum, and so pays only with few rows.
+int shuffled_slices(const FewRowsConfig& config) {
+  const int lanes = traits_of(config.backend).shuffled_lanes;
+  const int pairs = config.units / 2;
+  const bool suits = config.rows <= 4 && lanes % pairs == 0 && items_of(config) % lanes == 0;
+  return suits ? std::min(lanes / pairs, config.k_slices / 2) : 1;
+}
+
+// Those whose sums then meet in local memory.
+int shared_slices(const FewRowsConfig& config) { return config.k_slices / shuffled_slices(config); }
+
 // The values of x that each work-item holds.
 int fetched_values(const FewRowsConfig& config, const FewRowsWork& work) {
   return static_cast<int>(
@@ -86,12 +97,12 @@ FewRowsPlan item_plan(const FewRowsConfig& config, const FewRowsWork& work, cons
   const Index input_bytes = Index{16} * config.stages * config.rows * blocks_of(work.input);
   const Index fixed = std::max(input_bytes, work.stacked ? plan.frame_bytes : 0) +
                       (work.team ? plan.frame_bytes / bands_of(config) : 2 * plan.frame_bytes) +
-                      Index{8} * plan.items * (config.round * work.shared_sums() | 1) + 256;
+                      Index{8} * plan.items / shuffled_slices(config) * (config.round * work.shared_sums() | 1) + 256;
   const Index most_bytes = most_local_bytes(config.backend, device);
-  const bool in_groups = bands_of(config) > 1 || config.k_slices > (wary ? 4 : 8);
+  const bool in_groups = bands_of(config) > 1 || shared_slices(config) > (wary ? 4 : 8);
   plan.slice_groups = in_groups ? std::clamp<int>(std::bit_floor<unsigned>(plan.items / band_vectors), 1,
-                                                  std::min(4, config.k_slices / 2))
-                                : config.k_slices;
+                                                  std::min(4, shared_slices(config) / 2))
+                                : shared_slices(config);
   const Index group_bytes = in_groups ? Index{8} * band_vectors * bands_of(config) : 0;
   while (plan.slice_groups > 1 && in_groups && fixed + plan.slice_groups * group_bytes > most_bytes) {
     plan.slice_groups /= 2;
@@ -116,7 +127,8 @@ double item_step_ns(const FewRowsConfig& config, const FewRowsWork& work, const 
   const double instruction_ns = 2 * std::max(items, 170.0) / figures.vector_flops_per_ns;
   const double row_instructions = 12.0 * plan.slots + 9 * work.shared_sums();
   const double band_ns = instruction_ns * (config.round * row_instructions + 5 * plan.slots + 17 * plan.local_slots);
-  const double adding_ns = plan.slice_groups < config.k_slices ? 100 + 6.4 * config.k_slices / plan.slice_groups : 0;
+  const double adding_ns =
+      plan.slice_groups < shared_slices(config) ? 100 + 6.4 * shared_slices(config) / plan.slice_groups : 0;
   // Only a vendor's own architecture has fast gate functions.
   const double pair_ns = (config.backend == Backend::portable ? 150 : 57) + 9 * plan.slice_groups + 0.07 * items;
   const double finishing_ns = std::ceil(load.rows / config.k_slices) * pair_ns;
@@ -147,6 +159,7 @@ double item_step_ns(const FewRowsConfig& config, const FewRowsWork& work, const 
 void define_items(Program& program, const FewRowsConfig& config, const FewRowsWork& /*work*/, const FewRowsPlan& plan) {
   program.define({{"BAND_ROWS", config.round},
                   {"SLICES_AT_ONCE", traits_of(config.backend).spills_readily ? 1 : 16},
+                  {"SHUFFLED_SLICES", shuffled_slices(config)},
                   {"SLICE_GROUPS", plan.slice_groups}});
 }
 

@@ -15,7 +15,7 @@ namespace gatefold::c_api {
 
 // Enumerations are converted by a cast. These fail if a value is inserted in one API alone.
 static_assert(GATEFOLD_U8 == static_cast<int>(DataType::u8));
-static_assert(GATEFOLD_BACKEND_INTEL_XMX == all_backends.size());
+static_assert(GATEFOLD_BACKEND_AMD_WMMA == all_backends.size());
 static_assert(GATEFOLD_STRATEGY_RESIDENT == all_strategies.size());
 static_assert(GATEFOLD_ACTION_COMPILE == static_cast<int>(Action::compile));
 static_assert(GATEFOLD_ACTIVATION_CLAMPED_SWIGLU == static_cast<int>(Activation::clamped_swiglu));

@@ -18,6 +18,7 @@ struct Family {
 // Hopper's row was measured on an H100, and the CPU's on an EPYC. The others have the arithmetic, memory, cache and
 // registers of the maker's data sheet for the device named, and the cache bandwidth and latencies of the H100, rounded
 // to the slow side. GeForce cards have half of the matrix rate given, which is that of their professional twins.
+// RDNA 3 and 4 are credited with no dual issue, and RDNA 3 with the registers of its smaller chips.
 // Spare registers are what the makers' offline compilers were seen to need.
 // clang-format off
 //                            SIMD  vector matrix  cache  memory  cache   launch exchange registers     spare local together
@@ -29,6 +30,9 @@ constexpr Family hopper       {32,  256,   4096,   25.6,  22.81,  250e3,  3000, 
 constexpr Family blackwell    {32,  256,   1024,   16,    10.5,   560e3,  3000,  1000,    65536,  255,  0,  100,  true};   // RTX 5090
 constexpr Family gcn          {64,  128,   0,      12.8,  7.1,    56e3,   5000,  2000,    65536,  256,  28, 64,   true};   // RX 580
 constexpr Family rdna         {32,  256,   0,      25.6,  17,     1e6,    5000,  2000,    131072, 256,  28, 128,  true};   // RX 6800
+constexpr Family rdna3        {32,  256,   1024,   25.6,  20,     1e6,    5000,  2000,    131072, 256,  28, 128,  true};   // RX 7900 XTX
+constexpr Family rdna3_apu    {32,  256,   1024,   25.6,  15,     170e3,  5000,  2000,    131072, 256,  28, 128,  true};   // Radeon 780M
+constexpr Family rdna4        {32,  256,   2048,   25.6,  20,     1e6,    5000,  2000,    196608, 256,  28, 128,  true};   // RX 9070 XT
 constexpr Family xe           {8,   256,   0,      25.6,  11,     250e3,  5000,  2000,    114688, 128,  28, 64,   true};   // Iris Xe
 constexpr Family xe_xmx       {8,   256,   2048,   25.6,  17.5,   500e3,  5000,  2000,    131072, 256,  52, 128,  true};   // Arc A770
 constexpr Family unknown_gpu  {32,  128,   0,      12.8,  4,      64e3,   10000, 10000,   16384,  128,  0,  0,    false};
@@ -44,6 +48,8 @@ Family family_of(const DeviceInfo& device) {
   if (sm > 80) return ampere;
   if (sm > 0) return sm == 80 ? ampere_a100 : turing;
   if (is_intel_gpu(device)) return device.intel_xmx ? xe_xmx : xe;
+  if (wmma_generation(device) == 4) return rdna4;
+  if (wmma_generation(device) == 3) return device.shares_host_memory ? rdna3_apu : rdna3;
   // Only AMD's own driver tells the wavefront's width. On RDNA it counts pairs of compute units.
   if (device.vendor == Vendor::amd && !device.sub_group_sizes.empty())
     return device.sub_group_sizes[0] == 32 ? rdna : gcn;
