@@ -1,8 +1,9 @@
-// The main loop for Intel's multipliers. A passes through local memory. B, which must be verbatim, goes from global
-// memory straight to their fragments.
+// The main loop for Intel's multipliers. A passes through local memory. A verbatim B goes from global memory straight
+// to their fragments. Any other must be k-major, and is decoded into local memory.
 
 #include MULTIPLIER
 #include "mainloop/chunks.cl"
+#include "mainloop/decoder.cl"
 #include "mainloop/one_role.cl"
 
 #define SLICE_DEPTH (TILE_K / K_SLICES)
@@ -111,15 +112,40 @@ INLINE Columns load_columns(Operand b, int vector, int k, int depth) {
   return read_values(from, b.tensor.stride, line.remaining, depth - k);
 }
 
+#if B_IS_VERBATIM
+#define STAGED_B(memory, stage) 0
+#else
+#define STAGED_B(memory, stage) (memory)->b[stage]
+#endif
+
+// For a dense B of another type.
+INLINE void convert_block(local Fragment* block, Operand b, int k, int depth) {
+  if (B_IS_VERBATIM || B_IS_QUANTISED) return;
+  NO_UNROLL
+  for (int chunk = item_id(); chunk < BLOCK_CHUNKS(TILE_N); chunk += COMPUTING_ITEMS) {
+    const int count = chunk_at(start_cursor(b, TRAITS_B, chunk), b, TRAITS_B, chunk, k, depth).count;
+    stage_chunk(block, TRAITS_B, chunk_line(TRAITS_B, chunk), chunk_k(TRAITS_B, chunk),
+                decode_chunk(b, TRAITS_B, chunk, k, count));
+  }
+}
+
+INLINE Columns staged_columns(local const Fragment* block, int vector, uint k) {
+  local const Fragment* first = block + vector * B_PITCH + k % TILE_K / LANE_DEPTH + lane();
+  return (Columns){first[0], first[(STEP_FRAGMENTS - 1) * SUB_GROUP_SIZE]};
+}
+
 // ---- The loop
 
 // One step of STEP_VECTORS vectors from `first` on, if the work-item has them. It has four at most.
-INLINE void multiply_vectors(Accumulator* sums, int first, local const uint4* step, Operand b, int k, int depth) {
+INLINE void multiply_vectors(Accumulator* sums, int first, local const uint4* step, local const Fragment* b_block,
+                             Operand b, int k, int depth) {
   if (first >= ITEM_VECTORS) return;
   Columns columns[STEP_VECTORS];
   UNROLL
-  for (int i = 0; i < STEP_VECTORS; ++i)
-    columns[i] = load_columns(b, sub_group_n() * ITEM_VECTORS + first + i, k, depth);
+  for (int i = 0; i < STEP_VECTORS; ++i) {
+    const int vector = sub_group_n() * ITEM_VECTORS + first + i;
+    columns[i] = B_IS_VERBATIM ? load_columns(b, vector, k, depth) : staged_columns(b_block, vector, k);
+  }
   multiply_step(sums, first, step, columns);
 }
 
@@ -130,20 +156,25 @@ INLINE void multiply(Pipeline* pipeline, Accumulator* sums, Operand a, Operand b
   Cursor cursors[ITEM_CHUNKS(TILE_M)];
   UNROLL
   for (int i = 0; i < ITEM_CHUNKS(TILE_M); ++i) cursors[i] = start_cursor(a, STAGED_A, staged_number(i));
+  Decoder decoder;
+  start_decoder(&decoder, b, depth);
 
   for (int k = 0; k < depth; k += TILE_K) {
     const int stage = k / TILE_K % STAGES;
+    local Fragment* b_block = STAGED_B(memory, stage);
     stage_a(memory, stage, cursors, a, k, depth);
+    decode_block(&decoder, b_block, b, k, depth);
+    convert_block(b_block, b, k, depth);
     barrier(CLK_LOCAL_MEM_FENCE);  // The block is whole, and everyone has left the one before.
     const int end_k = has_rows ? min(slice_k + SLICE_DEPTH, depth - k) : 0;
     NO_UNROLL
     for (int step_k = slice_k; step_k < end_k; step_k += STEP_DEPTH) {
       local const uint4* step = &memory->a[stage][step_k / CHUNK][item_row(0)];
       // As a loop this is too long to be unrolled, and its index would move the sums to memory.
-      multiply_vectors(sums, 0, step, b, k + step_k, depth);
-      multiply_vectors(sums, STEP_VECTORS, step, b, k + step_k, depth);
-      multiply_vectors(sums, 2 * STEP_VECTORS, step, b, k + step_k, depth);
-      multiply_vectors(sums, 3 * STEP_VECTORS, step, b, k + step_k, depth);
+      multiply_vectors(sums, 0, step, b_block, b, k + step_k, depth);
+      multiply_vectors(sums, STEP_VECTORS, step, b_block, b, k + step_k, depth);
+      multiply_vectors(sums, 2 * STEP_VECTORS, step, b_block, b, k + step_k, depth);
+      multiply_vectors(sums, 3 * STEP_VECTORS, step, b_block, b, k + step_k, depth);
     }
   }
   barrier(CLK_LOCAL_MEM_FENCE);  // The memory is free.

@@ -44,9 +44,11 @@ BACKEND_TEST_CASE("gemm converts each operand to the arithmetic's type", "[core]
     CHECK(detail::fitting_tiles(*prefer.backend, mixed, stream.context().device()).empty());
     return;
   }
-  const bool converts_b = !detail::traits_of(*prefer.backend).name.starts_with("intel");
-  check(MixedTester(stream, {.type = f32, .transpose_a = true}, converts_b ? f16 : bf16, bf16), prefer);
-  if (converts_b) check(MixedTester(stream, {.type = bf16, .output = f32, .transpose_b = true}, f16, f32), prefer);
+  // Intel's back ends convert only a k-major B, and XMX has no f32.
+  const bool intel = detail::traits_of(*prefer.backend).name.starts_with("intel");
+  check(MixedTester(stream, {.type = f32, .transpose_a = true, .transpose_b = intel}, f16, bf16), prefer);
+  if (prefer.backend == Backend::intel_xmx) return;
+  check(MixedTester(stream, {.type = bf16, .output = f32, .transpose_b = true}, f16, f32), prefer);
 }
 
 }  // namespace

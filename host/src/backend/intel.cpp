@@ -22,7 +22,7 @@ struct IntelShape {
 // `step_depth` is the depth that a sub-group multiplies at a time.
 std::vector<TileConfig> intel_table(const Operands& operands, const DeviceInfo& device, int step_depth,
                                     std::initializer_list<IntelShape> shapes) {
-  if (!is_b_verbatim(operands)) return {};
+  if (!is_b_verbatim(operands) && !operands.b_k_major) return {};
   const int lanes = intel_sub_group_size(device);
   std::vector<TileConfig> rows;
   for (const IntelShape& shape : shapes) {
@@ -69,9 +69,11 @@ std::vector<TileConfig> xmx_tiles(const Operands& operands, const DeviceInfo& de
       {{4, 3, 4, 8, 1, 1}, {4, 2, 2, 8, 1, 1}, {2, 2, 1, 4, 4, 1}, {1, 2, 1, 4, 2, 1}, {1, 2, 1, 1, 4, 1}});
 }
 
-// Only A passes through local memory.
+// B passes through local memory only to be decoded.
 Index block_bytes(const TileConfig& tile, const Operands& operands) {
-  return Index{tile.stages} * (tile.m + 1) * tile.k * size_of(operands.type);
+  const Index size = size_of(operands.type);
+  const Index b_bytes = is_b_verbatim(operands) ? 0 : tile.n * (tile.k * size + 4);
+  return tile.stages * ((tile.m + 1) * tile.k * size + b_bytes);
 }
 
 // These figures follow from the architecture's documented rates. None was measured.
