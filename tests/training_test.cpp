@@ -22,20 +22,29 @@ const RecurrentCase projected_lstm{.cell = Cell::lstm,
                                    .hidden = 37,
                                    .projection = 11,
                                    .layers = 2,
-                                   .options = {.direction = Direction::bidirectional, .merge = Merge::sum},
+                                   .options = {.direction = Direction::bidirectional,
+                                               .merge = Merge::sum,
+                                               .gate_activation = {Activation::hard_sigmoid, 0.6F},
+                                               .activation = {Activation::relu}},
                                    .batch_major = true,
                                    .in_place = true,
                                    .lengths = true,
                                    .mask = true,
                                    .resets = true};
-const RecurrentCase aligned_lstm{.cell = Cell::lstm,
-                                 .input = 16,
-                                 .hidden = 32,
-                                 .layers = 2,
-                                 .options = {.type = bf16, .direction = Direction::reverse},
-                                 .placement = Placement::aligned,
-                                 .h0 = State::in_data_type};
-const RecurrentCase relu_rnn{.cell = Cell::rnn, .layers = 2, .options = {.activation = {Activation::relu}}};
+const RecurrentCase aligned_rnn{.cell = Cell::rnn,
+                                .input = 16,
+                                .hidden = 32,
+                                .layers = 2,
+                                .options = {.type = bf16, .direction = Direction::reverse},
+                                .placement = Placement::aligned,
+                                .h0 = State::in_data_type};
+const RecurrentCase plain_lstm{.cell = Cell::lstm, .layers = 2};
+
+// In 16 bits a sum may be rounded across an activation's kink.
+RecurrentCase smooth(RecurrentCase problem, DataType type) {
+  problem.options = {.type = type, .direction = problem.options.direction, .merge = problem.options.merge};
+  return problem;
+}
 
 // ---- The reference
 
@@ -110,10 +119,8 @@ std::vector<RecurrentCase> in_each_layout(RecurrentCase problem) {
   return cases;
 }
 
-const RecurrentCase hard_gru{.options = {.gate_activation = {Activation::hard_sigmoid, 0.6F}}};
-
 DEVICE_TEST_CASE("the backward reference agrees with finite differences", "[rnn][training]") {
-  for (const RecurrentCase& problem : {gru_stack, projected_lstm, aligned_lstm.with_type(f32), relu_rnn, hard_gru}) {
+  for (const RecurrentCase& problem : {gru_stack, projected_lstm, aligned_rnn.with_type(f32), plain_lstm}) {
     check_by_differences(stream, problem);
     for (const RecurrentCase& other : in_each_layout(problem)) check_by_differences(stream, other);
   }
@@ -122,22 +129,22 @@ DEVICE_TEST_CASE("the backward reference agrees with finite differences", "[rnn]
 // ---- The drivers
 
 STRATEGY_TEST_CASE("gradients of every cell", "[rnn][training]") {
-  for (const RecurrentCase& problem : {gru_stack, projected_lstm, aligned_lstm}) {
+  for (const RecurrentCase& problem : {gru_stack, projected_lstm}) {
     TrainingTester tester(stream, problem);
     check_gru(tester, prefer);
     require_same_bits(tester, prefer, 2);
   }
   if (!full_run()) return;
-  for (const RecurrentCase& problem : {gru_stack.with_type(f16), projected_lstm.with_type(bf16), relu_rnn}) {
+  for (const RecurrentCase& problem :
+       {gru_stack.with_type(f16), smooth(projected_lstm, bf16), aligned_rnn, plain_lstm}) {
     TrainingTester tester(stream, problem);
     check_gru(tester, prefer);
   }
 }
 
-DEVICE_TEST_CASE("gradients under the other strategies and activations", "[rnn][training]") {
+DEVICE_TEST_CASE("gradients under the other strategies", "[rnn][training]") {
   check(TrainingTester(stream, projected_lstm), {.strategy = Strategy::unfused});
-  check(TrainingTester(stream, relu_rnn), {.strategy = Strategy::sequence});
-  check(TrainingTester(stream, hard_gru), {.strategy = Strategy::unfused});
+  check(TrainingTester(stream, aligned_rnn), {.strategy = Strategy::sequence});
 }
 
 void check_timeout(Stream& stream, const RecurrentCase& problem, const Preference& prefer,
@@ -153,8 +160,6 @@ void check_timeout(Stream& stream, const RecurrentCase& problem, const Preferenc
 }
 
 DEVICE_TEST_CASE("gradients with weights on the chip by fma", "[core][rnn][training][portable]") {
-  RecurrentCase problem = gru_stack;
-  problem.layers = 1;
   const auto by_fma = [&](Tester&& tester) {
     constexpr int fma_product = 3;
     const Choice choice = tester.explain({.backend = Backend::portable, .strategy = Strategy::resident});
@@ -162,8 +167,12 @@ DEVICE_TEST_CASE("gradients with weights on the chip by fma", "[core][rnn][train
     REQUIRE(found != choice.candidates.end());
     return *found;
   };
-  check_timeout(stream, problem, {.backend = Backend::portable, .config = by_fma(TrainingTester(stream, problem))},
-                by_fma(RecurrentTester(stream, problem)));
+  for (RecurrentCase problem : {gru_stack, projected_lstm}) {
+    if (problem.projection > 0 && !full_run()) continue;  // PoCL takes minutes to compile two phases.
+    problem.layers = 1;
+    check_timeout(stream, problem, {.backend = Backend::portable, .config = by_fma(TrainingTester(stream, problem))},
+                  by_fma(RecurrentTester(stream, problem)));
+  }
 }
 
 const std::array realistic_cases{
@@ -178,6 +187,11 @@ DEVICE_TEST_CASE("gradients of resident layers, whether or not their waits run o
     problem.distinct_rows = 3;
     check_timeout(stream, problem, {.strategy = Strategy::resident});
   }
+}
+
+DEVICE_TEST_CASE("gradients of more rows than one product takes", "[rnn][training]") {
+  if (!full_run()) skip("training: the longest case runs only with GATEFOLD_TEST_FULL=1");
+  check(TrainingTester(stream, {.steps = 130, .batch = 131, .input = 2000, .hidden = 5, .distinct_rows = 3}));
 }
 
 // The heuristic takes few of them, and `tune` may take any.

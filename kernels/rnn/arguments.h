@@ -110,9 +110,9 @@ ARGUMENT_STRUCT(RnnFactors, {
   int state_start;
   int direction_stride;
   int second_start;
-  int columns;  // Of the widest, as far as one work-item has to read.
+  int width;   // Of all.
+  int widest;  // That one work-item has to read.
   int x_is_aligned;
-  int unused;
 })
 
 // A weight's gradient in f32, as a matrix for each share of the times and rows.

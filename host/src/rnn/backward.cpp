@@ -7,7 +7,7 @@
 namespace gatefold::detail {
 namespace {
 
-// What the factors of the weights' gradients may take. Longer sequences go in chunks.
+// A GEMM takes as many rows as have factors of this size. That bounds the scratch memory, and the time of a launch.
 constexpr Index factors_budget = 128 * mebibyte;
 
 constexpr Index whole_planes(Index width) { return round_up(width, RNN_PLANE_GRAIN); }
@@ -43,12 +43,17 @@ class LayerGradients {
   /// Returns the dy of the layer below.
   [[nodiscard]] View enqueue(int layer) const {
     if (!targets_.weights.empty()) enqueue_weight_gradients(layer);
-    if (layer > 0) return input_gradient(layer, frames({"layers"}, layer_.upper_input));
+    if (layer > 0) {
+      const View dy = frames({"layers"}, layer_.upper_input);
+      enqueue_input_gradient(layer, dy);
+      return dy;
+    }
     if (!targets_.dx.present() || steps_ * batch_ * layer_.input == 0) return {};
     const View dx = targets_.dx.sliced(0, 0, steps_).sliced(1, 0, batch_);
-    if (has_even_rows(dx)) static_cast<void>(input_gradient(0, dx));
+    if (has_even_rows(dx)) enqueue_input_gradient(0, dx);
     if (has_even_rows(dx) && !run_.submission.prepares()) return {};
-    const View rows = input_gradient(0, frames({"layers"}, layer_.input));
+    const View rows = frames({"layers"}, layer_.input);
+    enqueue_input_gradient(0, rows);
     launch("deliver_dx", dx.elements(),
            {layout_of(rows), rows.buffer, layout_of(dx), dx.buffer, static_cast<int>(steps_), static_cast<int>(batch_),
             layer_.input});
@@ -67,9 +72,12 @@ class LayerGradients {
     run_.submission.launch(kernel(name), run_.submission.grid_for(items), arguments);
   }
 
-  void enqueue_product(const RaggedGemm& product, std::initializer_list<Index GemmProblem::*> varying) const {
+  // Its configuration suits a whole chunk, whose rows are the last of `varying`.
+  void enqueue_product(const RaggedGemm& product, Index whole_chunk,
+                       std::initializer_list<Index GemmProblem::*> varying) const {
     if (product.a.elements() == 0) return;
     GemmProblem problem = problem_of(product, true);
+    problem.*std::rbegin(varying)[0] = whole_chunk;
     problem.may_split = false;
     dispatch(
         run_.submission, {.prefer = {.backend = run_.forced_backend}}, problem, varying,
@@ -79,61 +87,58 @@ class LayerGradients {
         variant_of(product));
   }
 
-  [[nodiscard]] View input_gradient(int layer, const View& dx) const {
+  // Of the rows of all times. Without any there is still one, which writes gradients of zero.
+  struct Chunk {
+    Index first, rows, whole;
+  };
+
+  template <class Visit>
+  void for_each_chunk(Index width, const Visit& visit) const {
+    const Index rows = steps_ * batch_;
+    const Index whole = std::min(rows, std::max<Index>(factors_budget / size_of(layer_.type) / width, 1));
+    for (Index first = 0; first == 0 || first < rows; first += std::max<Index>(whole, 1)) {
+      visit(Chunk{first, std::min(whole, rows - first), whole});
+    }
+  }
+
+  void enqueue_input_gradient(int layer, const View& dx) const {
     const int input = input_of(layer_, layer);
     const Index depth = plane_ * layer_.directions * layer_.cell.sums;
     cl_mem weights = run_.submission.scratch({"input"}, input * depth * size_of(layer_.type));
     launch("transpose_input", input * depth / unfused_vector_size,
            {packing_, run_.model.weights.get(), layer * layer_.directions, input, weights});
-    const Index unused = plane_ * (layer_.cell.sums - layer_.cell.gates);
-    const View b = View(weights, layer_.type, {input, depth}).transposed(0, 1);
-    enqueue_product({.a = all_rows(sums_).sliced(1, unused, depth - unused),
-                     .b = b.sliced(0, unused, depth - unused),
-                     .d = all_rows(dx)},
-                    {&GemmProblem::rows});
-    return dx;
+    const Index apart = plane_ * (layer_.cell.sums - layer_.cell.gates);
+    const View a = all_rows(sums_).sliced(1, apart, depth - apart);
+    const View b = View(weights, layer_.type, {input, depth}).transposed(0, 1).sliced(0, apart, depth - apart);
+    for_each_chunk(input, [&](Chunk chunk) {
+      enqueue_product(
+          {.a = a.sliced(0, chunk.first, chunk.rows), .b = b, .d = all_rows(dx).sliced(0, chunk.first, chunk.rows)},
+          chunk.whole, {&GemmProblem::rows});
+    });
   }
 
   void enqueue_weight_gradients(int layer) const {
-    const Index input = input_of(layer_, layer);
     const Index state_width = whole_planes(layer_.state_size + 1);
-    const RnnFactors columns{
-        .state_start = static_cast<int>(whole_planes(input + 1)),
-        .direction_stride = static_cast<int>(state_width + (layer_.cell.phases - 1) * plane_),
-        .second_start = static_cast<int>(state_width),
-        .columns = std::max(layer == 0 ? layer_.input : 0, layer_.hidden),
-        .x_is_aligned = run_.buffers_aligned && steps_by(run_.sequence.x, 2, unfused_vector_size) ? 1 : 0,
-        .unused = 0};
-    const Index width = columns.state_start + Index{layer_.directions} * columns.direction_stride;
-    const Index step_bytes = std::max<Index>(batch_ * width * size_of(layer_.type), 1);
-    const Index bytes = bounded_bytes(std::max<Index>(steps_, 1), step_bytes, factors_budget);
-    cl_mem scratch = run_.submission.scratch({"input"}, bytes);
-    // Chunks of nearly one size choose alike.
-    const Index chunks = std::max<Index>(ceil_div(steps_, bytes / step_bytes), 1);
-    for (Index chunk = 0; chunk < chunks; ++chunk) {
-      const Index first = steps_ * chunk / chunks;
-      const View factors(scratch, layer_.type, {steps_ * (chunk + 1) / chunks - first, batch_, width});
-      stage_factors(layer, first, factors, columns);
-      const Index most_rows = run_.submission.prepares() ? std::min(steps_ * batch_, bytes / width) : 0;
+    RnnFactors factors{};
+    factors.state_start = static_cast<int>(whole_planes(input_of(layer_, layer) + 1));
+    factors.direction_stride = static_cast<int>(state_width + (layer_.cell.phases - 1) * plane_);
+    factors.second_start = static_cast<int>(state_width);
+    factors.width = factors.state_start + layer_.directions * factors.direction_stride;
+    factors.widest = std::max(layer == 0 ? layer_.input : 0, layer_.hidden);
+    factors.x_is_aligned = run_.buffers_aligned && steps_by(run_.sequence.x, 2, unfused_vector_size) ? 1 : 0;
+    Pass pass{whole_pass(run_).arguments, layer == 0 ? run_.sequence.x.buffer : nullptr, nullptr, {}, {}};
+    pass.arguments.x = layout_of(run_.sequence.x);
+    pass.arguments.input = input_of(layer_, layer);
+    pass.arguments.first_cell = layer * layer_.directions;
+    for_each_chunk(factors.width, [&](Chunk chunk) {
+      pass.y = run_.submission.scratch({"input"}, chunk.whole * factors.width * size_of(layer_.type));
+      launch_pass(run_, kernel("stage_factors"),
+                  run_.submission.grid_for(chunk.rows * ceil_div(factors.widest, unfused_vector_size)), pass, nullptr,
+                  factors, chunk.first, static_cast<int>(chunk.rows));
       for (int direction = 0; direction < layer_.directions; ++direction) {
-        enqueue_cell(layer, direction, all_rows(sums_.sliced(0, first, factors.sizes[0])), all_rows(factors), columns,
-                     targets_.accumulates || chunk > 0, most_rows);
+        enqueue_cell(layer, direction, chunk, View(pass.y, layer_.type, {chunk.rows, factors.width}), factors);
       }
-    }
-  }
-
-  void stage_factors(int layer, Index first_time, const View& factors, const RnnFactors& columns) const {
-    if (factors.elements() == 0) return;
-    Pass pass{whole_pass(run_).arguments, layer == 0 ? run_.sequence.x.buffer : nullptr, factors.buffer, {}, {}};
-    RnnPass& arguments = pass.arguments;
-    arguments.x = layout_of(run_.sequence.x);
-    arguments.y = layout_of(factors);
-    arguments.first_step = static_cast<int>(first_time);
-    arguments.steps = static_cast<int>(factors.sizes[0]);
-    arguments.input = input_of(layer_, layer);
-    arguments.first_cell = layer * layer_.directions;
-    launch_pass(run_, kernel("stage_factors"), unfused_grid(run_, arguments.steps, columns.columns), pass, nullptr,
-                columns);
+    });
   }
 
   // A small gradient has too few tiles to fill the device, so groups share its depth.
@@ -146,14 +151,14 @@ class LayerGradients {
                     ceil_div(depth, least_depth));
   }
 
-  void enqueue_cell(int layer, int direction, const View& sums, const View& factors, const RnnFactors& columns,
-                    bool accumulates, Index most_rows) const {
+  void enqueue_cell(int layer, int direction, Chunk chunk, const View& staged, const RnnFactors& factors) const {
+    const View sums = all_rows(sums_).sliced(0, chunk.first, chunk.rows);
     const StoredCell& target = targets_.weights[layer * layer_.directions + direction];
     const Cell& cell = layer_.cell;
     const bool has_bias = target.terms[0] != nullptr || target.terms[1] != nullptr;
     const Index apart = cell.sums - cell.gates;
     const Index first_plane = Index{direction} * cell.sums;
-    const Index state_start = columns.state_start + Index{direction} * columns.direction_stride;
+    const Index state_start = factors.state_start + Index{direction} * factors.direction_stride;
     struct Part {
       bool wanted;
       Index first_plane, rows, first_column, columns;
@@ -162,15 +167,15 @@ class LayerGradients {
         Part{target.recurrent != nullptr || (has_bias && apart > 0), first_plane, cell.gates * plane_, state_start,
              whole_planes(layer_.state_size + apart)},
         Part{target.projection != nullptr, Index{layer_.directions} * cell.sums + direction,
-             whole_planes(layer_.state_size), state_start + columns.second_start, plane_},
-        Part{target.input != nullptr || has_bias, first_plane + apart, cell.gates * plane_, 0, columns.state_start}};
+             whole_planes(layer_.state_size), state_start + factors.second_start, plane_},
+        Part{target.input != nullptr || has_bias, first_plane + apart, cell.gates * plane_, 0, factors.state_start}};
 
     std::array<RnnProduct, parts.size()> products{};
     Index values = 0;
     for (std::size_t i = 0; i < parts.size(); ++i) {
       const Part& part = parts.at(i);
       if (!part.wanted) continue;
-      const Index shares = shares_of(part.rows, part.columns, std::max(sums.sizes[0], most_rows));
+      const Index shares = shares_of(part.rows, part.columns, chunk.whole);
       products.at(i) = {{values, part.rows * part.columns, part.columns}, static_cast<int>(shares), 0};
       values += shares * part.rows * part.columns;
     }
@@ -179,17 +184,17 @@ class LayerGradients {
       const Part& part = parts.at(i);
       if (!part.wanted) continue;
       enqueue_product({.a = sums.sliced(1, part.first_plane * plane_, part.rows).transposed(0, 1),
-                       .b = factors.sliced(1, part.first_column, part.columns),
+                       .b = staged.sliced(1, part.first_column, part.columns),
                        .d = View(scratch, DataType::f32, {products.at(i).shares, part.rows, part.columns},
                                  products.at(i).layout.offset),
                        .zero_tail = false},
-                      {&GemmProblem::groups, &GemmProblem::depth});
+                      chunk.whole, {&GemmProblem::groups, &GemmProblem::depth});
     }
     const RnnStoredCell& places = target.places;
     const Index all_columns = Index{places.input.depth} + places.recurrent.depth + places.projection.depth + 1;
     launch("deliver_gradients", cell.gates * ceil_div(layer_.hidden, unfused_vector_size) * all_columns,
            {places, target.recurrent, target.projection, target.input, target.terms[0], target.terms[1], scratch,
-            products[0], products[1], products[2], accumulates ? 1 : 0});
+            products[0], products[1], products[2], targets_.accumulates || chunk.first > 0 ? 1 : 0});
   }
 
   const RnnRun& run_;

@@ -45,11 +45,6 @@ inline View all_rows(const View& x) {
   return rows;
 }
 
-/// Bytes for all steps, or for as many as the budget holds. It never shrinks as sizes grow, which `prepare` relies on.
-inline Index bounded_bytes(Index steps, Index step_bytes, Index budget) {
-  return steps > budget / std::max<Index>(step_bytes, 1) ? std::max(budget, step_bytes) : steps * step_bytes;
-}
-
 /// The caller's whole sequence, as the first layer sees it.
 Pass whole_pass(const RnnRun& run);
 

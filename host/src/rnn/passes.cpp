@@ -13,6 +13,11 @@ namespace {
 constexpr Index input_budget = 128 * mebibyte;
 constexpr Index layers_budget = 32 * mebibyte;
 
+// Bytes for all steps, or for as many as the budget holds. It never shrinks as sizes grow, which `prepare` relies on.
+Index bounded_bytes(Index steps, Index step_bytes, Index budget) {
+  return steps > budget / std::max<Index>(step_bytes, 1) ? std::max(budget, step_bytes) : steps * step_bytes;
+}
+
 // Times of a sequence, whose matrix 0 is time `origin`.
 struct Timeline {
   View view;

@@ -19,20 +19,21 @@ INLINE Vector first_result(const Rnn* rnn, Site at, int time) {
   return forward(0, recorded_terms(&record), &values, 0.0f);
 }
 
-// Writes what one layer's weights multiplied to the pass's y, for some times. Skipped steps get zeros, since theirs may
-// be NaN. A work-item takes the same columns of every factor.
-kernel void stage_factors(RNN_PARAMETERS, RnnFactors factors) {
+// Writes what one layer's weights multiplied to y, for some of the rows of all times. Skipped steps get zeros, since
+// theirs may be NaN. A work-item takes the same columns of every factor.
+kernel void stage_factors(RNN_PARAMETERS, RnnFactors factors, long first_row, int rows) {
   const Rnn whole = RNN_FROM_PARAMETERS, *rnn = &whole;
   const int directions = pass.packing.directions, state_size = pass.packing.state_size;
   Place at;
-  if (!find_place(pass.steps, pass.batch, factors.columns, VECTOR_SIZE, &at)) return;
-  const int time = pass.first_step + at.matrix, states_left = state_size - at.column;
-  const bool live = time < length_of(rnn, at.row) && (!HAS_MASK || mask[index_in(pass.mask, time, at.row)] != 0);
-  const long start = index_in(pass.y, at.matrix, at.row) + at.column;
+  if (!find_place(1, rows, factors.widest, VECTOR_SIZE, &at)) return;
+  const long number = first_row + at.row, start = (long)at.row * factors.width + at.column;
+  const int time = number <= UINT_MAX ? (uint)number / (uint)pass.batch : number / pass.batch;
+  const int row = number - (long)time * pass.batch, states_left = state_size - at.column;
+  const bool live = time < length_of(rnn, row) && (!HAS_MASK || mask[index_in(pass.mask, time, row)] != 0);
 
   if (pass.first_cell == 0 && at.column < pass.input) {
     const int count = pass.input - at.column;
-    const Vector values = load_vector(x, index_in(pass.x, time, at.row) + at.column, OPERAND_TYPE, count,
+    const Vector values = load_vector(x, index_in(pass.x, time, row) + at.column, OPERAND_TYPE, count,
                                       factors.x_is_aligned && count >= VECTOR_SIZE);
     store_factor(rnn, start, count, live, values);
   }
@@ -40,7 +41,7 @@ kernel void stage_factors(RNN_PARAMETERS, RnnFactors factors) {
   Vector below = 0.0f;
   NO_UNROLL
   for (int direction = 0; direction < directions; ++direction) {
-    Site site = {pass.first_cell + direction, direction, at.row, at.column, VECTOR_SIZE};
+    Site site = {pass.first_cell + direction, direction, row, at.column, VECTOR_SIZE};
     const long own = start + factors.state_start + direction * factors.direction_stride;
     store_factor(rnn, own, states_left, live, widened(load_field(rnn, site, time, OLD_STATE)));
     if (at.column == 0) store_value(y, own + state_size, OPERAND_TYPE, 1.0f);
