@@ -1,4 +1,4 @@
-add_executable(gatefold_cli_tests command_test.cpp file_io_test.cpp problems_test.cpp run_test.cpp safetensors_test.cpp
+add_executable(gatefold_cli_tests backward_test.cpp command_test.cpp file_io_test.cpp problems_test.cpp run_test.cpp safetensors_test.cpp
                                   support.cpp tune_test.cpp)
 # Catch2's header is compiled once, and the time goes to the command under test, not to this code.
 set_target_properties(gatefold_cli_tests PROPERTIES UNITY_BUILD ON)

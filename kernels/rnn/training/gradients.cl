@@ -94,8 +94,10 @@ INLINE void deliver_matrix(global float* to, RnnMatrix matrix, global const floa
 // Every share of a term has the term's gradient.
 INLINE void deliver_term(global float* to, RnnTerms terms, int term, int unit, int hidden, bool accumulates,
                          VectorValues values) {
-  if (terms.starts[term] < 0) return;
-  deliver(to + terms.starts[term] + unit * terms.stride, terms.stride, hidden - unit, accumulates, values);
+  long start = -1;
+  UNROLL
+  for (int other = 0; other < TERMS; ++other) start = term == other ? terms.starts[other] : start;
+  if (start >= 0) deliver(to + start + unit * terms.stride, terms.stride, hidden - unit, accumulates, values);
 }
 
 // For one cell. A work-item takes a vector of one gate's units, in one column: of the input weights, the recurrent
@@ -110,12 +112,13 @@ kernel void deliver_gradients(RnnStoredCell stored, global float* recurrent, glo
   if (!find_place(GATES, CEIL_DIV(hidden, VECTOR_SIZE), matrix_columns + 1, 1, &at)) return;
   const int gate = at.matrix, unit = at.row * VECTOR_SIZE;
   if (at.column == matrix_columns) {
-    UNROLL
-    for (int term = 0; term < TERMS; ++term) {
-      if (min(term, GATES - 1) != gate) continue;
-      const VectorValues values = term < GATES
-                                      ? total_of_shares(products, of_input, gate * width + unit, stored.input.depth)
-                                      : total_of_shares(products, of_recurrent, unit, stored.recurrent.depth);
+    // The last gate may have a sum apart, whose rows come first in the recurrent product.
+    NO_UNROLL
+    for (int term = gate; term <= recurrent_sum(gate); ++term) {
+      const bool apart = term >= GATES;
+      const VectorValues values =
+          total_of_shares(products, apart ? of_recurrent : of_input, apart ? unit : gate * width + unit,
+                          apart ? stored.recurrent.depth : stored.input.depth);
       deliver_term(first_terms, stored.terms[0], term, unit, hidden, accumulates, values);
       deliver_term(second_terms, stored.terms[1], term, unit, hidden, accumulates, values);
     }
