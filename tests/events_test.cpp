@@ -1,5 +1,6 @@
 // Wait lists, returned events and the caller's queues.
 #include "support/checks.hpp"
+#include "support/experts_tester.hpp"
 #include "support/gru_tester.hpp"
 #include "support/handles.hpp"
 #include "support/samples.hpp"
@@ -68,6 +69,8 @@ DEVICE_TEST_CASE("calls with no work still honour their events", "[events]") {
   check_gated(empty_sum, subject, {});
   GruTester no_rows(stream, {.batch = 0});
   check_gated(no_rows, subject, {});
+  ExpertsTester no_tokens(stream, {.tokens = 0});
+  check_gated(no_tokens, subject, {});
 }
 
 DEVICE_TEST_CASE("calls that share scratch follow each other on an out-of-order queue", "[events]") {
@@ -91,6 +94,26 @@ DEVICE_TEST_CASE("calls that share scratch follow each other on an out-of-order 
   }
   open_and_await(gate, subject, done);
   for (const auto& entry : queued) require_no(entry.first->fault());
+}
+
+DEVICE_TEST_CASE("packing and filling an expert layer honour their events", "[experts][events]") {
+  ExpertsTester tester(stream, {.rule = RouterRule{.top_k = 2}});
+  const reference::Uploader upload = tester.mirror.uploader();
+  const ExpertOptions options = tester.model.options_on_device(upload);
+  const ExpertWeights first = tester.model.weights_on_device(0, 1, upload);
+  const ExpertWeights rest = tester.model.weights_on_device(1, tester.model.count() - 1, upload);
+  Stream packer = out_of_order_stream(stream.context());
+  const auto gated = [&](const std::function<void(const Call&)>& pack) {
+    Gate gate(stream.context());
+    const Owned<cl_event> restored = tester.mirror.restore_all_after(gate.get());
+    const cl_event wait[]{restored.get()};
+    cl_event done = nullptr;
+    pack({.wait = wait, .done = &done});
+    open_and_await(gate, packer, done);
+  };
+  gated([&](const Call& call) { tester.layer.emplace(packer, first, options, call); });
+  gated([&](const Call& call) { tester.layer->fill(packer, 1, rest, call); });
+  check(tester);
 }
 
 DEVICE_TEST_CASE("a gru runs on another stream only after its packing", "[gru][events]") {

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "support/checks.hpp"
+#include "support/experts_tester.hpp"
 #include "support/gemm_tester.hpp"
 #include "support/gru_tester.hpp"
 #include "support/routing_tester.hpp"
@@ -53,6 +54,20 @@ DEVICE_TEST_CASE("after prepare a smaller ragged gemm neither compiles nor alloc
   prepared.prepare(largest);
   for (const RaggedSize& size : {RaggedSize{{1, 0, 0, 1}, 264, 1032}, {{0, 820, 0, 0}, 64, 8}, {{5, 6}, 9, 1000, 3}}) {
     prepared.run(RaggedTester(prepared.stream, size, aligned_bf16));
+  }
+}
+
+DEVICE_TEST_CASE("after prepare an expert layer takes fewer tokens without compiling or allocating",
+                 "[experts][prepare]") {
+  Prepared prepared;
+  ExpertsCase problem{.tokens = 300, .rule = RouterRule{.top_k = 2}};
+  ExpertsTester largest(prepared.stream, problem);
+  prepared.prepare(largest);
+  for (const std::int64_t tokens : {0, 1, 2, 5, 9, 17, 40, 299}) {
+    problem.tokens = tokens;
+    ExpertsTester smaller(prepared.stream, problem);
+    smaller.layer = largest.layer;
+    prepared.run(smaller);
   }
 }
 

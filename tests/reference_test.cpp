@@ -1,5 +1,7 @@
 // The reference and the testers, against known answers: a blind check would pass every other test.
 #include <cmath>
+#include <map>
+#include <numeric>
 
 #include "reference/accuracy.hpp"
 #include "reference/formats.hpp"
@@ -99,6 +101,42 @@ TEST_CASE("reference resets come before a step, skipped or not, in each directio
   };
   CHECK(y(Direction::forward) == Values{11, 1, 0, 2, 0, 1});
   CHECK(y(Direction::reverse) == Values{2, 1, 0, 1, 0, 11});
+}
+
+TEST_CASE("reference decodes known bytes", "[reference]") {
+  const auto bytes = [](std::int64_t count, const std::map<std::int64_t, double>& set) {
+    const Tensor tensor(DataType::u8, {1, 1, count});
+    for (const auto& [position, value] : set) element(tensor, {0, 0, position}).fill(value);
+    return tensor;
+  };
+  const auto weight = [](const reference::StoredMatrix& matrix, std::size_t k) { return matrix.row(0, 0).at(k); };
+  using enum WeightFormat;
+  // 0x4000 is 2 in f16, and 0x3C00 is 1.
+  CHECK(weight({q8_0, bytes(34, {{1, 0x40}, {5, 0x80}})}, 3) == -256);
+  CHECK(weight({q4_0, bytes(18, {{1, 0x40}, {3, 0xF0}})}, 17) == 14);
+  CHECK(weight({mxfp4, bytes(17, {{0, 128}, {1, 0xF0}})}, 16) == -12);
+  CHECK(weight({mxfp4, bytes(16, {{0, 0xF0}}), bytes(1, {{0, 128}})}, 1) == -12);
+  // Sub-block 5 has the scale 3 + 16 * 1 and the minimum 2 + 16 * 2.
+  const std::map<std::int64_t, double> header{{1, 0x40}, {3, 0x3C}, {5, 0x40}, {9, 0x80}, {13, 0x23}};
+  std::map<std::int64_t, double> four = header, five = header;
+  four[16 + 65] = five[48 + 65] = 0x70;
+  five[16 + 1] = 1 << 5;
+  CHECK(weight({q4_k, bytes(144, four)}, 161) == 2 * 19 * 7 - 34);
+  CHECK(weight({q5_k, bytes(176, five)}, 161) == 2 * 19 * 23 - 34);
+  CHECK(weight({q6_k, bytes(210, {{97, 0x50}, {161, 0xC0}, {206, 0xFD}, {209, 0x40}})}, 225) == 2 * -3 * (53 - 32));
+  const Tensor two(f32, {1, 1, 1}, {2});
+  CHECK(reference::StoredMatrix{fp8, bytes(2, {{0, 0xFE}, {1, 1}}), two}.row(0, 0) ==
+        std::vector<double>{-896, 0x1p-8});
+  CHECK(weight({int4, Tensor(i32, {1, 1, 4}, {0, 0xB00, 0, 0}), two, bytes(1, {{0, 1}})}, 10) == 20);
+}
+
+TEST_CASE("random weights of each format keep the variance of their input", "[reference]") {
+  for (const WeightFormat format : all_weight_formats) {
+    INFO(to_string(format));
+    const std::vector<double> weights = reference::random_matrix({format}, {4, 16, 1024}, 1).decoded(0, 16).values();
+    const double variance = std::inner_product(weights.begin(), weights.end(), weights.begin(), 0.0) / (4 * 16);
+    CHECK((variance > 0.5 && variance < 2));
+  }
 }
 
 DEVICE_TEST_CASE("a tensor of one repeated block is the same on the device", "[reference]") {

@@ -16,6 +16,7 @@ TEST_CASE("every --help has an example, and bad usage exits with 2", "[command]"
                                                                               {"run", "lstm"},
                                                                               {"run", "rnn"},
                                                                               {"run", "gemm"},
+                                                                              {"run", "experts"},
                                                                               {"run", "sum"},
                                                                               {"bench"},
                                                                               {"tune"}}) {
@@ -63,12 +64,16 @@ TEST_CASE("bench reports every problem, also after one that fails", "[command]")
     {"op": "gemm", "n": 33, "k": 20, "rows": [5, 0, 17], "c": true, "b_layout": "kn"},
     {"op": "gemm", "groups": [[3, 5, 7], [0, 4, 4], [20, 9, 31]], "dtype": "bf16"},
     {"op": "sum", "inputs": 3, "elements": 100001, "offset": 1},
-    {"op": "experts", "experts": 4, "tokens": 9, "top_k": 2, "hidden": 24, "intermediate": 16}])");
+    {"op": "experts", "experts": 4, "tokens": 9, "top_k": 2, "hidden": 24, "intermediate": 16},
+    {"op": "experts", "experts": 4, "tokens": 2, "top_k": 2, "hidden": 32, "intermediate": 64, "weights": "mxfp4",
+     "activation": "clamped_swiglu", "router": true},
+    {"op": "gemm", "n": 34, "k": 64, "rows": [5, 0, 17], "weights": "q8_0", "activation": "swiglu"},
+    {"op": "gemm", "n": 33, "k": 20, "rows": [5, 0, 17], "weight_gradient": true}])");
   const Outcome outcome = run(folder, {"bench", problems, "--json"});
   INFO(outcome.err);
   CHECK(outcome.exit_code == 1);
   const auto results = nlohmann::json::parse(outcome.out);
-  REQUIRE(results.size() == 8);
+  REQUIRE(results.size() == 11);
   CHECK(results[0].at("microseconds").is_null());
   CHECK_THAT(results[0].at("failure").get<std::string>(), ContainsSubstring("largest buffer"));
   for (std::size_t i = 1; i < results.size(); ++i) {

@@ -24,7 +24,10 @@ TEST_CASE("optional keys reach the problem", "[readers]") {
     {"op": "gemm", "n": 8.0, "k": 0.9e1, "rows": [0, 2], "b_layout": "kn", "c": true},
     {"op": "gemm", "groups": [[1, 2, 3]]},
     {"op": "lstm", "steps": 9, "batch": 1, "input": 1, "hidden": 4, "projection": 3, "length": 2, "mask": true,
-     "resets": true}])");
+     "resets": true, "backward": true},
+    {"op": "gemm", "n": 2, "k": 9, "rows": [1], "weights": "f16", "activation": "swiglu"},
+    {"op": "experts", "experts": 2, "tokens": 1, "top_k": 1, "hidden": 256, "intermediate": 512, "weights": "q6_k",
+     "activation": "clamped_swiglu", "router": true}])");
   const auto& gru = std::get<RecurrentProblem>(problems[0].operation);
   CHECK(Shape{gru.steps, gru.batch, gru.input, gru.hidden, gru.layers} == Shape{1, 2, 3, 4, 5});
   CHECK((gru.attention && gru.lengths && gru.options.linear_before_reset == false));
@@ -41,7 +44,11 @@ TEST_CASE("optional keys reach the problem", "[readers]") {
   CHECK_FALSE(std::get<GemmProblem>(problems[2].operation).ragged);
   const auto& lstm = std::get<RecurrentProblem>(problems[3].operation);
   CHECK(problems[3].op() == "lstm");
-  CHECK((lstm.projection == 3 && lstm.length == 2 && lstm.mask && lstm.resets));
+  CHECK((lstm.projection == 3 && lstm.length == 2 && lstm.mask && lstm.resets && lstm.backward));
+  const auto& packed = std::get<GemmProblem>(problems[4].operation);
+  CHECK((packed.weights.value().type == DataType::f16 && packed.activation == Activation::swiglu));
+  const auto& layer = std::get<ExpertsProblem>(problems[5].operation);
+  CHECK((layer.weights.format == WeightFormat::q6_k && layer.activation == Activation::clamped_swiglu && layer.router));
 }
 
 TEST_CASE("a bad problem is refused with its place, key and value", "[readers]") {
@@ -62,6 +69,14 @@ TEST_CASE("a bad problem is refused with its place, key and value", "[readers]")
       {R"({"op": "gemm", "n": 1, "groups": [[1, 1, 1]]})", "either groups"},
       {R"({"op": "gemm", "groups": [[1, 1]]})", "[1,1] is not [m, n, k]"},
       {R"({"op": "experts", "experts": 2, "top_k": 3})", "top_k: 3 is not a whole number from 1 to 2"},
+      {R"({"op": "gemm", "n": 1, "k": 96, "rows": [1], "weights": "q4_k"})", "k: 96 is not a multiple of 256"},
+      {R"({"op": "gemm", "n": 1, "k": 1, "rows": [1], "weights": "q2_k"})", "weights: 'q2_k' is not one of"},
+      {R"({"op": "gemm", "n": 1, "k": 1, "rows": [1], "activation": "swiglu"})", "n: 1 is odd"},
+      {R"({"op": "gemm", "groups": [[1, 1, 1]], "weights": "fp8"})", "weights cannot be given with groups"},
+      {R"({"op": "gemm", "n": 1, "k": 1, "rows": [1], "weights": "fp8", "weight_gradient": true})",
+       "weights cannot be given with weight_gradient"},
+      {R"({"op": "experts", "experts": 1, "tokens": 1, "top_k": 1, "hidden": 128, "intermediate": 64, "weights": "int4"})",
+       "intermediate: 64 is not a multiple of 128"},
       {gru + R"("directions": 3})", "directions: 3"},
       {gru + R"("clip": -1})", "clip: -1"},
       {gru + R"("lengths": "yes"})", "not true or false"},

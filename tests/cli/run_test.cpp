@@ -6,6 +6,8 @@
 #include "catch.hpp"
 #include "files/tensor_files.hpp"
 #include "reference/accuracy.hpp"
+#include "reference/experts.hpp"
+#include "reference/gemm.hpp"
 #include "reference/recurrent.hpp"
 #include "support.hpp"
 
@@ -150,6 +152,128 @@ TEST_CASE("run gemm ends a dense layer in sigmoid or tanh", "[command]") {
         results_of(folder, "gemm", {named("a", {1, 1}, {2}), named("b", {1, 1}, {3}), named("bias", {1}, {-5})},
                    {"--activation", activation});
     CHECK(results.load_flat("d", DataType::f32).get(0) == Approx(expected));
+  }
+}
+
+/// Appends the tensors of random weights of shape [G, N, K], as a file names and shapes them.
+reference::StoredMatrix add_stored(std::vector<NamedTensor>& tensors, const std::string& name,
+                                   const reference::Storage& storage, const Shape& shape) {
+  reference::StoredMatrix matrix = reference::random_matrix(storage, shape, tensors.size());
+  const bool in_blocks = storage.format == WeightFormat::mxfp4 && storage.scales_apart;
+  tensors.push_back(
+      {name, in_blocks ? Shape{shape[0], shape[1], shape[2] / 32, 16} : matrix.values.shape(), matrix.values});
+  if (matrix.scales.present()) tensors.push_back({name + "_scales", matrix.scales.shape(), matrix.scales});
+  if (matrix.zeros.present()) tensors.push_back({name + "_zeros", matrix.zeros.shape(), matrix.zeros});
+  return matrix;
+}
+
+TEST_CASE("run gemm packs b from a format or a narrower type", "[command]") {
+  using enum WeightFormat;
+  const reference::Storage storage = GENERATE(
+      reference::Storage{q8_0}, reference::Storage{mxfp4}, reference::Storage{fp8},
+      reference::Storage{.format = int4, .group = 32, .zeros = true}, reference::Storage{dense, DataType::bf16});
+  std::vector<NamedTensor> tensors;
+  const reference::StoredMatrix b = add_stored(tensors, "b", storage, {1, 6, 64});
+  for (NamedTensor& tensor : tensors) tensor.shape.erase(tensor.shape.begin());
+  const Tensor a = tensors.emplace_back(named_random("a", {64, 2})).elements;
+  Words options{"--transpose-a",  "--transpose-b", "--activation",   "clamped_swiglu",
+                "--swiglu-limit", "0.25",          "--swiglu-slope", "3"};
+  if (storage.format != dense) options.insert(options.end(), {"--b-format", std::string(to_string(storage.format))});
+  const Folder folder;
+  const Tensor d = results_of(folder, "gemm", tensors, options).load("d", DataType::f32, {2, 3}, "");
+  const Values expected = reference::gemm(
+      {.a = a.transposed(0, 1), .b = b.decoded(0, 6), .activation = Activation::clamped_swiglu, .clamp = {0.25F, 3}},
+      d);
+  CHECK(reference::compare(d.values(), expected).error < reference::tolerance(DataType::f32, 64));
+}
+
+TEST_CASE("run gemm groups over k", "[command]") {
+  const Folder folder;
+  const TensorFiles results = results_of(folder, "gemm",
+                                         {named("a", {3, 1}, {1, 2, 3}), named("b", {3, 1}, {4, 5, 6}),
+                                          indices("offsets", {2, 2, 3}), named("c", {3, 1, 1}, {1, 2, 3})},
+                                         {"--group-over", "k", "--transpose-a", "--beta", "10"});
+  CHECK(results.load("d", DataType::f32, {3, 1, 1}, "").values() == Values{24, 20, 48});
+}
+
+TEST_CASE("run experts takes a router or ids, and each option", "[command]") {
+  std::vector<NamedTensor> tensors{named("fc.weight", {1})};
+  const auto add = [&](const std::string& name, const Shape& shape) {
+    return tensors.emplace_back(named_random(name, shape)).elements;
+  };
+  const Tensor x = add("x", {1, 32});
+  reference::Experts model{.down = add_stored(tensors, "down", {WeightFormat::q8_0}, {8, 32, 64})};
+  Words options{"--down-format", "q8_0"};
+  reference::Choices choices{{7, -1, 2}, {0.5, 1, -2}};
+  SECTION("a router") {
+    model.gate_up = add_stored(tensors, "gate_up", {WeightFormat::mxfp4}, {8, 128, 32});
+    model.gate_up_bias = add("gate_up_bias", {8, 128});
+    model.down_bias = add("down_bias", {8, 32});
+    model.router = add("router", {8, 32});
+    model.router_bias = add("router_bias", {8});
+    model.choice_bias = add("choice_bias", {8});
+    model.rule = {3, Scoring::sigmoid, false, 4, 2, 2.5F};
+    model.interleaved = true;
+    model.activation = Activation::clamped_swiglu;
+    model.clamp.limit = 0.25F;
+    options.insert(options.end(), {"--gate-up-format", "mxfp4", "--top-k", "3", "--scoring", "sigmoid",
+                                   "--no-renormalise", "--groups", "4", "--top-groups", "2", "--scale", "2.5",
+                                   "--interleaved", "--activation", "clamped_swiglu", "--swiglu-limit", "0.25"});
+    choices = model.choose(x.values());
+  }
+  SECTION("ids") {
+    model.gate = add_stored(tensors, "gate", {.type = DataType::bf16}, {8, 64, 32});
+    model.up = add_stored(tensors, "up", {.type = DataType::bf16}, {8, 64, 32});
+    tensors.push_back(named("expert_ids", {1, 3}, choices.ids, DataType::i32));
+    tensors.push_back(named("weights", {1, 3}, choices.weights));
+  }
+  const Folder folder;
+  const Tensor y = results_of(folder, "experts", tensors, options).load("y", DataType::f32, {1, 32}, "");
+  CHECK(reference::compare(y.values(), model.run(x.values(), choices)).error < model.tolerance(DataType::f32));
+}
+
+TEST_CASE("run refuses stored weights of the wrong shape or type by name", "[command]") {
+  const auto bytes = [](const char* name, const Shape& shape) { return named(name, shape, {}, DataType::u8); };
+  const auto check_b = [](std::vector<NamedTensor> tensors, const char* format, const std::string& message) {
+    tensors.push_back(named("a", {1, 96}));
+    check_refusal("gemm", tensors, {"--transpose-b", "--b-format", format}, message);
+  };
+  const NamedTensor words = named("b", {2, 12}, {}, DataType::i32);
+  check_b({bytes("b", {2, 144})}, "q4_k", "b has a depth K of 96, but q4_k needs whole blocks of 256");
+  check_b({bytes("b", {2, 96})}, "q8_0", "b is [2, 96], but must be [N, K / 32 * 34] = [2, 102]");
+  check_b({bytes("b", {102})}, "q8_0", "b is [102], but must be [N, K]");
+  check_b({named("b", {2, 102})}, "q8_0", "b is F32, but q8_0 needs U8");
+  check_b({bytes("b", {2, 102}), named("b_scales", {2, 3})}, "q8_0", "b_scales would be ignored");
+  check_b({bytes("b", {2, 102})}, "dense", "b is U8; name its format with --b-format");
+  check_b({bytes("b", {2, 96})}, "fp8", "b_scales is missing");
+  check_b({bytes("b", {2, 96}), named("b_scales", {2, 1})}, "fp8", "b_scales is [2, 1]");
+  check_b({words, named("b_scales", {2, 2})}, "int4", "b_scales is [2, 2]");
+  check_b({words, named("b_scales", {2, 3}), bytes("b_zeros", {2, 1})}, "int4", "b_zeros is [2, 1]");
+  check_b({{"b", {2, 3, 16}, Tensor(DataType::u8, {96})}, named("b_scales", {2, 3})}, "mxfp4", "b_scales is F32");
+  const NamedTensor a = named("a", {1, 32});
+  check_refusal("gemm", {a, bytes("b", {34, 1})}, {"--b-format", "q8_0"}, "--b-format needs --transpose-b");
+  check_refusal("gemm", {a, named("b", {32, 2})}, {"--swiglu-limit", "1"}, "--swiglu-limit is for");
+  check_refusal("gemm", {a}, {"--group-over", "k", "--b-format", "q8_0"}, "--b-format is for");
+  check_refusal("gemm", {a, named("b", {32, 1}), indices("offsets", {33})}, {"--group-over", "k"}, "offsets[0] is 33");
+}
+
+TEST_CASE("run experts refuses what it cannot use by name", "[command]") {
+  const auto check_with = [](std::vector<NamedTensor> tensors, const Words& options, const std::string& message) {
+    tensors.insert(tensors.end(), {named("x", {1, 4}), named("gate_up", {2, 6, 4}), named("down", {2, 4, 3})});
+    check_refusal("experts", tensors, options, message);
+  };
+  const NamedTensor router = named("router", {2, 4});
+  const NamedTensor ids = named("expert_ids", {1, 1}, {}, DataType::i32);
+  check_with({}, {}, "router is missing");
+  check_with({router}, {}, "--top-k is required");
+  check_with({router}, {"--top-k", "3"}, "top_k");
+  check_with({router}, {"--top-k", "1", "--groups", "2"}, "--top-groups");
+  check_with({router}, {"--top-k", "1", "--down-format", "q4_0"}, "down has a depth I of 3");
+  check_with({router, named("down_bias", {4})}, {"--top-k", "1"}, "down_bias is [4]");
+  check_with({ids}, {}, "weights is missing");
+  check_with({ids}, {"--no-renormalise"}, "--no-renormalise is for a router");
+  for (const char* stray : {"expert_ids", "gate", "gate_bias", "down_scales", "e_score_correction_bias", "shared_up"}) {
+    check_with({router, named(stray, {1})}, {"--top-k", "1"}, std::string(stray) + " would be ignored");
   }
 }
 

@@ -209,6 +209,7 @@ Tensor StoredMatrix::decoded(std::int64_t first, std::int64_t count) const {
 }
 
 std::int64_t Storage::depth_step() const {
+  if (format == WeightFormat::fp8) return 32;
   return format == WeightFormat::int4 ? group : block_of(format, scales_apart).weights;
 }
 

@@ -53,7 +53,7 @@ struct Storage {
   std::int64_t group = 128;       ///< int4: the weights that share a scale
   bool zeros = false;             ///< int4
 
-  /// K is a multiple of this.
+  /// The library takes a K that is a multiple of this.
   [[nodiscard]] std::int64_t depth_step() const;
 };
 

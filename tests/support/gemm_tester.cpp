@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "reference/accuracy.hpp"
+#include "reference/formats.hpp"
 
 namespace gatefold::test {
 namespace {
@@ -15,7 +16,8 @@ std::ostream& operator<<(std::ostream& out, const GemmFormat& format) {
   return out << to_string(format.type) << " to " << to_string(format.output.value_or(format.type)) << ", "
              << (format.transpose_a ? 'T' : 'N') << (format.transpose_b ? 'T' : 'N') << ", " << format.placement
              << ", C " << std::array{"absent", "separate", "in place", "unread"}[static_cast<int>(format.c)]
-             << ", seed " << format.seed;
+             << ", seed " << format.seed
+             << (format.packed ? ", B packed from " + describe_storage(*format.packed) : "");
 }
 
 std::string describe_listed(const std::vector<GemmSize>& sizes, const GemmFormat& format) {
@@ -125,6 +127,7 @@ RaggedTester::RaggedTester(Stream& stream, const RaggedSize& size, const GemmFor
 
   product.activation = fusions.activation;
   product.zero_tail = fusions.zero_tail;
+  product.clamp = fusions.clamp;
   product.offsets = index_tensor(ends, placement);
   product.a = poisoned(format.type, {fusions.gather ? rows / 2 + 2 : rows, size.k}, placement, format.transpose_a);
   random.fill(fusions.gather ? product.a : product.a.sliced(0, 0, used_rows));
@@ -134,6 +137,10 @@ RaggedTester::RaggedTester(Stream& stream, const RaggedSize& size, const GemmFor
     if (size.group_rows[group] == 0) continue;
     random.fill(product.b.at(group), b_bound(size.k));
     if (fusions.bias) random.fill(product.bias.at(group));
+  }
+  if (format.packed) {
+    stored_b = stored_matrix(*format.packed, {groups, size.n, size.k}, placement, random.seed());
+    product.b = stored_b.decoded(0, size.n);
   }
 
   d = poisoned(output, {fusions.scatter ? rows + 3 : rows, product.output_columns()}, placement);
@@ -152,8 +159,9 @@ RaggedTester::RaggedTester(Stream& stream, const RaggedSize& size, const GemmFor
 }
 
 RaggedGemm RaggedTester::arguments() {
+  if (stored_b.present() && !packed_b) packed_b.emplace(stream(), stored_b.on_device(mirror.uploader()));
   return {mirror.view(product.a),
-          mirror.view(product.b),
+          packed_b ? View{} : mirror.view(product.b),
           mirror.view(product.offsets),
           mirror.view(product.c),
           mirror.view(d),
@@ -164,7 +172,9 @@ RaggedGemm RaggedTester::arguments() {
           product.alpha,
           product.beta,
           product.activation,
-          product.zero_tail};
+          product.zero_tail,
+          product.clamp,
+          packed_b ? &*packed_b : nullptr};
 }
 
 std::vector<Tensor> RaggedTester::outputs() const {
@@ -178,7 +188,8 @@ std::vector<Tensor> RaggedTester::outputs() const {
 }
 
 std::vector<Tester::Expectation> RaggedTester::expectations() const {
-  return {{"d", d, reference::gemm(product, d), reference::tolerance(d.type(), product.a.size(1))}};
+  const double rounded_weights = packed_b ? reference::unit_roundoff(product.a.type()) : 0;
+  return {{"d", d, reference::gemm(product, d), reference::tolerance(d.type(), product.a.size(1)) + rounded_weights}};
 }
 
 }  // namespace gatefold::test

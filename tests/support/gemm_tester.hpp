@@ -24,6 +24,7 @@ struct GemmFormat {
   Placement placement = Placement::odd;
   Addend c = Addend::absent;
   std::uint64_t seed = 1;
+  std::optional<reference::Storage> packed{};  ///< Ragged only: B is packed from this.
 };
 
 struct GemmSize {
@@ -61,6 +62,7 @@ struct Fusions {
   bool scatter = false;
   bool row_scale = false;
   bool zero_tail = true;
+  SwigluClamp clamp{};
 };
 
 class RaggedTester : public Tester {
@@ -71,6 +73,8 @@ class RaggedTester : public Tester {
 
   reference::Product product;
   Tensor d;
+  reference::StoredMatrix stored_b;      ///< If present, the product's `b` holds its decoded weights.
+  std::optional<PackedMatrix> packed_b;  ///< Made from that on the first call, unless a test sets it.
 
  private:
   void invoke(Stream& stream, const Call& call) override { grouped_gemm(stream, arguments(), call); }

@@ -20,6 +20,9 @@ class Mirror {
 
   /// Uploads the tensor's memory on first use.
   View view(const Tensor& tensor);
+  reference::Uploader uploader() {
+    return [this](const Tensor& tensor) { return view(tensor); };
+  }
   /// The tensor as the device holds it now. Windows on one memory share one download until `forget_downloads`.
   Tensor fetch(const Tensor& tensor);
   void forget_downloads();

@@ -64,6 +64,25 @@ Tensor index_tensor(const std::vector<double>& values, Placement placement) {
   return tensor;
 }
 
+reference::StoredMatrix stored_matrix(const reference::Storage& storage, const Shape& shape, Placement placement,
+                                      std::uint64_t seed) {
+  reference::StoredMatrix matrix = reference::random_matrix(storage, shape, seed);
+  for (Tensor* part : {&matrix.values, &matrix.scales, &matrix.zeros}) {
+    if (!part->present()) continue;
+    const Tensor placed = poisoned(part->type(), part->shape(), placement);
+    placed.assign_bits(part->bits());
+    *part = placed;
+  }
+  return matrix;
+}
+
+std::string describe_storage(const reference::Storage& storage) {
+  const std::string_view name = to_string(storage.format);
+  if (storage.format == WeightFormat::mxfp4) return text(name, storage.scales_apart ? " with scales" : " of GGUF");
+  if (storage.format != WeightFormat::int4) return text(name, ' ', to_string(storage.type));
+  return text(name, ' ', to_string(storage.type), " in groups of ", storage.group, storage.zeros ? " with zeros" : "");
+}
+
 Tensor element(Tensor tensor, const Shape& position) {
   for (int axis = 0; axis < tensor.rank(); ++axis) tensor = tensor.sliced(axis, position.at(axis), 1);
   return tensor;

@@ -7,7 +7,7 @@
 #include <random>
 #include <vector>
 
-#include "reference/tensor.hpp"
+#include "reference/stored_matrix.hpp"
 #include "support/environment.hpp"
 
 namespace gatefold::test {
@@ -42,6 +42,11 @@ std::vector<Tensor> poisoned_list(DataType type, const std::vector<Shape>& shape
 Tensor poisoned(DataType type, const Shape& shape, Placement placement, bool transposed = false);
 /// One axis of i32, among poison.
 Tensor index_tensor(const std::vector<double>& values, Placement placement = Placement::odd);
+
+/// `reference::random_matrix`, with each of its tensors among poison.
+reference::StoredMatrix stored_matrix(const reference::Storage& storage, const Shape& shape, Placement placement,
+                                      std::uint64_t seed);
+std::string describe_storage(const reference::Storage& storage);
 
 /// A window on one element.
 Tensor element(Tensor tensor, const Shape& position);

@@ -86,11 +86,7 @@ RaggedOperands load_ragged_factors(const TensorFiles& files, const WeightTensors
     return {product};
   }
   if (!options.transpose_b) refuse("--b-format needs --transpose-b, since each format stores b as [N, K]");
-  // A packed B needs rows of unit stride.
-  const Tensor stored_a = load_a(files, "a", type, options);
-  const Tensor a(type, stored_a.shape());
-  a.assign_bits(stored_a.bits());
-
+  const Tensor a = load_a(files, "a", type, options);
   std::vector<std::string_view> axes{"N", "K"};
   if (grouped) axes.insert(axes.begin(), "G");
   Shape shape = files.shape("b");
