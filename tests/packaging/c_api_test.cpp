@@ -367,7 +367,7 @@ TEST_CASE_METHOD(Fixture, "C: a GRU's sequence, with every option") {
 
   const Array x = floats({3, 2, 5}), y = floats({3, 2, 4}), h0 = floats({2, 3, 4}), h_n = floats({2, 3, 4});
   const Array lengths = integers({3, 1}), attention = floats({3, 2}), rows = integers({2, 0});
-  const gatefold_gru_run_args args{x.c, y.c, h0.c, h_n.c, lengths.c, attention.c, rows.c, {}, {}, {}, {}};
+  const gatefold_gru_run_args args{x.c, y.c, h0.c, h_n.c, lengths.c, attention.c, rows.c, {}, {}, {}, {}, {}};
   gatefold_choice choice{};
   gatefold_call call{};
   call.strategy = GATEFOLD_STRATEGY_UNFUSED;
@@ -423,7 +423,7 @@ TEST_CASE_METHOD(Fixture, "C: an LSTM's sequence and step, with every array") {
   SECTION("sequence") {
     const Array x = floats({1, 3, 5}), y = floats({1, 3, 3});
     const auto c_row = [](const Array& flags) { return gatefold_view_2d(flags.buffer.get(), GATEFOLD_I32, 1, 3); };
-    const gatefold_lstm_run_args args{x.c, y.c, h0.c, h_n.c, {}, {}, {}, c_row(mask), c_row(resets), c0.c, c_n.c};
+    const gatefold_lstm_run_args args{x.c, y.c, h0.c, h_n.c, {}, {}, {}, c_row(mask), c_row(resets), c0.c, c_n.c, {}};
     require_same(
         {y, h_n, c_n}, [&] { return gatefold_lstm_run(c_stream.get(), created, &args, nullptr); },
         [&] {
@@ -449,6 +449,40 @@ TEST_CASE_METHOD(Fixture, "C: an LSTM's sequence and step, with every array") {
           lstm.step(stream, {x.view, y.view, h0.view, h_n.view, {}, {}, mask.view, resets.view, c0.view, c_n.view});
         });
   }
+}
+
+TEST_CASE_METHOD(Fixture, "C: an LSTM's training step") {
+  const Array input = floats({16, 5}), first = floats({16, 4}), recurrent = floats({16, 4});
+  const gatefold_lstm_weights c_first{input.c, first.c, {}, {}, {}, {}}, c_cell{input.c, recurrent.c, {}, {}, {}, {}};
+  gatefold_lstm* created = nullptr;
+  require_success(gatefold_lstm_create(c_stream.get(), &c_first, 1, nullptr, nullptr, &created));
+  const Owned<gatefold_lstm> c_lstm(created, gatefold_lstm_destroy);
+  require_success(gatefold_lstm_repack(c_stream.get(), created, &c_cell, 1, nullptr));
+  const Lstm lstm(stream, std::array{LstmWeights{input.view, recurrent.view}});
+  gatefold_lstm_info info{};
+  require_success(gatefold_lstm_describe(created, &info));
+  REQUIRE(info.workspace_width == lstm.workspace_width());
+
+  const Array x = floats({3, 2, 5}), y = floats({3, 2, 4}), workspace = floats({3, 2, info.workspace_width});
+  const gatefold_lstm_run_args args{x.c, y.c, {}, {}, {}, {}, {}, {}, {}, {}, {}, workspace.c};
+  const RecurrentSequence sequence{.x = x.view, .y = y.view, .workspace = workspace.view};
+  require_same(
+      {y, workspace}, [&] { return gatefold_lstm_run(c_stream.get(), created, &args, nullptr); },
+      [&] { lstm.run(stream, sequence); });
+
+  const Array dy = floats({3, 2, 4}), dh_n = floats({1, 2, 4}), dc_n = floats({1, 2, 4});
+  const Array dx = floats({3, 2, 5}), dh0 = floats({1, 2, 4}), dc0 = floats({1, 2, 4});
+  const Array d_input = floats({16, 5}), d_recurrent = floats({16, 4});
+  const gatefold_lstm_weights c_sums{d_input.c, d_recurrent.c, {}, {}, {}, {}};
+  const gatefold_lstm_gradients gradients{dy.c, dh_n.c, dc_n.c, dx.c, dh0.c, dc0.c, &c_sums, 1, 1};
+  const std::array sums{LstmWeights{d_input.view, d_recurrent.view}};
+  require_same(
+      {dx, dh0, dc0, d_input, d_recurrent},
+      [&] { return gatefold_lstm_backward(c_stream.get(), created, &args, &gradients, nullptr); },
+      [&] {
+        lstm.backward(stream, sequence, {dy.view, dh_n.view, dc_n.view, dx.view, dh0.view, dc0.view, sums, true});
+      });
+  require_refusal(gatefold_lstm_backward(c_stream.get(), created, &args, nullptr, nullptr), "gradients is null");
 }
 
 TEST_CASE_METHOD(Fixture, "C: a plain RNN") {

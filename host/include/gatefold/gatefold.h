@@ -333,15 +333,23 @@ typedef struct gatefold_recurrent_options {
 } gatefold_recurrent_options, gatefold_gru_options, gatefold_lstm_options, gatefold_rnn_options;
 
 typedef struct gatefold_recurrent_run_args {
-  gatefold_view x, y, h0, h_n, lengths, attention, state_rows, mask, resets, c0, c_n;
+  gatefold_view x, y, h0, h_n, lengths, attention, state_rows, mask, resets, c0, c_n, workspace;
 } gatefold_recurrent_run_args, gatefold_gru_run_args, gatefold_lstm_run_args, gatefold_rnn_run_args;
 
 typedef struct gatefold_recurrent_step_args {
   gatefold_view x, y, h0, h_n, attention, state_rows, mask, resets, c0, c_n;
 } gatefold_recurrent_step_args, gatefold_gru_step_args, gatefold_lstm_step_args, gatefold_rnn_step_args;
 
+typedef struct gatefold_recurrent_gradients {
+  gatefold_view dy, dh_n, dc_n, dx, dh0, dc0;
+  const gatefold_recurrent_weights* weights; /**< Optional: one entry for each layer and direction. */
+  size_t count;                              /**< Of weights. */
+  int32_t accumulate;
+} gatefold_recurrent_gradients, gatefold_gru_gradients, gatefold_lstm_gradients, gatefold_rnn_gradients;
+
 typedef struct gatefold_recurrent_info {
   int32_t input_size, hidden_size, output_size, layers, directions, state_size;
+  int64_t workspace_width;
 } gatefold_recurrent_info, gatefold_gru_info, gatefold_lstm_info, gatefold_rnn_info;
 
 typedef struct gatefold_gru gatefold_gru; /**< Packed weights. Any number of threads and streams may run them. */
@@ -357,6 +365,13 @@ GATEFOLD_EXPORT gatefold_status gatefold_gru_run(gatefold_stream* stream, const 
                                                  const gatefold_gru_run_args* sequence, const gatefold_call* call);
 GATEFOLD_EXPORT gatefold_status gatefold_gru_step(gatefold_stream* stream, const gatefold_gru* handle,
                                                   const gatefold_gru_step_args* frame, const gatefold_call* call);
+GATEFOLD_EXPORT gatefold_status gatefold_gru_backward(gatefold_stream* stream, const gatefold_gru* handle,
+                                                      const gatefold_gru_run_args* sequence,
+                                                      const gatefold_gru_gradients* gradients,
+                                                      const gatefold_call* call);
+GATEFOLD_EXPORT gatefold_status gatefold_gru_repack(gatefold_stream* stream, gatefold_gru* handle,
+                                                    const gatefold_gru_weights* weights, size_t count,
+                                                    const gatefold_call* call);
 
 typedef struct gatefold_lstm gatefold_lstm;
 GATEFOLD_EXPORT gatefold_lstm_options gatefold_lstm_default_options(void);
@@ -369,6 +384,13 @@ GATEFOLD_EXPORT gatefold_status gatefold_lstm_run(gatefold_stream* stream, const
                                                   const gatefold_lstm_run_args* sequence, const gatefold_call* call);
 GATEFOLD_EXPORT gatefold_status gatefold_lstm_step(gatefold_stream* stream, const gatefold_lstm* handle,
                                                    const gatefold_lstm_step_args* frame, const gatefold_call* call);
+GATEFOLD_EXPORT gatefold_status gatefold_lstm_backward(gatefold_stream* stream, const gatefold_lstm* handle,
+                                                       const gatefold_lstm_run_args* sequence,
+                                                       const gatefold_lstm_gradients* gradients,
+                                                       const gatefold_call* call);
+GATEFOLD_EXPORT gatefold_status gatefold_lstm_repack(gatefold_stream* stream, gatefold_lstm* handle,
+                                                     const gatefold_lstm_weights* weights, size_t count,
+                                                     const gatefold_call* call);
 
 typedef struct gatefold_rnn gatefold_rnn;
 GATEFOLD_EXPORT gatefold_rnn_options gatefold_rnn_default_options(void);
@@ -381,6 +403,13 @@ GATEFOLD_EXPORT gatefold_status gatefold_rnn_run(gatefold_stream* stream, const 
                                                  const gatefold_rnn_run_args* sequence, const gatefold_call* call);
 GATEFOLD_EXPORT gatefold_status gatefold_rnn_step(gatefold_stream* stream, const gatefold_rnn* handle,
                                                   const gatefold_rnn_step_args* frame, const gatefold_call* call);
+GATEFOLD_EXPORT gatefold_status gatefold_rnn_backward(gatefold_stream* stream, const gatefold_rnn* handle,
+                                                      const gatefold_rnn_run_args* sequence,
+                                                      const gatefold_rnn_gradients* gradients,
+                                                      const gatefold_call* call);
+GATEFOLD_EXPORT gatefold_status gatefold_rnn_repack(gatefold_stream* stream, gatefold_rnn* handle,
+                                                    const gatefold_rnn_weights* weights, size_t count,
+                                                    const gatefold_call* call);
 
 #ifdef __cplusplus
 }

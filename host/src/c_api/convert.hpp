@@ -243,7 +243,20 @@ inline RecurrentSequence from_c(const gatefold_recurrent_run_args& args) {
           .mask = from_c(args.mask),
           .resets = from_c(args.resets),
           .c0 = from_c(args.c0),
-          .c_n = from_c(args.c_n)};
+          .c_n = from_c(args.c_n),
+          .workspace = from_c(args.workspace)};
+}
+
+/// Borrows `weights`, which are the converted ones of `args`.
+inline RecurrentGradients from_c(const gatefold_recurrent_gradients& args, std::span<const CellWeights> weights) {
+  return {.dy = from_c(args.dy),
+          .dh_n = from_c(args.dh_n),
+          .dc_n = from_c(args.dc_n),
+          .dx = from_c(args.dx),
+          .dh0 = from_c(args.dh0),
+          .dc0 = from_c(args.dc0),
+          .weights = weights,
+          .accumulate = args.accumulate != 0};
 }
 
 inline RecurrentStep from_c(const gatefold_recurrent_step_args& args) {

@@ -221,38 +221,54 @@ gatefold_status gatefold_experts_run(gatefold_stream* stream, const gatefold_exp
 }
 
 // A cell's handle and functions. They differ only in its name and its class.
-#define DEFINE_CELL(cell, Class)                                                                                  \
-  struct gatefold_##cell {                                                                                        \
-    Class object;                                                                                                 \
-  };                                                                                                              \
-  gatefold_recurrent_options gatefold_##cell##_default_options() { return to_c(RecurrentOptions{}); }             \
-  gatefold_status gatefold_##cell##_create(gatefold_stream* stream, const gatefold_recurrent_weights* weights,    \
-                                           size_t count, const gatefold_recurrent_options* options,               \
-                                           const gatefold_call* call, gatefold_##cell** handle) {                 \
-    return on_stream(stream, call, [&](Stream& on, const Call& how) {                                             \
-      create(required(handle, #cell), on, list_from_c(weights, count, "weights"),                                 \
-             options != nullptr ? from_c(*options) : RecurrentOptions{}, how);                                    \
-    });                                                                                                           \
-  }                                                                                                               \
-  void gatefold_##cell##_destroy(gatefold_##cell* handle) { delete handle; }                                      \
-  gatefold_status gatefold_##cell##_describe(const gatefold_##cell* handle, gatefold_recurrent_info* info) {      \
-    return guarded([&] {                                                                                          \
-      const Recurrent& object = required(handle, #cell).object;                                                   \
-      required(info, "info") = {object.input_size(), object.hidden_size(), object.output_size(),                  \
-                                object.layers(),     object.directions(),  object.state_size()};                  \
-    });                                                                                                           \
-  }                                                                                                               \
-  gatefold_status gatefold_##cell##_run(gatefold_stream* stream, const gatefold_##cell* handle,                   \
-                                        const gatefold_recurrent_run_args* sequence, const gatefold_call* call) { \
-    return on_stream(stream, call, [&](Stream& on, const Call& how) {                                             \
-      required(handle, #cell).object.run(on, from_c(required(sequence, "sequence")), how);                        \
-    });                                                                                                           \
-  }                                                                                                               \
-  gatefold_status gatefold_##cell##_step(gatefold_stream* stream, const gatefold_##cell* handle,                  \
-                                         const gatefold_recurrent_step_args* frame, const gatefold_call* call) {  \
-    return on_stream(stream, call, [&](Stream& on, const Call& how) {                                             \
-      required(handle, #cell).object.step(on, from_c(required(frame, "frame")), how);                             \
-    });                                                                                                           \
+#define DEFINE_CELL(cell, Class)                                                                                       \
+  struct gatefold_##cell {                                                                                             \
+    Class object;                                                                                                      \
+  };                                                                                                                   \
+  gatefold_recurrent_options gatefold_##cell##_default_options() { return to_c(RecurrentOptions{}); }                  \
+  gatefold_status gatefold_##cell##_create(gatefold_stream* stream, const gatefold_recurrent_weights* weights,         \
+                                           size_t count, const gatefold_recurrent_options* options,                    \
+                                           const gatefold_call* call, gatefold_##cell** handle) {                      \
+    return on_stream(stream, call, [&](Stream& on, const Call& how) {                                                  \
+      create(required(handle, #cell), on, list_from_c(weights, count, "weights"),                                      \
+             options != nullptr ? from_c(*options) : RecurrentOptions{}, how);                                         \
+    });                                                                                                                \
+  }                                                                                                                    \
+  void gatefold_##cell##_destroy(gatefold_##cell* handle) { delete handle; }                                           \
+  gatefold_status gatefold_##cell##_describe(const gatefold_##cell* handle, gatefold_recurrent_info* info) {           \
+    return guarded([&] {                                                                                               \
+      const Recurrent& object = required(handle, #cell).object;                                                        \
+      required(info, "info") = {object.input_size(), object.hidden_size(), object.output_size(),    object.layers(),   \
+                                object.directions(), object.state_size(),  object.workspace_width()};                  \
+    });                                                                                                                \
+  }                                                                                                                    \
+  gatefold_status gatefold_##cell##_run(gatefold_stream* stream, const gatefold_##cell* handle,                        \
+                                        const gatefold_recurrent_run_args* sequence, const gatefold_call* call) {      \
+    return on_stream(stream, call, [&](Stream& on, const Call& how) {                                                  \
+      required(handle, #cell).object.run(on, from_c(required(sequence, "sequence")), how);                             \
+    });                                                                                                                \
+  }                                                                                                                    \
+  gatefold_status gatefold_##cell##_step(gatefold_stream* stream, const gatefold_##cell* handle,                       \
+                                         const gatefold_recurrent_step_args* frame, const gatefold_call* call) {       \
+    return on_stream(stream, call, [&](Stream& on, const Call& how) {                                                  \
+      required(handle, #cell).object.step(on, from_c(required(frame, "frame")), how);                                  \
+    });                                                                                                                \
+  }                                                                                                                    \
+  gatefold_status gatefold_##cell##_backward(                                                                          \
+      gatefold_stream* stream, const gatefold_##cell* handle, const gatefold_recurrent_run_args* sequence,             \
+      const gatefold_recurrent_gradients* gradients, const gatefold_call* call) {                                      \
+    return on_stream(stream, call, [&](Stream& on, const Call& how) {                                                  \
+      const gatefold_recurrent_gradients& args = required(gradients, "gradients");                                     \
+      const std::vector<CellWeights> weights = list_from_c(args.weights, args.count, "gradients.weights");             \
+      required(handle, #cell).object.backward(on, from_c(required(sequence, "sequence")), from_c(args, weights), how); \
+    });                                                                                                                \
+  }                                                                                                                    \
+  gatefold_status gatefold_##cell##_repack(gatefold_stream* stream, gatefold_##cell* handle,                           \
+                                           const gatefold_recurrent_weights* weights, size_t count,                    \
+                                           const gatefold_call* call) {                                                \
+    return on_stream(stream, call, [&](Stream& on, const Call& how) {                                                  \
+      required(handle, #cell).object.repack(on, list_from_c(weights, count, "weights"), how);                          \
+    });                                                                                                                \
   }
 
 DEFINE_CELL(gru, Gru)
