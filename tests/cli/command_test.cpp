@@ -19,6 +19,7 @@ TEST_CASE("every --help has an example, and bad usage exits with 2", "[command]"
                                                                               {"run", "experts"},
                                                                               {"run", "sum"},
                                                                               {"bench"},
+                                                                              {"check"},
                                                                               {"tune"}}) {
     const std::string example = "Example:\n  gatefold " + (words.empty() ? "" : words[0]);
     words.emplace_back("--help");
@@ -83,6 +84,13 @@ TEST_CASE("bench reports every problem, also after one that fails", "[command]")
     CHECK(results[i].at("error") < (results[i].at("dtype") == "f32" ? 1e-5 : 1e-2));
     CHECK(results[i].at("device") == find_device().name);
   }
+}
+
+TEST_CASE("check reports the problems that it ran", "[command]") {
+  const Outcome outcome = run(Folder(), {"check", "--only", "sum", "--dtype", "f32", "--backend", "portable"});
+  INFO(outcome.err);
+  CHECK(outcome.exit_code == 0);
+  CHECK_THAT(outcome.out, ContainsSubstring("1 of 1 checks passed"));
 }
 
 TEST_CASE("a candidate that bench lists can be forced", "[command]") {

@@ -14,14 +14,14 @@ target_link_libraries(gatefold_cli_files PUBLIC gatefold_reference fmt::fmt-head
                       PRIVATE nlohmann_json::nlohmann_json)
 
 gatefold_add_cli_library(
-  gatefold_cli_commands device_arrays.cpp devices.cpp
+  gatefold_cli_commands check.cpp device_arrays.cpp devices.cpp
   run/run.cpp run/run_experts.cpp run/run_gemm.cpp run/run_recurrent.cpp run/run_sum.cpp run/stored_weights.cpp
   speed/bench.cpp speed/jobs.cpp speed/measure.cpp speed/search.cpp speed/tune.cpp speed/workload.cpp
   speed/experts_workload.cpp speed/gemm_workload.cpp speed/recurrent_workload.cpp speed/sum_workload.cpp)
+target_compile_definitions(gatefold_cli_commands PUBLIC GATEFOLD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(gatefold_cli_commands PUBLIC gatefold_cli_files Threads::Threads)
 
 add_executable(gatefold_cli main.cpp)
-target_compile_definitions(gatefold_cli PRIVATE GATEFOLD_VERSION="${PROJECT_VERSION}")
 # Parsing options takes no time, and optimising CLI11 takes much.
 target_compile_options(gatefold_cli PRIVATE $<$<CXX_COMPILER_ID:GNU,Clang,AppleClang>:-O0>)
 target_link_libraries(gatefold_cli PRIVATE gatefold_cli_commands CLI11::CLI11)

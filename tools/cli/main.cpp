@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstdio>
 
+#include "check.hpp"
 #include "devices.hpp"
 #include "files/file_io.hpp"
 #include "files/names.hpp"
@@ -32,6 +33,7 @@ struct Arguments {
   ProblemOptions problems;
   int candidates = 0;
   double seconds = TuneOptions{}.seconds;
+  CheckOptions check;
 };
 
 /// An option whose text `store` takes, or refuses.
@@ -269,6 +271,13 @@ ExitCode run_command(int argc, char** argv) {
   add_problem_options(tuner, arguments);
   add_parsed(tuner, "--seconds", "S", arguments.seconds, parse_positive, "Time for all problems together. Default: 60");
 
+  CLI::App& checker = add_command(app, "check", "Check every operation on a device, and print a report for an issue",
+                                  "check --device gpu > report.md");
+  add_device_option(checker, arguments.target);
+  add_parsed(checker, "--backend", "B", arguments.target.prefer.backend, parse_backend, "Default: all that run there");
+  add_parsed(checker, "--dtype", "T,...", arguments.check.types, parse_dtypes, "Default: f32, f16 and bf16");
+  add_parsed(checker, "--only", "NAME,...", arguments.check.only, split_at_commas, "Run only these problems");
+
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
@@ -280,6 +289,8 @@ ExitCode run_command(int argc, char** argv) {
   } else if (benchmark) {
     const auto candidates = static_cast<std::size_t>(arguments.candidates);
     return bench({arguments.problems, candidates, arguments.json}, target) ? success : failure;
+  } else if (checker) {
+    return check_device(arguments.check, target) ? success : failure;
   } else if (tuner) {
     return tune({arguments.problems, arguments.seconds}, target) ? success : failure;
   } else if (arguments.recurrent.layer.cell || gemm || experts || sum) {

@@ -52,7 +52,10 @@ std::vector<Job> select_jobs(const std::vector<Problem>& problems, const Problem
 
 std::size_t name_width(const std::vector<Job>& jobs) {
   std::size_t width = std::string_view("problem").size();
-  for (const Job& job : jobs) width = std::max(width, job.problem.name.size());
+  for (const Job& job : jobs) {
+    const auto* const layer = std::get_if<RecurrentProblem>(&job.problem.operation);
+    width = std::max(width, part_label(job.problem, layer != nullptr && layer->backward ? "backward" : "").size());
+  }
   return width;
 }
 

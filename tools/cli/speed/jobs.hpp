@@ -32,7 +32,7 @@ std::vector<Problem> built_in_problems(const DeviceInfo& device);
 /// Each problem that `only` lets through, in its own type or else in each of `types`.
 std::vector<Job> select_jobs(const std::vector<Problem>& problems, const ProblemOptions& options);
 
-/// The width of a column that holds each job's name.
+/// The width of a column that holds each job's name and a part's.
 std::size_t name_width(const std::vector<Job>& jobs);
 
 /// The problem's name, and after a slash the part's if it has one.
