@@ -1,9 +1,10 @@
-# Script: writes OUTPUT, a list of `{"name", "text"},` initialisers, from the FILES under ROOT.
+# Script: writes OUTPUT, a list of `{"name", {"text", length}},` initialisers, from the FILES under ROOT.
 set(table "")
 foreach(name IN LISTS FILES)
   file(READ "${ROOT}/${name}" bytes HEX)
+  file(SIZE "${ROOT}/${name}" length)
   string(REGEX REPLACE "(................................................................)" "\\1\"\n\"" bytes "${bytes}")
   string(REGEX REPLACE "([0-9a-f][0-9a-f])" "\\\\x\\1" bytes "${bytes}")
-  string(APPEND table "{\"${name}\",\n\"${bytes}\"},\n")
+  string(APPEND table "{\"${name}\",\n{\"${bytes}\", ${length}}},\n")
 endforeach()
 file(WRITE "${OUTPUT}" "${table}")

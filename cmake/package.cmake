@@ -1,6 +1,7 @@
 # What `cpack` makes: a tarball, and on Linux a Debian package.
 install(FILES README.md CHANGELOG.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
+install(FILES tools/peers/README.md DESTINATION ${CMAKE_INSTALL_DOCDIR}/tools/peers) # The rules behind the figures
 
 set(CPACK_GENERATOR TGZ)
 if(LINUX)

@@ -36,3 +36,7 @@ foreach(folder dispatch gemm moe rnn runtime sum)
   file(GLOB members src/${folder}/*.cpp)
   set_source_files_properties(${members} PROPERTIES UNITY_GROUP ${folder})
 endforeach()
+# So are the remaining files, but for the back ends' own, which use the same private names.
+file(GLOB members src/*.cpp src/c_api/*.cpp src/device/*.cpp)
+set_source_files_properties(${members} src/backend/backends.cpp src/backend/few_rows.cpp src/backend/streamed.cpp
+                            src/backend/tiles.cpp PROPERTIES UNITY_GROUP rest)

@@ -11,7 +11,7 @@ else()
 endif()
 
 add_executable(operations operations.cpp)
-target_link_libraries(operations PRIVATE gatefold::gatefold)
+target_link_libraries(operations PRIVATE gatefold::gatefold gatefold::checkpoint)
 
 add_executable(other_bindings EXCLUDE_FROM_ALL other_bindings.cpp)
 target_link_libraries(other_bindings PRIVATE gatefold::gatefold)

@@ -2,7 +2,9 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
+#include <gatefold/checkpoint.hpp>
 #include <gatefold/gatefold.hpp>
+#include <string>
 #include <vector>
 
 namespace {
@@ -22,6 +24,17 @@ bool holds(gatefold::Stream& stream, const char* operation, const View& view, do
   stream.read(view.buffer, std::as_writable_bytes(std::span(values)));
   std::printf("%s: %f, expected %f\n", operation, values.back(), expected);
   return std::all_of(values.begin(), values.end(), [&](float value) { return std::abs(value - expected) < 1e-5; });
+}
+
+/// A safetensors file with a Keras GRU of halves, whose variant only its metadata can tell.
+std::string checkpoint() {
+  const std::string header = R"({"__metadata__": {"gatefold.linear_before_reset": "1"},
+      "kernel": {"dtype": "F32", "shape": [4, 12], "data_offsets": [0, 192]},
+      "recurrent_kernel": {"dtype": "F32", "shape": [4, 12], "data_offsets": [192, 384]}})";
+  const std::uint64_t length = header.size();
+  const std::vector<float> halves(96, 0.5F);
+  return std::string(reinterpret_cast<const char*>(&length), sizeof length) + header +
+         std::string(reinterpret_cast<const char*>(halves.data()), 384);
 }
 
 bool refuses_an_empty_sum(gatefold::Stream& stream) {
@@ -60,5 +73,9 @@ int main() {
 
   gatefold::sum(stream, {.inputs = std::array{result, rows}, .y = result});
   right &= holds(stream, "sum", result, 3.5);
+
+  const std::string file = checkpoint();
+  gatefold::load_recurrent(stream, std::as_bytes(std::span(file))).step(stream, {.x = rows, .y = result});
+  right &= holds(stream, "loaded gru", result, std::tanh(1.0) / (1 + std::exp(1.0)));
   return right && refuses_an_empty_sum(stream) ? 0 : 1;
 }
