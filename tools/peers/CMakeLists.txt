@@ -48,9 +48,17 @@ if(OpenCL_FOUND AND CLBLAST_INCLUDE_DIR AND CLBLAST_LIBRARY)
     CL_HPP_ENABLE_EXCEPTIONS CL_HPP_TARGET_OPENCL_VERSION=120 CL_HPP_MINIMUM_OPENCL_VERSION=120)
 endif()
 
+# conda-forge's builds need the newer libstdc++ that lies beside them, which the loader finds and the linker does not.
+set(newer_runtime LINKER:--allow-shlib-undefined)
+
+find_package(ggml CONFIG QUIET)
+if(ggml_FOUND)
+  add_peer(ggml ggml::ggml ggml::ggml-base)
+  target_link_options(peer-ggml PRIVATE ${newer_runtime})
+endif()
+
 find_package(dnnl 3 CONFIG QUIET)
 if(dnnl_FOUND)
   add_peer(onednn DNNL::dnnl)
-  # conda-forge's build needs the newer libstdc++ that lies beside it, which the loader finds and the linker does not.
-  target_link_options(peer-onednn PRIVATE LINKER:--allow-shlib-undefined)
+  target_link_options(peer-onednn PRIVATE ${newer_runtime})
 endif()

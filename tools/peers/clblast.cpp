@@ -80,7 +80,8 @@ class Clblast final : public Peer {
 };
 
 std::optional<Dtype> applies(const Problem& problem, Dtype dtype) {
-  return std::holds_alternative<Gemm>(problem) && dtype == Dtype::f32 ? std::optional(dtype) : std::nullopt;
+  const auto* const gemm = std::get_if<Gemm>(&problem);
+  return gemm != nullptr && !gemm->a_is_km && dtype == Dtype::f32 ? std::optional(dtype) : std::nullopt;
 }
 
 }  // namespace

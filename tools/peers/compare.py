@@ -12,16 +12,18 @@ from pathlib import Path
 import results
 from results import Comparison, Result
 
-PEERS = ("cudnn", "cublas", "pytorch", "clblast", "onednn")
+PEERS = ("cudnn", "cublas", "pytorch", "clblast", "onednn", "ggml")
+
+
+def is_cpu(device: str) -> bool:
+    return re.search(r"cpu|pthread|xeon|epyc|processor|core\(tm\)", device, re.IGNORECASE) is not None
 
 
 def peers_for(device: str) -> list[str]:
     """The peers that run on the device with this OpenCL name."""
     if "nvidia" in device.lower():
-        return ["cudnn", "cublas", "pytorch", "clblast"]
-    if re.search(r"cpu|pthread|xeon|epyc|processor|core\(tm\)", device, re.IGNORECASE):
-        return ["clblast", "onednn"]
-    return ["clblast"]
+        return ["cudnn", "cublas", "pytorch", "clblast", "ggml"]
+    return ["clblast", "onednn", "ggml"] if is_cpu(device) else ["clblast", "ggml"]
 
 
 class Runner:
@@ -67,7 +69,7 @@ def measure(runner: Runner, args: argparse.Namespace) -> list[Result]:
         command = [Path(sys.executable), Path(__file__).with_name("pytorch.py")] if peer == "pytorch" else [program]
         options = ["--dtype", ",".join(args.dtype)]
         if peer not in ("pytorch", "onednn"):
-            options += ["--device", device]
+            options += ["--device", "CPU" if peer == "ggml" and is_cpu(device) else device]
         found += runner.run(f"{peer}.{'+'.join(args.dtype)}", command, options)
     return found
 

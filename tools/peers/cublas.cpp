@@ -23,13 +23,14 @@ struct Operands {
       : type(dtype == Dtype::f32   ? CUDA_R_32F
              : dtype == Dtype::f16 ? CUDA_R_16F
                                    : CUDA_R_16BF),
+        a_operation(gemm.a_is_km ? CUBLAS_OP_T : CUBLAS_OP_N),
         b_operation(gemm.b_is_nk ? CUBLAS_OP_T : CUBLAS_OP_N),
         a(gemm.a_elements, dtype),
         b(gemm.b_elements, dtype, 1.0f / 32),  // Small, so that adding to C on every call does not overflow f16.
         d(gemm.d_elements, dtype) {}
 
   cudaDataType_t type;
-  cublasOperation_t b_operation;
+  cublasOperation_t a_operation, b_operation;
   DeviceArray a, b, d;
 };
 
@@ -67,9 +68,9 @@ class Cublas final : public CudaPeer {
     const float alpha = 1;
     const auto multiply = [&] {
       for (const Gemm::Group& group : gemm.groups) {
-        check(cublasGemmEx(handle_.get(), on.b_operation, CUBLAS_OP_N, group.n, group.m, group.k, &alpha,
-                           on.b.at(group.b), on.type, gemm.ldb(group), on.a.at(group.a), on.type, group.k, &gemm.beta,
-                           on.d.at(group.d), on.type, group.n, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
+        check(cublasGemmEx(handle_.get(), on.b_operation, on.a_operation, group.n, group.m, group.k, &alpha,
+                           on.b.at(group.b), on.type, gemm.ldb(group), on.a.at(group.a), on.type, gemm.lda(group),
+                           &gemm.beta, on.d.at(group.d), on.type, group.n, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
               "cublasGemmEx");
       }
     };
@@ -78,7 +79,7 @@ class Cublas final : public CudaPeer {
 
   // Shapes and scalars are host arrays with an entry a batch; pointers are device arrays with an entry a matrix.
   void time_grouped_call(const Gemm& gemm, const Operands& on, bool batch_equal_shapes, Contest& contest) const {
-    std::vector<int> m, n, k, ldb, batch_sizes;
+    std::vector<int> m, n, k, lda, ldb, batch_sizes;
     std::vector<void*> a, b, d;
     for (const Gemm::Group& group : gemm.groups) {
       a.push_back(on.a.at(group.a));
@@ -91,11 +92,12 @@ class Cublas final : public CudaPeer {
       m.push_back(group.m);
       n.push_back(group.n);
       k.push_back(group.k);
+      lda.push_back(gemm.lda(group));
       ldb.push_back(gemm.ldb(group));
       batch_sizes.push_back(1);
     }
     const int batches = static_cast<int>(batch_sizes.size());
-    const std::vector<cublasOperation_t> b_operations(batches, on.b_operation), a_operations(batches, CUBLAS_OP_N);
+    const std::vector<cublasOperation_t> b_operations(batches, on.b_operation), a_operations(batches, on.a_operation);
     const std::vector<float> alphas(batches, 1), betas(batches, gemm.beta);
     const DeviceArray a_pointers(a), b_pointers(b), d_pointers(d);
     const auto pointers = [](const DeviceArray& array) { return static_cast<void* const*>(array.data()); };
@@ -103,7 +105,7 @@ class Cublas final : public CudaPeer {
     const auto multiply = [&] {
       check(cublasGemmGroupedBatchedEx(handle_.get(), b_operations.data(), a_operations.data(), n.data(), m.data(),
                                        k.data(), alphas.data(), pointers(b_pointers), on.type, ldb.data(),
-                                       pointers(a_pointers), on.type, k.data(), betas.data(), pointers(d_pointers),
+                                       pointers(a_pointers), on.type, lda.data(), betas.data(), pointers(d_pointers),
                                        on.type, n.data(), batches, batch_sizes.data(), CUBLAS_COMPUTE_32F),
             "cublasGemmGroupedBatchedEx");
     };

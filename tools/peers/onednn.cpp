@@ -219,7 +219,11 @@ class Onednn final : public Peer {
 };
 
 std::optional<Dtype> applies(const Problem& problem, Dtype dtype) {
-  return !std::holds_alternative<std::monostate>(problem) && dtype == Dtype::f32 ? std::optional(dtype) : std::nullopt;
+  const auto* const layer = std::get_if<Recurrent>(&problem);
+  const auto* const gemm = std::get_if<Gemm>(&problem);
+  const bool known = (layer != nullptr && !layer->backward) || (gemm != nullptr && !gemm->a_is_km) ||
+                     std::holds_alternative<Sum>(problem);
+  return known && dtype == Dtype::f32 ? std::optional(dtype) : std::nullopt;
 }
 
 }  // namespace

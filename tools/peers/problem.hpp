@@ -35,9 +35,11 @@ struct Gemm {
   };
   std::vector<Group> groups;  // Empty groups are left out.
   size_t a_elements = 0, b_elements = 0, d_elements = 0;
+  bool a_is_km = false;  // A weight gradient. Its groups of no depth are kept, since they write zeros.
   bool b_is_nk = true;
   float beta = 0;
 
+  int lda(const Group& group) const { return a_is_km ? group.m : group.k; }
   int ldb(const Group& group) const { return b_is_nk ? group.k : group.n; }
 };
 
@@ -45,8 +47,13 @@ struct Sum {
   int inputs, elements;
 };
 
-// `monostate` is an operation that no C++ peer has.
-using Problem = std::variant<std::monostate, Recurrent, Gemm, Sum>;
+struct Experts {
+  int experts, tokens, top_k, hidden, intermediate;
+  std::string weights;  // A format or a type, or "dense" for the problem's own type.
+};
+
+// `monostate` is an operation, or a form of one, that no C++ peer has.
+using Problem = std::variant<std::monostate, Recurrent, Gemm, Sum, Experts>;
 
 // Throws if a size is missing or bad.
 Problem read_problem(const nlohmann::ordered_json& entry);

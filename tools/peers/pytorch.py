@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times PyTorch on the gemm, sum and experts problems of Gatefold problem files and prints a JSON list."""
+"""Times PyTorch and Humming on Gatefold problem files and prints a JSON list."""
 
 # Each problem has a process of its own, so that a fault or a hang loses only that problem. The processes of a batch
 # compile side by side, and are then timed one at a time.
@@ -7,6 +7,7 @@
 import argparse
 import dataclasses
 import functools
+import importlib.util
 import json
 import multiprocessing
 import os
@@ -25,6 +26,7 @@ os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")  # No pool of compil
 import torch
 from torch import Tensor
 
+import humming_experts
 import results
 from results import Result
 
@@ -41,18 +43,14 @@ class Method:
     peer: str  # Each peer's fastest method is reported.
     name: str
     call: Call
+    runs: int = 1  # Of the problem, in one call. It divides CALLS.
 
 
 def random(dtype: torch.dtype, *shape: int, scale: float = 1.0) -> Tensor:
     return torch.empty(shape, dtype=dtype).uniform_(-scale, scale)
 
 
-def gemm_methods(problem: Problem, dtype: torch.dtype) -> list[Method]:
-    rows, n, k = problem["rows"], problem["n"], problem["k"]
-    a = random(dtype, sum(rows), k)
-    b_is_kn = problem.get("b_layout") == "kn"
-    b = random(dtype, len(rows), k, n) if b_is_kn else random(dtype, len(rows), n, k).mT
-    c = random(dtype, sum(rows), n) if problem.get("c") else None
+def grouped_mm_methods(a: Tensor, b: Tensor, c: Tensor | None, rows: Sequence[int]) -> list[Method]:
     offsets = torch.tensor(rows).cumsum(0).int()
 
     def multiply() -> Tensor:
@@ -60,6 +58,24 @@ def gemm_methods(problem: Problem, dtype: torch.dtype) -> list[Method]:
         return d if c is None else d.add_(c)
 
     return [Method("PyTorch", "torch._grouped_mm", multiply)]
+
+
+def weight_gradient_methods(problem: Problem, dtype: torch.dtype) -> list[Method]:
+    rows, n, k = problem["rows"], problem["n"], problem["k"]
+    dy, a = random(dtype, sum(rows), n), random(dtype, sum(rows), k)
+    c = random(dtype, len(rows), n, k) if problem.get("c") else None
+    return grouped_mm_methods(dy.mT, a, c, rows)
+
+
+def gemm_methods(problem: Problem, dtype: torch.dtype) -> list[Method]:
+    if problem.get("weight_gradient"):
+        return weight_gradient_methods(problem, dtype)
+    rows, n, k = problem["rows"], problem["n"], problem["k"]
+    a = random(dtype, sum(rows), k)
+    b_is_kn = problem.get("b_layout") == "kn"
+    b = random(dtype, len(rows), k, n) if b_is_kn else random(dtype, len(rows), n, k).mT
+    c = random(dtype, sum(rows), n) if problem.get("c") else None
+    return grouped_mm_methods(a, b, c, rows)
 
 
 def sum_methods(problem: Problem, dtype: torch.dtype) -> list[Method]:
@@ -82,40 +98,93 @@ def experts_methods(problem: Problem, dtype: torch.dtype) -> list[Method]:
     experts, tokens, top_k = problem["experts"], problem["tokens"], problem["top_k"]
     hidden, intermediate = problem["hidden"], problem["intermediate"]
     x = random(dtype, tokens, hidden)
-    up = random(dtype, experts, 2 * intermediate, hidden, scale=hidden**-0.5).mT
-    down = random(dtype, experts, hidden, intermediate, scale=intermediate**-0.5).mT
+    gate_up = random(dtype, experts, 2 * intermediate, hidden, scale=hidden**-0.5)
+    down = random(dtype, experts, hidden, intermediate, scale=intermediate**-0.5)
+    weights = random(dtype, tokens, top_k)
+    # Each call of a round has a routing of its own, so that the weights do not stay in the cache.
+    routings = [torch.rand(tokens, experts).topk(top_k).indices for _ in range(CALLS)]
+    if "weights" in problem:
+        layers = humming_experts.layers(x, gate_up, down, weights, routings, problem["weights"])
+        return [Method("Humming", mode, call, CALLS) for mode, call in layers.items()]
 
-    scores, chosen = torch.rand(tokens, experts).topk(top_k)
-    weights = scores.softmax(-1).to(dtype)
-    order = chosen.flatten().argsort(stable=True)
-    token_of_row, row_of_choice = order // top_k, order.argsort()
-    offsets = torch.bincount(chosen.flatten(), minlength=experts).cumsum(0).int()
+    def sorted_tables(ids: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        order = ids.flatten().argsort(stable=True)
+        return order // top_k, order.argsort(), torch.bincount(ids.flatten(), minlength=experts).cumsum(0).int()
 
-    def expert_outputs() -> Tensor:
-        gate, value = torch._grouped_mm(x.index_select(0, token_of_row), up, offsets).chunk(2, dim=-1)
-        rows = torch._grouped_mm(torch.nn.functional.silu(gate) * value, down, offsets)
+    def expert_outputs(token_of_row: Tensor, row_of_choice: Tensor, offsets: Tensor) -> Tensor:
+        gate, value = torch._grouped_mm(x.index_select(0, token_of_row), gate_up.mT, offsets).chunk(2, dim=-1)
+        rows = torch._grouped_mm(torch.nn.functional.silu(gate) * value, down.mT, offsets)
         return rows.index_select(0, row_of_choice).view(tokens, top_k, hidden)
 
-    def scale_and_sum() -> Tensor:
-        return (expert_outputs() * weights.unsqueeze(-1)).sum(1)
+    def scale_and_sum(*tables: Tensor) -> Tensor:
+        return (expert_outputs(*tables) * weights.unsqueeze(-1)).sum(1)
 
-    def combine_by_bmm() -> Tensor:
-        return torch.bmm(weights.unsqueeze(1), expert_outputs())
+    def combine_by_bmm(*tables: Tensor) -> Tensor:
+        return torch.bmm(weights.unsqueeze(1), expert_outputs(*tables))
+
+    all_tables = [sorted_tables(ids) for ids in routings]
+
+    def in_turn(peer: str, name: str, layer: Callable[..., Tensor]) -> Method:
+        def run() -> None:
+            for tables in all_tables:
+                layer(*tables)
+
+        return Method(peer, name, run, CALLS)
 
     return [
-        Method("PyTorch", "scale and sum", scale_and_sum),
-        Method("PyTorch", "bmm over the top k", combine_by_bmm),
-        Method("torch.compile", "scale and sum", torch.compile(scale_and_sum, fullgraph=True, dynamic=False)),
+        in_turn("PyTorch", "scale and sum", scale_and_sum),
+        in_turn("PyTorch", "bmm over the top k", combine_by_bmm),
+        in_turn("torch.compile", "scale and sum", torch.compile(scale_and_sum, fullgraph=True, dynamic=False)),
     ]
 
 
+def training_methods(problem: Problem, dtype: torch.dtype) -> list[Method]:
+    """A forward pass, and the gradients of x, the initial states and the weights."""
+    options = {"proj_size": problem["projection"]} if "projection" in problem else {}
+    if problem["op"] == "rnn" and problem.get("activation") == "relu":
+        options["nonlinearity"] = "relu"
+    layers, directions = problem.get("layers", 1), problem.get("directions", 1)
+    module = getattr(torch.nn, problem["op"].upper())(
+        problem["input"], problem["hidden"], layers, bidirectional=directions == 2, dtype=dtype, **options
+    )
+    module.flatten_parameters()
+    steps, batch, width = problem["steps"], problem["batch"], module.proj_size or module.hidden_size
+    widths = [width, problem["hidden"]] if problem["op"] == "lstm" else [width]
+    x = random(dtype, steps, batch, problem["input"]).requires_grad_()
+    states = [random(dtype, layers * directions, batch, size).requires_grad_() for size in widths]
+    output_gradients = [random(dtype, steps, batch, directions * width), *(random(dtype, *s.shape) for s in states)]
+    leaves = [x, *states, *module.parameters()]
+
+    def step() -> object:
+        with torch.enable_grad():
+            y, final = module(x, tuple(states) if len(states) == 2 else states[0])
+            return torch.autograd.grad([y, *final] if len(states) == 2 else [y, final], leaves, output_gradients)
+
+    return [Method("PyTorch", f"nn.{type(module).__name__}", step)]
+
+
 METHODS = {"gemm": gemm_methods, "sum": sum_methods, "experts": experts_methods}
+METHODS.update(dict.fromkeys(("gru", "lstm", "rnn"), training_methods))
 
 
-def median_microseconds(call: Call, finish: Call) -> float:
+def applies(problem: Problem, dtype: str) -> bool:
+    if problem["op"] == "gemm":  # torch._grouped_mm has no form for groups that differ in more than their rows.
+        return "groups" not in problem and "weights" not in problem and problem.get("activation", "none") == "none"
+    if problem["op"] != "experts":
+        return problem["op"] == "sum" or bool(problem.get("backward"))
+    if problem.get("router") or problem.get("activation", "swiglu") != "swiglu":
+        return False
+    return "weights" not in problem or (
+        problem["weights"] in humming_experts.WEIGHT_CONFIGS
+        and dtype != "f32"
+        and importlib.util.find_spec("humming") is not None
+    )
+
+
+def median_microseconds(call: Call, runs: int, finish: Call) -> float:
     def time_round() -> float:
         start = time.perf_counter()
-        for _ in range(CALLS):
+        for _ in range(CALLS // runs):
             call()
         finish()
         return (time.perf_counter() - start) / CALLS * 1e6
@@ -165,6 +234,7 @@ def work(case: Case, device: torch.device, supervisor: Connection) -> None:
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # Keeps a library's messages out of the JSON.
     torch.set_grad_enabled(False)
     torch.set_float32_matmul_precision("highest")
+    torch.backends.cudnn.allow_tf32 = False
     on_gpu = device.type == "cuda"
     if on_gpu:
         torch.cuda.set_device(device.index or 0)
@@ -187,7 +257,7 @@ def work(case: Case, device: torch.device, supervisor: Connection) -> None:
         for method in warm:
             name = f"{method.name}, {mode}"
             with case.surviving(f"{method.peer}, {name}"):
-                us = median_microseconds(capture(method.call) if mode == "graph" else method.call, finish)
+                us = median_microseconds(capture(method.call) if mode == "graph" else method.call, method.runs, finish)
                 case.log(f"{method.peer}, {name}: {us:.1f} us")
                 problem = case.problem
                 supervisor.send(Result(problem["name"], problem["op"], case.dtype, device_name, us, method.peer, name))
@@ -247,10 +317,9 @@ def read_cases(args: argparse.Namespace) -> list[Case]:
         Case(problem, dtype)
         for file in args.files
         for problem in json.loads(file.read_text())
-        # torch._grouped_mm has no form for groups that differ in more than their rows.
-        if problem["op"] in args.op and "groups" not in problem
-        if args.only is None or problem["name"] in args.only
+        if problem["op"] in args.op and (args.only is None or problem["name"] in args.only)
         for dtype in args.dtype
+        if applies(problem, dtype)
     ]
 
 
