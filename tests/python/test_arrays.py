@@ -142,6 +142,10 @@ def test_bad_arguments_are_named_and_change_nothing(stream):
         gatefold.Stream("no such device")
     with pytest.raises(InvalidArgument, match="goes in queue="):
         gatefold.Stream(stream.queue)
-    with pytest.raises(InvalidArgument, match="'fp32' is not a type"):
-        stream.empty((1,), "fp32")
+    with pytest.raises(InvalidArgument, match="'f8' is not a type"):
+        stream.empty((1,), "f8")
+    with pytest.raises(InvalidArgument, match="stream is 'cpu'"):
+        gatefold.sum([a], stream="cpu")
+    with pytest.raises(InvalidArgument, match="CellWeights is needed, not this tuple"):
+        gatefold.Gru([(a, a)])
     assert stream.device in gatefold.devices()

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 from torch import nn
+from torch.autograd import forward_ad
 from torch.nn.utils.rnn import pack_padded_sequence
 from torch.testing import assert_close
 from torch.utils._pytree import tree_leaves
@@ -62,12 +63,33 @@ def test_unbatched_input_and_frozen_parameters():
     assert_close(outcome(ours, *arguments), outcome(theirs, *arguments))
 
 
+def test_bfloat16_follows_float32():
+    theirs, ours = twins("GRU", dtype=torch.bfloat16)
+    x = torch.randn(5, 3, 8, dtype=torch.bfloat16, requires_grad=True)
+    results = tree_leaves(outcome(ours, x))
+    for result, expected in zip(results, tree_leaves(outcome(theirs.float(), x.float())), strict=True):
+        assert result.dtype == torch.bfloat16
+        assert_close(result.float(), expected, rtol=0, atol=2**-6 * expected.abs().max().item())
+
+
+def test_a_parametrization_is_trained_through():
+    theirs, ours = (nn.utils.parametrizations.weight_norm(module, "weight_hh_l0") for module in twins("GRU"))
+    x = leaf(5, 3, 8)
+    assert_close(outcome(ours, x), outcome(theirs, x))
+
+
 def test_dropout_lies_between_the_layers_in_training_only():
     theirs, ours = twins("GRU", dropout=0.5, **STACK)
     x = leaf(5, 3, 8)
     assert_close(outcome(ours, x), outcome(theirs, x))
     with torch.no_grad():
         assert_close(ours.eval()(x), theirs.eval()(x))
+
+
+def test_torch_compile_leaves_the_layer_alone():
+    theirs, ours = twins("GRU")
+    x = leaf(5, 3, 8)
+    assert_close(outcome(torch.compile(ours, backend="eager"), x), outcome(theirs, x))
 
 
 def test_every_change_of_the_weights_is_seen():
@@ -100,6 +122,12 @@ def test_what_it_cannot_do_is_refused_by_name():
         torch.autograd.grad(gru(x)[0].sum(), x, create_graph=True)
     with pytest.raises(InvalidArgument, match="cannot be traced"):
         torch.jit.trace(gru, x)
+    with pytest.raises(InvalidArgument, match="scripted"):
+        torch.jit.script(nn.Sequential(gru))
+    with pytest.raises(InvalidArgument, match="vmap"):
+        torch.vmap(gru)(x[None])
+    with pytest.raises(InvalidArgument, match="forward-mode"), torch.no_grad(), forward_ad.dual_level():
+        gru(forward_ad.make_dual(x, x))
     with pytest.raises(InvalidArgument, match="on meta"):
         gru(x.to("meta"))
     with pytest.raises(RuntimeError, match=r"Expected hidden size \(1, 3, 16\)"):

@@ -54,7 +54,10 @@ def device_type(dtype: Type) -> np.dtype[Any]:
     try:
         given = _TYPES[name] if name in _TYPES else np.dtype(dtype if isinstance(dtype, type | np.dtype) else name)
     except TypeError:
-        raise InvalidArgument(f"{dtype!r} is not a type such as 'f32', 'f16' or 'bf16'") from None
+        given = None
+    # NumPy's short codes count bytes, so "f8" would be float64.
+    if given is None or (isinstance(dtype, str) and name not in (*_TYPES, given.name)):
+        raise InvalidArgument(f"{dtype!r} is not a type such as 'f32', 'f16' or 'bf16'")
     given = given.newbyteorder("=")
     if given in TYPE_NUMBERS:
         return given
@@ -71,6 +74,8 @@ def _is_tensor(array: object) -> bool:
 
 def to_numpy(array: Operand) -> NDArray[Any]:
     """Shares the memory of an array or a tensor."""
+    if hasattr(array, "base_data"):
+        raise InvalidArgument("the array is on a device already")
     if not _is_tensor(array):
         return np.asarray(array)
     tensor = cast("torch.Tensor", array).detach()
@@ -208,6 +213,15 @@ class Stream:
 def default_stream() -> Stream:
     """The stream of every call that names none."""
     return Stream()
+
+
+def stream_or(given: Stream | None, own: Stream | None = None) -> Stream:
+    """The stream that a call names, or else its layer's, or else the default one."""
+    if given is None:
+        return own or default_stream()
+    if not isinstance(given, Stream):
+        raise InvalidArgument(f"stream is {given!r}, not a gatefold.Stream")
+    return given
 
 
 def shape_of(name: str, array: object, axes: str) -> tuple[int, ...]:

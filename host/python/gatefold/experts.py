@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from gatefold import _core
-from gatefold.arrays import AnyArray, ArrayT, Operand, Stream, default_stream, shape_of
+from gatefold.arrays import AnyArray, ArrayT, Operand, Stream, shape_of, stream_or
 from gatefold.packed import StoredMatrix, as_stored
 
 Matrices: TypeAlias = StoredMatrix | AnyArray
@@ -53,7 +53,7 @@ class ExpertLayer:
         experts: int | None = None,
         stream: Stream | None = None,
     ) -> None:
-        self.stream = stream or default_stream()
+        self.stream = stream_or(stream)
         self._interleaved = interleaved
         self._native = _core.ExpertLayer.make(
             self.stream,
@@ -97,7 +97,7 @@ class ExpertLayer:
         stream: Stream | None = None,
     ) -> ArrayT:
         """`x` is [tokens, H]. `expert_ids` and `weights`, both [tokens, top_k], replace the router's choices."""
-        stream = stream or self.stream
+        stream = stream_or(stream, self.stream)
         if y is None:
             y = stream._result_like(x, shape_of("x", x, "TH"))
         self._native.run(stream, x=x, y=y, expert_ids=expert_ids, weights=weights)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from gatefold import _core
-from gatefold.arrays import AnyArray, Stream, default_stream
+from gatefold.arrays import AnyArray, Stream, stream_or
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +29,7 @@ class PackedMatrix:
     def __init__(
         self, stored: StoredMatrix | AnyArray, *, groups: int | None = None, stream: Stream | None = None
     ) -> None:
-        self.stream = stream or default_stream()
+        self.stream = stream_or(stream)
         self._native = _core.PackedMatrix.make(self.stream, stored=as_stored(stored), groups=groups)
         self.shape = (self._native.groups, self._native.depth, self._native.columns)  #: [G, K, N]
         self.nbytes = self._native.bytes

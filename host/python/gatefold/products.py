@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias
 
 from gatefold import _core
 from gatefold._core import InvalidArgument
-from gatefold.arrays import AnyArray, ArrayT, Operand, Stream, default_stream, shape_of
+from gatefold.arrays import AnyArray, ArrayT, Operand, Stream, shape_of, stream_or
 from gatefold.packed import PackedMatrix
 
 Activation: TypeAlias = Literal["none", "relu", "sigmoid", "tanh", "gelu", "silu", "swiglu", "clamped_swiglu"]
@@ -25,8 +25,8 @@ def _split(
     b: AnyArray | PackedMatrix, stream: Stream | None
 ) -> tuple[AnyArray | None, _core.PackedMatrix | None, Stream]:
     if isinstance(b, PackedMatrix):
-        return None, b._native, stream or b.stream
-    return b, None, stream or default_stream()
+        return None, b._native, stream_or(stream, b.stream)
+    return b, None, stream_or(stream)
 
 
 def gemm(
@@ -119,7 +119,7 @@ def listed_gemm(
     stream: Stream | None = None,
 ) -> list[ArrayT]:
     """`d[i] = alpha * a[i] @ b[i] + beta * c[i]`, for products of any sizes."""
-    stream = stream or default_stream()
+    stream = stream_or(stream)
     c = [None] * len(a) if c is None else c
     if any(len(each) != len(a) for each in (b, c, a if d is None else d)):
         raise InvalidArgument(f"a has {len(a)} groups, and b, c and d must have as many")
@@ -148,7 +148,7 @@ def depth_gemm(
     stream: Stream | None = None,
 ) -> ArrayT:
     """`d[g] = alpha * a[:, k] @ b[k, :] + beta * c[g]`, where group g's range k of the depth ends at `offsets[g]`."""
-    stream = stream or default_stream()
+    stream = stream_or(stream)
     if d is None:
         shape = (*shape_of("offsets", offsets, "G"), shape_of("a", a, "MK")[0], _columns(b, "KN", "none"))
         d = stream._result_like(a, shape, getattr(c, "dtype", None))
@@ -160,7 +160,7 @@ def sum(
     inputs: Sequence[ArrayT], scales: Sequence[float] = (), *, y: ArrayT | None = None, stream: Stream | None = None
 ) -> ArrayT:
     """`y = scales[0] * inputs[0] + scales[1] * inputs[1] + ...`, added in f32. Without scales, each is one."""
-    stream = stream or default_stream()
+    stream = stream_or(stream)
     if y is None:
         if len(inputs) == 0 or not hasattr(inputs[0], "shape"):
             raise InvalidArgument("inputs must hold at least one array")

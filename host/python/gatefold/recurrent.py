@@ -9,7 +9,7 @@ from typing import ClassVar, Literal
 
 from gatefold import _core
 from gatefold._core import InvalidArgument
-from gatefold.arrays import AnyArray, Array, ArrayT, Operand, Stream, Type, default_stream, device_type, shape_of
+from gatefold.arrays import AnyArray, Array, ArrayT, Operand, Stream, Type, device_type, shape_of, stream_or
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +98,7 @@ class Recurrent:
 
         With a `workspace` it is a training pass, which `backward` may follow.
         """
-        stream = stream or self.stream
+        stream = stream_or(stream, self.stream)
         outputs = self._outputs(x, "NTI" if self.batch_first else "TNI", y, h_n, c_n, state_rows, stream)
         self._native.run(
             stream,
@@ -135,7 +135,7 @@ class Recurrent:
         stream: Stream | None = None,
     ) -> tuple[ArrayT, ...]:
         """`run` without the time axis: `x` is [N, I]."""
-        stream = stream or self.stream
+        stream = stream_or(stream, self.stream)
         outputs = self._outputs(x, "NI", y, h_n, c_n, state_rows, stream)
         self._native.step(
             stream,
@@ -180,7 +180,7 @@ class Recurrent:
         An absent `dy`, `dh_n` or `dc_n` is zero. The weights' gradients are f32, and `accumulate` adds to them.
         """
         self._native.backward(
-            stream or self.stream,
+            stream_or(stream, self.stream),
             x=x,
             workspace=workspace,
             lengths=self.defaults.get("lengths") if lengths is None else lengths,
@@ -199,7 +199,7 @@ class Recurrent:
 
     def repack(self, weights: Sequence[CellWeights], *, stream: Stream | None = None) -> None:
         """Takes new values for weights of the same shapes."""
-        self._native.repack(stream or self.stream, weights=weights)
+        self._native.repack(stream_or(stream, self.stream), weights=weights)
 
 
 class _FromWeights(Recurrent):
@@ -224,7 +224,7 @@ class _FromWeights(Recurrent):
 
         An activation is `sigmoid`, `tanh`, `relu` or `hard_sigmoid:SLOPE`.
         """
-        stream = stream or default_stream()
+        stream = stream_or(stream)
         native = _core.Layer.make(
             stream,
             cell=self._cell,
@@ -269,7 +269,7 @@ def load_recurrent(
     stream: Stream | None = None,
 ) -> Recurrent:
     """A layer from a safetensors file, or from its contents. The options are for what the file does not record."""
-    stream = stream or default_stream()
+    stream = stream_or(stream)
     native = _core.Layer.load(
         stream,
         os.fspath(checkpoint),

@@ -13,13 +13,16 @@ from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
+from torch.autograd import forward_ad
 from torch.nn.utils.rnn import PackedSequence
 
 from gatefold._core import InvalidArgument
-from gatefold.arrays import Stream, default_stream
+from gatefold.arrays import Stream, stream_or
 from gatefold.recurrent import CellWeights, Gru, Lstm, Recurrent, Rnn
 
 __all__ = ["GRU", "LSTM", "RNN"]
+
+_NO_EXPORT = "gatefold.torch cannot be traced, scripted or exported; load the state_dict into torch.nn's module"
 
 
 def _cells(module: nn.RNNBase, flat: Sequence[Tensor | None]) -> list[CellWeights]:
@@ -104,12 +107,15 @@ class _OnDevice(nn.RNNBase):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in nn.RNNBase.__getstate__(self).items() if name != "stream"}
 
+    def __prepare_scriptable__(self) -> None:
+        raise InvalidArgument(_NO_EXPORT)
+
     @property
     def _dtype(self) -> torch.dtype:
         return cast(Tensor, self._flat_weights[0]).dtype
 
     def _pack(self, layers: range, weights: Sequence[Tensor]) -> Recurrent:
-        stream = self.stream or default_stream()
+        stream = stream_or(self.stream)
         known = _packed.setdefault(self, {})
         if layers not in known or not known[layers].holds(weights, stream):
             layer = {"GRU": Gru, "LSTM": Lstm}.get(self.mode, Rnn)(
@@ -144,13 +150,15 @@ class _OnDevice(nn.RNNBase):
 
     def _check(self, x: Tensor, states: Sequence[Tensor], batch_sizes: Tensor | None) -> None:
         if torch._C._is_tracing() or torch.compiler.is_exporting():
-            raise InvalidArgument(
-                "gatefold.torch cannot be traced or exported; load the state_dict into torch.nn's module"
-            )
+            raise InvalidArgument(_NO_EXPORT)
+        if torch._C._are_functorch_transforms_active():
+            raise InvalidArgument("gatefold.torch does not support vmap, grad and torch.func's other transforms")
         self._update_flat_weights()
         for tensor in (x, *states, *cast(list[Tensor], self._flat_weights)):
             if not tensor.is_cpu:
                 raise InvalidArgument(f"gatefold.torch takes CPU tensors and parameters, not ones on {tensor.device}")
+            if forward_ad.unpack_dual(tensor).tangent is not None:
+                raise InvalidArgument("gatefold.torch has no forward-mode derivatives")
             if tensor.dtype not in (torch.float32, torch.float16, torch.bfloat16):
                 raise InvalidArgument(f"gatefold.torch computes in float32, float16 or bfloat16, not in {tensor.dtype}")
         if states:
@@ -158,6 +166,7 @@ class _OnDevice(nn.RNNBase):
         else:
             self.check_input(x, batch_sizes)
 
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
     def _forward(
         self, input: Tensor | PackedSequence, states: Sequence[Tensor]
     ) -> tuple[Tensor | PackedSequence, list[Tensor]]:

@@ -21,7 +21,6 @@ struct Attributes {
   nb::handle shape = name("shape");
   nb::handle strides = name("strides");
   nb::handle native = name("_native");
-  nb::handle dict = name("__dict__");
 };
 
 const Attributes& attributes() {
@@ -153,8 +152,12 @@ nb::handle Fields::at(const char* name) const {
   return value != nullptr ? value : Py_None;
 }
 
-// The object keeps its dict alive.
-Fields Fields::of(nb::handle object) const { return {invocation_, nb::getattr(object, attributes().dict)}; }
+Fields Fields::of(nb::handle object, const char* type) const {
+  if (!nb::isinstance(object, nb::module_::import_("gatefold").attr(type))) {
+    refuse("a gatefold.{} is needed, not this {}", type, nb::inst_name(object).c_str());
+  }
+  return {invocation_, nb::getattr(object, "__dict__")};  // The object keeps its dict alive.
+}
 
 View Fields::input(const char* name) const {
   return checkpoint::within(name, [&] { return invocation_.input(at(name)); });

@@ -95,8 +95,8 @@ class Fields {
 
   /// None if it is missing.
   [[nodiscard]] nb::handle at(const char* name) const;
-  /// The attributes of an object.
-  [[nodiscard]] Fields of(nb::handle object) const;
+  /// The attributes of an object, which must be of the package's class `type`.
+  [[nodiscard]] Fields of(nb::handle object, const char* type) const;
   [[nodiscard]] View input(const char* name) const;
   [[nodiscard]] View output(const char* name, bool keeps = false) const;
 

@@ -102,7 +102,7 @@ void run_sum(nb::handle stream, const nb::kwargs& values) {
 
 StoredMatrix matrix_of(const Fields& fields, const char* name) {
   if (fields.at(name).is_none()) return {};
-  const Fields matrix = fields.of(fields.at(name));
+  const Fields matrix = fields.of(fields.at(name), "StoredMatrix");
   return checkpoint::within(name, [&] {
     return StoredMatrix{matrix.word("format", parse_format), matrix.input("values"), matrix.input("scales"),
                         matrix.input("zeros")};
@@ -149,7 +149,7 @@ ExpertLayer make_experts(nb::handle stream, const nb::kwargs& values) {
   ExpertOptions options{.activation = fields.word("activation", parse_activation),
                         .clamp = clamp_of(fields),
                         .experts = fields.get<std::optional<std::int64_t>>("experts")};
-  if (!fields.at("router").is_none()) options.router = router_of(fields.of(fields.at("router")));
+  if (!fields.at("router").is_none()) options.router = router_of(fields.of(fields.at("router"), "Router"));
   return invocation.pack<ExpertLayer>(experts_of(fields), options);
 }
 

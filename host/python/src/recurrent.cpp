@@ -26,7 +26,7 @@ template <class MakeView>
 std::vector<CellWeights> cells_of(const Fields& fields, MakeView view) {
   std::vector<CellWeights> cells;
   for (const nb::handle item : fields.at("weights")) {
-    const Fields cell = fields.of(item);
+    const Fields cell = fields.of(item, "CellWeights");
     cells.push_back({view(cell, "input"), view(cell, "recurrent"), view(cell, "bias"), view(cell, "recurrent_bias"),
                      view(cell, "peepholes"), view(cell, "projection")});
   }
