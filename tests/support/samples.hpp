@@ -15,7 +15,7 @@ struct Sample {
 };
 
 template <class Kind, class... Arguments>
-decltype(Sample::make) maker(Arguments... arguments) {
+decltype(Sample::make) maker(const Arguments&... arguments) {
   return [=](Stream& stream) { return std::make_unique<Kind>(stream, arguments...); };
 }
 
