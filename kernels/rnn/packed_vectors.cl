@@ -1,7 +1,7 @@
 // The packed weights as the kernels see them that write them. A vector of neighbours runs along k if B_K_MAJOR, and
 // otherwise along the units.
 //
-// Needs OPERAND_TYPE, B_K_MAJOR, B_IN_PANELS, and the macros of packed_order.cl.
+// Needs OPERAND_TYPE, B_K_MAJOR, B_IN_PANELS, TERMS, and the macros of packed_order.cl.
 
 #include "common/storage.cl"
 #include "rnn/packed_order.cl"
@@ -39,10 +39,17 @@ INLINE long stored_index(RnnMatrix matrix, int block, int unit, int k) {
   return matrix.layout.offset + row * matrix.layout.row_stride + k * matrix.layout.matrix_stride;
 }
 
-// Indexing an argument by a variable would move it to memory.
+// These two select, since indexing an argument by a variable would move it to memory.
 INLINE int block_of_gate(RnnMatrix matrix, int gate) {
   int block = matrix.block_of_gate[0];
   UNROLL
   for (int other = 1; other < GATES; ++other) block = gate == other ? matrix.block_of_gate[other] : block;
   return block;
+}
+
+INLINE long start_of_term(RnnTerms terms, int term) {
+  long start = terms.starts[0];
+  UNROLL
+  for (int other = 1; other < TERMS; ++other) start = term == other ? terms.starts[other] : start;
+  return start;
 }

@@ -22,7 +22,7 @@ typedef struct {
 
 typedef RowStep StepInput;
 
-INLINE StepInput fetch_step_input(const Rnn* rnn, Site at, int step, int length) {
+INLINE StepInput fetch_step_input(const Rnn* rnn, Site at, int step, int length, int prefetch_lead) {
   return fetch_row_step(rnn, at.direction, step, at.row, length);
 }
 

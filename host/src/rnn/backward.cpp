@@ -141,14 +141,19 @@ class LayerGradients {
     });
   }
 
-  // A small gradient has too few tiles to fill the device, so groups share its depth.
+  // A small gradient has too few tiles to fill the device, so groups share its depth. Unless work-groups even out
+  // the last wave themselves, there are several waves, so that less of the device stands idle in it.
   [[nodiscard]] Index shares_of(Index rows, Index columns, Index depth) const {
     constexpr Index tile_rows = 128;
     constexpr Index tile_columns = 224;
     constexpr Index least_depth = 256;
+    constexpr Index waves = 4;
+    constexpr Index most_extra_shares = 16;
+    const Figures figures = figures_of(run_.submission.device());
     const Index tiles = ceil_div(rows, tile_rows) * ceil_div(columns, tile_columns);
-    return std::min(std::max<Index>(figures_of(run_.submission.device()).cores / tiles, 1),
-                    ceil_div(depth, least_depth));
+    const bool evens_out = traits_of(layer_.packed_for).persistent;
+    const Index in_waves = evens_out ? 1 : std::clamp<Index>(waves * figures.cores / tiles, 1, most_extra_shares);
+    return std::min(std::max(figures.cores / tiles, in_waves), ceil_div(depth, least_depth));
   }
 
   void enqueue_cell(int layer, int direction, Chunk chunk, const View& staged, const RnnFactors& factors) const {

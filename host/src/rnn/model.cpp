@@ -30,9 +30,10 @@ void enqueue_packing(Submission& submission, const RnnModel& model, std::span<co
                   {"TERMS", model.problem.cell.terms()},
                   {"STRIP_INTERLEAVED", traits_of(model.problem.packed_for).strip_interleaved}});
   Kernel& kernel = submission.stream().kernel(program, "pack");
+  const Index items = weight_vectors(packing, packing.depth) + Index{model.problem.cell.terms()} * packing.hidden_pitch;
   for (int cell = 0; cell < packing.cells; ++cell) {
     const StoredCell& stored = cells[cell];
-    submission.launch(kernel, submission.grid_for(weight_vectors(packing, packing.depth)),
+    submission.launch(kernel, submission.grid_for(items),
                       {packing, cell, stored.places, stored.recurrent, stored.projection, stored.input, stored.terms[0],
                        stored.terms[1], stored.terms[2], model.weights.get()});
   }

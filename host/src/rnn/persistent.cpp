@@ -10,8 +10,9 @@ FewRowsWork work_of(const RnnProblem& problem, bool team, bool projected, int la
   const Cell& cell = problem.cell;
   const bool backward = is_backward(problem);
   const int input = std::max({input_of(problem, first_layer), layers > 1 ? problem.state_size : 0, 1});
+  const bool in_words = problem.type != DataType::f32 && problem.hidden % 2 == 0 && problem.state_size % 2 == 0;
   // Backward has no biases, but holds a record and dy as they were loaded. Both passes of training have more addresses.
-  const int fetched = backward ? (cell.terms() + cell.states + 1) * size_of(problem.type) / 2
+  const int fetched = backward ? (cell.terms() + cell.states + 1) * (in_words ? 1 : 2)
                                : 2 * cell.terms() + (projected ? 2 * cell.gates + 2 : 0);
   const int addresses = backward ? 6 : problem.mode == RnnMode::training ? 2 : 0;
   return {.type = problem.type,
@@ -82,6 +83,16 @@ double PersistentPass::sharing() const {
 
 double PersistentPass::waves() const { return static_cast<double>(ceil_div(teams(), teams_at_once())); }
 
+// Backward waits for its records, and its histories are too long to stay in the cache. Forward only stores.
+double PersistentPass::recording_ns() const {
+  if (problem_.mode == RnnMode::inference) return 0;
+  const bool backward = is_backward(problem_);
+  const int values = recorded_values(problem_) + (backward && waits ? 2 * problem_.cell.operands : 0);
+  const double bytes = static_cast<double>(problem_.batch) * problem_.hidden * problem_.directions * layers * values *
+                       size_of(problem_.type);
+  return (backward ? 150 : 80) * waves() + (backward ? 1.2 : 0.5) * bytes / figures_.memory_bytes_per_ns;
+}
+
 double PersistentPass::step_ns() const {
   const double projected_bytes =
       4.0 * work.gates * static_cast<double>(problem_.steps * problem_.batch) * problem_.hidden * problem_.directions;
@@ -92,7 +103,7 @@ double PersistentPass::step_ns() const {
                          .waits = waits,
                          .projected_leaves_cache =
                              work.input == 0 && !is_backward(problem_) && projected_bytes > figures_.cache_bytes / 2};
-  return division.product->step_ns(division, work, plan, load, device_) * waves();
+  return division.product->step_ns(division, work, plan, load, device_) * waves() + recording_ns();
 }
 
 double PersistentPass::total_ns() const {

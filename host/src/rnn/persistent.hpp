@@ -36,6 +36,7 @@ class PersistentPass {
   [[nodiscard]] double waves() const;
   [[nodiscard]] double loading_ns() const;
   [[nodiscard]] double fetching_ns() const;
+  [[nodiscard]] double recording_ns() const;
 
   const RnnProblem& problem_;
   const DeviceInfo& device_;

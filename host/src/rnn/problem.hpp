@@ -50,6 +50,12 @@ inline int depth_of(const RnnProblem& problem, int phase) {
   return multiplies_h ? problem.state_size : operand_width(problem);
 }
 
+/// What a step of training moves to and from memory for each unit, beyond what inference does.
+inline int recorded_values(const RnnProblem& problem) {
+  const int record = problem.cell.terms() + problem.cell.states;
+  return is_backward(problem) ? record + 1 + problem.cell.terms() : problem.mode == RnnMode::training ? record : 0;
+}
+
 /// Of kernels/rnn/training/workspace.cl, for all cells.
 inline Index workspace_width(const RnnProblem& problem) {
   const Cell& cell = problem.cell;

@@ -37,6 +37,16 @@ double gemm_ns(const RnnProblem& problem, const DeviceInfo& device, Index rows, 
   return std::max(best + (device.is_gpu ? 0.4 * store_ns : 0), store_ns + load_ns) + figures.launch_ns;
 }
 
+// What training adds to the end of a tile. Backward waits for each load, and a value that lies in no whole vector takes
+// a sector of the cache to itself.
+double recording_ns(const TileConfig& tile, const RnnProblem& problem, const DeviceInfo& device, double rows) {
+  constexpr int sector_bytes = 32;
+  const bool whole = !device.is_gpu || problem.hidden % traits_of(tile.backend).vector_size == 0;
+  const int bytes = (is_backward(problem) ? 3 : 1) * size_of(problem.type) + (whole ? 0 : sector_bytes);
+  return rows * tile.n / problem.cell.gates * recorded_values(problem) * bytes / figures_of(device).cache_bytes_per_ns /
+         problem.cell.phases;
+}
+
 // One phase of `cells` cells, in one launch.
 double phase_ns(const Config& config, const RnnProblem& problem, const DeviceInfo& device, double cells) {
   const TileConfig tile = tile_of(config);
@@ -50,16 +60,18 @@ double phase_ns(const Config& config, const RnnProblem& problem, const DeviceInf
   const Operands operands = cell_operands(problem);
   const double streaming = streaming_ns(
       cells * problem.directions * unit_tiles * tile.n * depth * size_of(problem.type), figures_of(device));
+  const double recording = recording_ns(tile, problem, device, rows);
   if (config.strategy == Strategy::sequence) {
     const double tile_ns = product_ns(tile, operands, device, {row_tiles * problem.directions, depth, 1, rows});
-    return cells * unit_tiles * tile_ns + streaming / 4;  // The products hide the rest.
+    return cells * unit_tiles * (tile_ns + recording) + streaming / 4;  // The products hide the rest.
   }
   const TileWork work{cells * problem.directions * row_tiles * unit_tiles, depth, 1, rows};
   // Each work-item waits for its projected inputs after the products.
   const double fetching = config.project_input != 0 && device.is_gpu
                               ? 3 * work.tiles * rows * tile.n / figures_of(device).memory_bytes_per_ns
                               : 0;
-  return std::max(product_ns(tile, operands, device, work), streaming) + fetching;
+  return std::max(product_ns(tile, operands, device, work), streaming) + fetching +
+         recording * std::ceil(work.tiles / figures_of(device).cores);
 }
 
 double step_ns(const Config& config, const RnnProblem& problem, const DeviceInfo& device) {
@@ -89,7 +101,9 @@ double fused_ns(const Config& config, const RnnProblem& problem, const DeviceInf
 double unfused_ns(const RnnProblem& problem, const DeviceInfo& device) {
   const Figures figures = figures_of(device);
   // The gates' own kernel moves some 40 bytes for each unit. On a CPU its short vectors take longer than that.
-  const double unit_ns = device.is_gpu ? 40 / figures.memory_bytes_per_ns : 8.0 / figures.cores;
+  const double unit_ns = device.is_gpu
+                             ? (40 + recorded_values(problem) * size_of(problem.type)) / figures.memory_bytes_per_ns
+                             : 8.0 / figures.cores;
   const double gates_ns = unit_ns * static_cast<double>(problem.batch) * problem.hidden;
   const double phase =
       gemm_ns(problem, device, problem.batch, mean_depth(problem)) + 2.3 * figures.launch_ns + gates_ns;

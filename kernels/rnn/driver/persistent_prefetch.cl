@@ -2,6 +2,9 @@
 
 #include "rnn/driver/persistent_cell.cl"
 
+// Training streams so much through the cache that nothing lasts there for many steps.
+#define TRAINING_LEAD 4
+
 #ifdef HAS_WARPS
 
 #define PREFETCHED_STEPS 32
@@ -43,26 +46,15 @@ INLINE void prefetch_steps(const Rnn* rnn, int direction, int first_row, int mem
   if (!TRAINING) prefetch_frames(history + first * STEP_FRAMES * FRAME_BYTES(HIDDEN), member, steps * STEP_FRAMES);
 }
 
-// Training streams so much through the cache that nothing lasts there for many steps.
-#define TRAINING_LEAD 4
-
+// The last work-items do this, since the first have units to finish.
 INLINE void prefetch_history(const Rnn* rnn, int member, ConstBytes history, int step) {
-  if (step + TRAINING_LEAD > rnn->pass.steps) return;
-  prefetch_frames(history + (step + TRAINING_LEAD) * STEP_FRAMES * FRAME_BYTES(HIDDEN), member, STEP_FRAMES);
-}
-
-INLINE void prefetch_record(const Rnn* rnn, Site at, int step) {
-#if BACKWARD
-  const int undone = undone_step(rnn, rnn->pass.first_step + step + TRAINING_LEAD);
-  if (undone < 0 || at.units == 0) return;
-  const int time = time_of(rnn, at.direction, undone);
+  enum { lines = STEP_FRAMES * FRAME_BYTES(HIDDEN) / CACHE_LINE, own_lines = CEIL_DIV(lines, LAYER_MEMBERS) };
   UNROLL
-  for (int field = 0; field < SECOND_RESULT; ++field) {
-    if (at.unit < field_width(rnn, field))
-      prefetch_line(rnn->workspace + field_index(rnn, at, time, field) * OPERAND_SIZE);
+  for (int first = 0; first < own_lines; first += COMPUTING_ITEMS) {
+    const int own = first + COMPUTING_ITEMS - 1 - item_id(), line = member * own_lines + own;
+    if (own >= own_lines || line >= lines || step + TRAINING_LEAD > rnn->pass.steps) continue;
+    prefetch_line(history + (step + TRAINING_LEAD) * STEP_FRAMES * FRAME_BYTES(HIDDEN) + line * CACHE_LINE);
   }
-  if (rnn->x && at.unit < KNOWN_STATE_SIZE) prefetch_line(rnn->x + dy_index(rnn, at, time) * OPERAND_SIZE);
-#endif
 }
 
 // A single step is over as soon as its weights have come, so memory would stand idle until the next layer's launch.
@@ -78,7 +70,6 @@ INLINE void prefetch_next_layer(const Rnn* rnn) {
 
 #else
 INLINE void prefetch_history(const Rnn* rnn, int member, ConstBytes history, int step) {}
-INLINE void prefetch_record(const Rnn* rnn, Site at, int step) {}
 INLINE void prefetch_next_layer(const Rnn* rnn) {}
 INLINE void prefetch_steps(const Rnn* rnn, int direction, int first_row, int member, ConstBytes history, int step) {}
 #endif

@@ -167,7 +167,7 @@ typedef struct {
 INLINE Fetched fetch_step(const Pair* pair, const Rnn* rnn, WorkRange range, int step) {
   const Site site = site_of(pair, rnn, range);
   const int total_step = rnn->pass.first_step + step;
-  Fetched fetched = {fetch_step_input(rnn, site, total_step, pair->length), {(Vector)0.0f}};
+  Fetched fetched = {fetch_step_input(rnn, site, total_step, pair->length, TRAINING_LEAD), {(Vector)0.0f}};
   if (PROJECTED && !BACKWARD && pair->real) {
     UNROLL
     for (int gate = 0; gate < GATES; ++gate) {
@@ -308,8 +308,6 @@ INLINE bool run_range(local StepMemory* memory, const Rnn* rnn, WorkRange range)
       barrier(CLK_LOCAL_MEM_FENCE);  // A local operand is whole, and the first phase's sums are free.
       if (!run_phase(&member, memory, rnn, range, no_sums(), step, 1)) return false;
     }
-    UNROLL
-    for (int i = 0; i < OWNED; ++i) prefetch_record(rnn, site_of(&member.pairs[i], rnn, range), step);
     if (WAITS && (TRAINING || BACKWARD)) prefetch_history(rnn, range.first_unit / TILE_UNITS, range.history, step);
     if (WAITS && member.reads_x) {
       prefetch_steps(rnn, range.direction, range.first_row, range.first_unit / TILE_UNITS, range.history, step);

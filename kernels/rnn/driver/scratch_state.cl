@@ -70,7 +70,8 @@ INLINE void advance_state(const Rnn* rnn, Moment at, int row, int unit, Terms te
   UNROLL
   for (int term = SUMS; term < TERMS; ++term) terms.of[term] = load_term(rnn, cell, term, unit);
   const Site site = {cell, at.direction, row, unit, VECTOR_SIZE};
-  const PhaseEnd end = end_phase(phase_of(at), terms, &values, fetch_step_input(rnn, site, step, length_of(rnn, row)));
+  const PhaseEnd end =
+      end_phase(phase_of(at), terms, &values, fetch_step_input(rnn, site, step, length_of(rnn, row), 0));
   record_phase(rnn, site, step, phase_of(at), &end);
   if (phase_of(at) < PHASES - 1) {
     store_values(rnn, VALUES, cell, row, unit, values);

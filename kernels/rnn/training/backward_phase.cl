@@ -14,19 +14,35 @@ typedef struct {
 
 INLINE int undone_step(const Rnn* rnn, int step) { return sequence_steps(rnn) - 1 - step; }
 
-INLINE long dy_index(const Rnn* rnn, Site at, int time) {
-  return index_in(rnn->pass.x, time, at.row) + at.direction * rnn->pass.dy_reverse_column + at.unit;
+INLINE ConstBytes dy_of(const Rnn* rnn, Site at, int time) {
+  return rnn->x +
+         (index_in(rnn->pass.x, time, at.row) + at.direction * rnn->pass.dy_reverse_column + at.unit) * OPERAND_SIZE;
 }
 
-INLINE StepInput fetch_step_input(const Rnn* rnn, Site at, int step, int length) {
+// Brings to the cache what is fetched `lead` steps after that of `time`.
+INLINE void prefetch_step_input(const Rnn* rnn, Site at, int time, int lead) {
+#ifdef HAS_WARPS
+  const int later = runs_backward(rnn, at.direction) ? lead : -lead;
+  ConstBytes record = record_of(rnn, at, time) + later * rnn->pass.workspace.matrix_stride * OPERAND_SIZE;
+  UNROLL
+  for (int field = 0; field < SECOND_RESULT; ++field) {
+    if (at.unit < field_width(rnn, field)) prefetch_line(record + field_start(rnn, field) * OPERAND_SIZE);
+  }
+  if (rnn->x && at.unit < KNOWN_STATE_SIZE)
+    prefetch_line(dy_of(rnn, at, time) + later * rnn->pass.x.matrix_stride * OPERAND_SIZE);
+#endif
+}
+
+INLINE StepInput fetch_step_input(const Rnn* rnn, Site at, int step, int length, int prefetch_lead) {
   const int undone = undone_step(rnn, step), time = time_of(rnn, at.direction, undone);
-  StepInput input = {{false, 0, 0, 0}, {{(Loaded)0}}, (Loaded)0};
+  StepInput input = {{false, 0, 0, 0}};
   if (undone < 0) {
     input.row.next_reset = reset_before(rnn, at.direction, 0, at.row, length);
   } else if (at.units > 0) {
     input.row = fetch_row_step(rnn, at.direction, undone, at.row, length);
     input.record = load_record(rnn, at, time);
-    if (rnn->x) input.dy = load_verbatim(rnn->x, dy_index(rnn, at, time), KNOWN_STATE_SIZE - at.unit);
+    if (rnn->x) input.dy = load_verbatim(dy_of(rnn, at, time), KNOWN_STATE_SIZE - at.unit);
+    if (prefetch_lead > 0 && undone >= prefetch_lead) prefetch_step_input(rnn, at, time, prefetch_lead);
   }
   return input;
 }

@@ -65,6 +65,7 @@ kernel void stage_factors(RNN_PARAMETERS, RnnFactors factors, long first_row, in
 INLINE VectorValues total_of_shares(global const float* products, RnnProduct product, int row, int column) {
   VectorValues totals = {(Vector)0.0f};
   global const float* from = products + product.layout.offset + row * product.layout.row_stride + column;
+  UNROLL_BY(4)
   for (int share = 0; share < product.shares; ++share, from += product.layout.matrix_stride) {
     UNROLL
     for (int i = 0; i < VECTOR_SIZE; ++i) totals.at[i] += from[i * product.layout.row_stride];
@@ -94,9 +95,7 @@ INLINE void deliver_matrix(global float* to, RnnMatrix matrix, global const floa
 // Every share of a term has the term's gradient.
 INLINE void deliver_term(global float* to, RnnTerms terms, int term, int unit, int hidden, bool accumulates,
                          VectorValues values) {
-  long start = -1;
-  UNROLL
-  for (int other = 0; other < TERMS; ++other) start = term == other ? terms.starts[other] : start;
+  const long start = start_of_term(terms, term);
   if (start >= 0) deliver(to + start + unit * terms.stride, terms.stride, hidden - unit, accumulates, values);
 }
 

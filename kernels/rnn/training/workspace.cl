@@ -36,19 +36,22 @@ INLINE int field_start(const Rnn* rnn, int field) {
   return (field - narrow_fields) * KNOWN_HIDDEN + narrow_fields * KNOWN_STATE_SIZE;
 }
 
-INLINE long field_index(const Rnn* rnn, Site at, int time, int field) {
-  const long record =
-      index_in(rnn->pass.workspace, time, at.row) + at.cell * field_start(rnn, SECOND_RESULT + PHASES - 1);
-  return record + at.unit + field_start(rnn, field);
+// A site's place in a record's first field. Others then lie a constant distance from it.
+INLINE Bytes record_of(const Rnn* rnn, Site at, int time) {
+  const int in_row = at.cell * field_start(rnn, SECOND_RESULT + PHASES - 1) + at.unit;
+  return rnn->workspace + (index_in(rnn->pass.workspace, 0, at.row) + in_row) * OPERAND_SIZE +
+         time * (rnn->pass.workspace.matrix_stride * OPERAND_SIZE);
 }
 
 INLINE void store_field(const Rnn* rnn, Site at, int time, int field, Vector values) {
   const int count = min(field_width(rnn, field) - at.unit, at.units);
   if (PHASES == 2 && count <= 0) return;
-  store_vector(rnn->workspace, field_index(rnn, at, time, field), OPERAND_TYPE, count, OUTPUT_ALIGNED, values);
+  store_vector(record_of(rnn, at, time), field_start(rnn, field), OPERAND_TYPE, count, OUTPUT_ALIGNED, values);
 }
 
-// A vector of the operand type as it was loaded, since converting it would wait for the load.
+// A vector of the operand type as it was loaded, since converting it, or even joining its halves, would wait for that.
+#if OUTPUT_ALIGNED
+
 #if OPERAND_TYPE == F32
 typedef Vector Loaded;
 INLINE Vector widened(Loaded loaded) { return loaded; }
@@ -58,21 +61,34 @@ INLINE Vector widened(Loaded loaded) { return widen(loaded, OPERAND_TYPE); }
 #endif
 
 // The first `count` values, then zeros.
-INLINE Loaded load_verbatim(ConstBytes data, long index, int count) {
-  if (count <= 0) return 0;
-  if (OUTPUT_ALIGNED) return *(global const Loaded*)(data + index * OPERAND_SIZE);
-#if OPERAND_TYPE == F32
-  return load_vector(data, index, F32, count, false);
+INLINE Loaded load_verbatim(ConstBytes from, int count) { return count > 0 ? *(global const Loaded*)from : (Loaded)0; }
+
 #else
-  VectorBits bits;
+
+typedef struct {
+  uint at[VECTOR_SIZE];
+} Loaded;
+
+INLINE Vector widened(Loaded loaded) {
+  VectorValues values;
+  VectorBits halves;
   UNROLL
-  for (int i = 0; i < VECTOR_SIZE; ++i) bits.at[i] = i < count ? ((global const ushort*)data)[index + i] : 0;
-  return bits.words;
-#endif
+  for (int i = 0; i < VECTOR_SIZE; ++i) values.at[i] = as_float(loaded.at[i]), halves.at[i] = loaded.at[i];
+  return OPERAND_TYPE == F32 ? values.vector : widen(halves.words, OPERAND_TYPE);
 }
 
+INLINE Loaded load_verbatim(ConstBytes from, int count) {
+  Loaded loaded;
+  UNROLL
+  for (int i = 0; i < VECTOR_SIZE; ++i) loaded.at[i] = i < count ? load_bits(from, i, OPERAND_TYPE) : 0;
+  return loaded;
+}
+
+#endif
+
 INLINE Loaded load_field(const Rnn* rnn, Site at, int time, int field) {
-  return load_verbatim(rnn->workspace, field_index(rnn, at, time, field), field_width(rnn, field) - at.unit);
+  return load_verbatim(record_of(rnn, at, time) + field_start(rnn, field) * OPERAND_SIZE,
+                       field_width(rnn, field) - at.unit);
 }
 
 // What a step's first phase started from.
