@@ -16,10 +16,14 @@ constexpr RouterRule mixtral{.top_k = 2};
 constexpr RouterRule deepseek{.top_k = 4, .scoring = Scoring::sigmoid, .groups = 4, .top_groups = 2, .scale = 2.5F};
 
 using Counts = std::vector<std::int64_t>;
-const Counts few_and_many{3, 150};
+
+/// A CPU's runtime is slow to compile `portable`'s tiles, which the GEMM's own cases cover.
+Counts few_and_many(const Preference& prefer) {
+  return prefer.backend == Backend::portable && !full_run() ? Counts{3} : Counts{3, 150};
+}
 
 /// For a form that only the two launches of a few tokens have code of their own for.
-Counts mainly_few() { return full_run() ? few_and_many : Counts{3}; }
+Counts mainly_few() { return full_run() ? Counts{3, 150} : Counts{3}; }
 
 DEVICE_TEST_CASE("top_k of any sizes, where the lower index wins a tie", "[experts][top_k]") {
   for (const std::int64_t experts : {1, 2, 33, 128, 257, 4096}) {
@@ -132,8 +136,9 @@ void check_tokens(Stream& stream, ExpertsCase problem, const Counts& counts, con
 }
 
 BACKEND_TEST_CASE("an expert layer takes any number of tokens", "[experts][core]") {
-  const bool few_programs = prefer.backend == Backend::portable && !full_run();
-  const Counts counts = few_programs ? few_and_many : Counts{0, 1, 2, 7, 16, 17, 70, 400};
+  Counts counts = few_and_many(prefer);
+  counts.insert(counts.end(), {0, 2});
+  if (full_run()) counts.insert(counts.end(), {1, 7, 16, 17, 70, 400});
   for (const DataType type : full_run() ? std::vector{f32, f16, bf16} : std::vector{f32}) {
     check_tokens(stream, {.type = type, .rule = mixtral}, counts, prefer);
     check_tokens(stream, {.type = type, .in_place = true}, counts, prefer);
@@ -142,7 +147,8 @@ BACKEND_TEST_CASE("an expert layer takes any number of tokens", "[experts][core]
 
 BACKEND_TEST_CASE("an expert layer of odd sizes, at odd places", "[experts]") {
   for (const DataType type : path_types(prefer)) {
-    ExpertsCase problem{.hidden = 301, .intermediate = 37, .type = type, .rule = mixtral, .placement = Placement::odd};
+    ExpertsCase problem{.hidden = 301, .intermediate = 37, .type = type, .placement = Placement::odd};
+    if (full_run()) problem.rule = mixtral;
     check_tokens(stream, problem, mainly_few(), prefer);
     problem.hidden = problem.intermediate = 1;
     check_tokens(stream, problem, mainly_few(), prefer);
@@ -161,7 +167,7 @@ BACKEND_TEST_CASE("the expert layers of gpt-oss and DeepSeek-V3", "[experts]") {
                 .biases = bf16,
                 .rule = RouterRule{4},
                 .routing_type = bf16},
-               few_and_many, prefer);
+               few_and_many(prefer), prefer);
   // 160 rows each, so that the gate and up have tiles of scales of their own.
   check_tokens(stream,
                {.experts = 16,
@@ -202,7 +208,7 @@ DEVICE_TEST_CASE("an expert layer in each layout, with weights in two formats", 
 }
 
 BACKEND_TEST_CASE("a bad expert id adds nothing, and one named twice is added twice", "[experts][pitfalls][core]") {
-  for (const std::int64_t tokens : few_and_many) {
+  for (const std::int64_t tokens : few_and_many(prefer)) {
     ExpertsTester earlier(stream, {.tokens = tokens});
     earlier.x.fill(nan);
     check_strategies(earlier, prefer);  // Leaves NaN in all of the stream's scratch memory.
@@ -230,7 +236,7 @@ BACKEND_TEST_CASE("all tokens may choose one expert, many times", "[experts]") {
 }
 
 BACKEND_TEST_CASE("a token of NaN disturbs no other", "[experts][garbage][core]") {
-  for (const std::int64_t tokens : few_and_many) {
+  for (const std::int64_t tokens : few_and_many(prefer)) {
     ExpertsTester tester(stream, {.tokens = tokens, .rule = mixtral});
     element(tester.x, {1, 95}).fill(nan);
     check_strategies(tester, prefer);
@@ -246,13 +252,14 @@ DEVICE_TEST_CASE("a call's own ids come before the layer's router", "[experts]")
 }
 
 DEVICE_TEST_CASE("an expert layer of many experts", "[experts]") {
+  if (!full_run()) skip("a layer of over 512 experts has programs of its own, built only with GATEFOLD_TEST_FULL=1");
   check_tokens(stream, {.experts = 515, .hidden = 32, .intermediate = 16, .rule = RouterRule{10}}, mainly_few(),
                prefer);
 }
 
 BACKEND_TEST_CASE("every candidate of an expert layer gives the right result, and the same bits again", "[experts]") {
   for (const DataType type : path_types(prefer)) {
-    for (const std::int64_t tokens : few_and_many) {
+    for (const std::int64_t tokens : few_and_many(prefer)) {
       ExpertsTester tester(stream, {.tokens = tokens, .type = type, .rule = RouterRule{4}});
       std::vector<Config> candidates = tester.explain(prefer).candidates;
       if (!full_run()) candidates.resize(1);
@@ -266,13 +273,14 @@ BACKEND_TEST_CASE("every candidate of an expert layer gives the right result, an
 }
 
 DEVICE_TEST_CASE("experts add nothing until they are filled", "[experts]") {
-  ExpertsTester tester(stream, {.tokens = 9, .layout = GateLayout::apart, .biases = f32});
+  ExpertsTester tester(stream, {.layout = GateLayout::apart, .biases = f32, .top_k = 4});
   const reference::Uploader upload = tester.mirror.uploader();
   ExpertLayer layer(stream, tester.model.weights_on_device(0, 2, upload), tester.model.options_on_device(upload));
   const std::int64_t bytes = layer.bytes();
   layer.fill(stream, 3, tester.model.weights_on_device(3, 3, upload));
   tester.layer = layer;
-  tester.enqueue();
+  const Preference by_token = tester.pin({.strategy = Strategy::cell});
+  tester.enqueue({.prefer = by_token});
   // The device has its ids by now, so this changes only what is expected.
   const std::vector<double> ids = tester.expert_ids.values();
   std::vector<double> without = ids;
@@ -283,7 +291,7 @@ DEVICE_TEST_CASE("experts add nothing until they are filled", "[experts]") {
 
   tester.expert_ids = on_device;
   layer.fill(stream, 2, tester.model.weights_on_device(2, 1, upload));
-  check(tester);
+  check(tester, by_token);
   CHECK(layer.bytes() == bytes);
   CHECK(bytes >= tester.model.gate.bytes() + tester.model.up.bytes() + tester.model.down.bytes());
 }

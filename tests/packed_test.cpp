@@ -182,10 +182,10 @@ BACKEND_TEST_CASE("a packed gemm that is empty, deep, or has bad indices", "[pac
   for (const RaggedSize& size : {RaggedSize{{0, 0}, 20, 64},
                                  {{2, 40}, 0, 64},
                                  {{2, 1}, 20, 0},
-                                 {{2, 40}, 20, 0},
+                                 {{2, 150}, 137, 0},
                                  {{}, 20, 64, 3},
                                  {{1, 1}, 1, 8352},
-                                 {{30, 1}, 17, 8352}}) {
+                                 {{150, 1}, 137, 8352}}) {
     check(RaggedTester(stream, size, usual_packed), prefer);
   }
   for (const std::int64_t rows : full_run() ? std::vector{3, 60} : std::vector{3}) {

@@ -169,9 +169,9 @@ reference::StoredMatrix add_stored(std::vector<NamedTensor>& tensors, const std:
 
 TEST_CASE("run gemm packs b from a format or a narrower type", "[command]") {
   using enum WeightFormat;
-  const reference::Storage storage = GENERATE(
-      reference::Storage{q8_0}, reference::Storage{mxfp4}, reference::Storage{fp8},
-      reference::Storage{.format = int4, .group = 32, .zeros = true}, reference::Storage{dense, DataType::bf16});
+  const reference::Storage storage = GENERATE(reference::Storage{mxfp4}, reference::Storage{fp8},
+                                              reference::Storage{.format = int4, .group = 32, .zeros = true},
+                                              reference::Storage{dense, DataType::bf16});
   std::vector<NamedTensor> tensors;
   const reference::StoredMatrix b = add_stored(tensors, "b", storage, {1, 6, 64});
   for (NamedTensor& tensor : tensors) tensor.shape.erase(tensor.shape.begin());

@@ -18,7 +18,7 @@ std::vector<Sample> samples() {
                            Fusions{.bias = f32, .gather = true, .scatter = true, .row_scale = true})},
       {maker<SumTester>(SumCase{.shape = {2000}, .inputs = 140, .types = {bf16}, .one_buffer = true, .in_place = 139})},
       {maker<RoutingTester>(RoutingCase{.tokens = 3000})},
-      {maker<ExpertsTester>(ExpertsCase{.tokens = 2, .rule = RouterRule{.top_k = 2}})},
+      {maker<ExpertsTester>(ExpertsCase{.tokens = 3, .rule = RouterRule{.top_k = 2}})},
       {maker<ExpertsTester>(ExpertsCase{.tokens = 150, .rule = RouterRule{.top_k = 2}, .in_place = true})}};
   const GruCase gru{
       .steps = 24, .layers = 2, .options = {.type = bf16}, .placement = Placement::aligned, .in_place = true};
