@@ -170,13 +170,14 @@ DEVICE_TEST_CASE("gradients with weights on the chip by fma", "[core][rnn][train
   for (RecurrentCase problem : {gru_stack, projected_lstm}) {
     if (problem.projection > 0 && !full_run()) continue;  // PoCL takes minutes to compile two phases.
     problem.layers = 1;
+    problem.steps = 400;  // On a CPU that takes several launches, each of which goes on from the last.
     check_timeout(stream, problem, {.backend = Backend::portable, .config = by_fma(TrainingTester(stream, problem))},
                   by_fma(RecurrentTester(stream, problem)));
   }
 }
 
 const std::array realistic_cases{
-    RecurrentCase{.steps = 40, .batch = 130, .input = 200, .hidden = 384, .layers = 2, .options = {.type = bf16}},
+    RecurrentCase{.steps = 70, .batch = 130, .input = 200, .hidden = 384, .layers = 2, .options = {.type = bf16}},
     RecurrentCase{.cell = Cell::lstm, .steps = 9, .batch = 20, .input = 77, .hidden = 1150, .options = {.type = f16}},
     RecurrentCase{.cell = Cell::lstm, .steps = 20, .batch = 33, .hidden = 333, .projection = 90, .resets = true}};
 

@@ -26,7 +26,10 @@ INLINE StepInput fetch_step_input(const Rnn* rnn, Site at, int step, int length,
   return fetch_row_step(rnn, at.direction, step, at.row, length);
 }
 
-INLINE PhaseOperand first_operand(Values values) { return (PhaseOperand){{values.of[0]}}; }
+// What `step` multiplies, if it is the first of a launch and starts from these values.
+INLINE PhaseOperand first_operand(const Rnn* rnn, Site at, int step, Values values) {
+  return (PhaseOperand){{values.of[0]}};
+}
 
 // A first phase's terms hold its products with x and h, and their biases. A second has only its product, as the last
 // sum.

@@ -196,7 +196,7 @@ class LayerGradients {
                       chunk.whole, {&GemmProblem::groups, &GemmProblem::depth});
     }
     const RnnStoredCell& places = target.places;
-    const Index all_columns = Index{places.input.depth} + places.recurrent.depth + places.projection.depth + 1;
+    const Index all_columns = Index{places.input.depth} + places.recurrent.depth + places.projection.depth + 2;
     launch("deliver_gradients", cell.gates * ceil_div(layer_.hidden, unfused_vector_size) * all_columns,
            {places, target.recurrent, target.projection, target.input, target.terms[0], target.terms[1], scratch,
             products[0], products[1], products[2], targets_.accumulates || chunk.first > 0 ? 1 : 0});

@@ -125,7 +125,9 @@ INLINE void start_pairs(Pair* pairs, local StepMemory* memory, const Rnn* rnn, W
   UNROLL
   for (int i = 0; i < OWNED; ++i) {
     if (range.resumes) continue;
-    publish(memory, range, &pairs[i], range.steps.first, 0, first_operand(pairs[i].values));
+    const Site site = site_of(&pairs[i], rnn, range);
+    publish(memory, range, &pairs[i], range.steps.first, 0,
+            first_operand(rnn, site, rnn->pass.first_step + range.steps.first, pairs[i].values));
     if (TEAM) save_states(&pairs[i], rnn, range);
   }
 }

@@ -44,6 +44,9 @@ INLINE void store_values(const Rnn* rnn, int count, int cell, int row, int unit,
   }
 }
 
+// Before step 0, at any site. Later launches find theirs in the ring.
+INLINE PhaseOperand starting_operand(const Rnn* rnn, Values values) { return first_operand(rnn, (Site){0}, 0, values); }
+
 // `step` is the one that these states come before.
 INLINE void store_states(const Rnn* rnn, int cell, int step, int row, int unit, Values values, PhaseOperand operand) {
   if (step == rnn->pass.total_steps) store_final_states(rnn, cell, row, unit, VECTOR_SIZE, values);

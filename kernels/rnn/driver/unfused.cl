@@ -12,7 +12,7 @@ kernel void begin(RNN_PARAMETERS) {
   Place at;
   if (!find_place(pass.packing.cells, pass.batch, units_of(&rnn), VECTOR_SIZE, &at)) return;
   const Values values = initial_values(&rnn, at.matrix, 0, at.row, at.column);
-  store_states(&rnn, at.matrix, 0, at.row, at.column, values, first_operand(values));
+  store_states(&rnn, at.matrix, 0, at.row, at.column, values, starting_operand(&rnn, values));
 }
 
 // The length of the longest row in each tile of rows.

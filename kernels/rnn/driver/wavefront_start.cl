@@ -37,7 +37,7 @@ INLINE void start_share(const Rnn* rnn, int share) {
       for (int which = 0; which < 2 * STARTED_VECTORS; ++which) {
         const StatePlace at = state_place(rnn, cells, rows, first, which);
         if (!at.exists) continue;
-        store_operand(rnn, copy_before(0), at.cell, at.row, at.unit, first_operand(states[which]));
+        store_operand(rnn, copy_before(0), at.cell, at.row, at.unit, starting_operand(rnn, states[which]));
         if (!SMALL_TILE) store_values(rnn, STATES, at.cell, at.row, at.unit, states[which]);
       }
     }

@@ -47,7 +47,22 @@ INLINE StepInput fetch_step_input(const Rnn* rnn, Site at, int step, int length,
   return input;
 }
 
-INLINE PhaseOperand first_operand(Values values) { return (PhaseOperand){{(Vector)0.0f}}; }
+INLINE long plane_index(const Rnn* rnn, Site at, int step, int plane) {
+  const int time = time_of(rnn, at.direction, undone_step(rnn, step));
+  return index_in(rnn->pass.y, time, at.row) + at.unit + plane * plane_width(rnn);
+}
+
+// A launch that goes on from another finds it among the gradients that the other stored.
+INLINE PhaseOperand first_operand(const Rnn* rnn, Site at, int step, Values values) {
+  PhaseOperand operand = {{(Vector)0.0f}};
+  if (step == 0 || at.units == 0) return operand;
+  const long first = plane_index(rnn, at, step - 1, at.direction * TERMS);
+  UNROLL
+  for (int plane = 0; plane < OPERANDS; ++plane) {
+    operand.of[plane] = load_vector(rnn->y, first + plane * plane_width(rnn), OPERAND_TYPE, VECTOR_SIZE, true);
+  }
+  return operand;
+}
 
 INLINE PhaseEnd end_phase(int phase, Terms product, Values* gradients, StepInput input) {
   const bool live = is_live(input.row);
@@ -74,15 +89,13 @@ INLINE PhaseEnd end_phase(int phase, Terms product, Values* gradients, StepInput
 }
 
 INLINE void record_phase(const Rnn* rnn, Site at, int step, int phase, const PhaseEnd* end) {
-  const int undone = undone_step(rnn, step);
-  if (undone < 0) return;
-  const long row = index_in(rnn->pass.y, time_of(rnn, at.direction, undone), at.row) + at.unit;
+  if (undone_step(rnn, step) < 0) return;
   if (phase < PHASES - 1) {
-    const int plane = rnn->pass.packing.directions * TERMS + at.direction;
-    store_vector(rnn->y, row + plane * plane_width(rnn), OPERAND_TYPE, VECTOR_SIZE, true, end->output);
+    const long index = plane_index(rnn, at, step, rnn->pass.packing.directions * TERMS + at.direction);
+    store_vector(rnn->y, index, OPERAND_TYPE, VECTOR_SIZE, true, end->output);
     return;
   }
-  const long first = row + at.direction * TERMS * plane_width(rnn);
+  const long first = plane_index(rnn, at, step, at.direction * TERMS);
   UNROLL
   for (int sum = 0; sum < TERMS; ++sum) {
     store_vector(rnn->y, first + plane_of_sum(sum) * plane_width(rnn), OPERAND_TYPE, VECTOR_SIZE, true,

@@ -61,14 +61,22 @@ kernel void stage_factors(RNN_PARAMETERS, RnnFactors factors, long first_row, in
 
 // ---- From the products to the caller's gradients
 
+#define SHARES_AT_ONCE 4
+
 // VECTOR_SIZE rows of one column, over the shares of the depth.
 INLINE VectorValues total_of_shares(global const float* products, RnnProduct product, int row, int column) {
+  const Layout layout = product.layout;
   VectorValues totals = {(Vector)0.0f};
-  global const float* from = products + product.layout.offset + row * product.layout.row_stride + column;
-  UNROLL_BY(4)
-  for (int share = 0; share < product.shares; ++share, from += product.layout.matrix_stride) {
+  for (int first = 0; first < product.shares; first += SHARES_AT_ONCE) {
+    VectorValues shares[SHARES_AT_ONCE];
     UNROLL
-    for (int i = 0; i < VECTOR_SIZE; ++i) totals.at[i] += from[i * product.layout.row_stride];
+    for (int i = 0; i < SHARES_AT_ONCE * VECTOR_SIZE; ++i) {
+      const int share = i / VECTOR_SIZE, own_row = i % VECTOR_SIZE;
+      shares[share].at[own_row] =
+          first + share < product.shares ? products[index_in(layout, first + share, row + own_row) + column] : 0.0f;
+    }
+    UNROLL
+    for (int share = 0; share < SHARES_AT_ONCE; ++share) totals.vector += shares[share].vector;
   }
   return totals;
 }
@@ -84,14 +92,6 @@ INLINE void deliver(global float* to, long stride, int count, bool accumulates, 
   }
 }
 
-INLINE void deliver_matrix(global float* to, RnnMatrix matrix, global const float* products, RnnProduct product,
-                           int first_row, Place at, bool accumulates) {
-  const int block = block_of_gate(matrix, at.matrix), unit = at.row * VECTOR_SIZE;
-  if (!to || block < 0 || unit >= matrix.units) return;
-  deliver(to + stored_index(matrix, block, unit, at.column), matrix.layout.row_stride, matrix.units - unit, accumulates,
-          total_of_shares(products, product, first_row + unit, at.column));
-}
-
 // Every share of a term has the term's gradient.
 INLINE void deliver_term(global float* to, RnnTerms terms, int term, int unit, int hidden, bool accumulates,
                          VectorValues values) {
@@ -99,36 +99,35 @@ INLINE void deliver_term(global float* to, RnnTerms terms, int term, int unit, i
   if (start >= 0) deliver(to + start + unit * terms.stride, terms.stride, hidden - unit, accumulates, values);
 }
 
-// For one cell. A work-item takes a vector of one gate's units, in one column: of the input weights, the recurrent
-// ones or the projection, or in the last the biases.
+// For one cell. A work-item takes a vector of one gate's units, in one column of the three products. The column that
+// follows a matrix has the terms: of the input's product those of the gates, and of the recurrent one a sum apart.
 kernel void deliver_gradients(RnnStoredCell stored, global float* recurrent, global float* projection,
                               global float* input, global float* first_terms, global float* second_terms,
                               global const float* products, RnnProduct of_recurrent, RnnProduct of_projection,
                               RnnProduct of_input, int accumulates) {
   const int hidden = stored.input.units, width = ROUND_UP(hidden, RNN_PLANE_GRAIN);
-  const int matrix_columns = stored.input.depth + stored.recurrent.depth + stored.projection.depth;
+  const int input_end = stored.input.depth + 1, recurrent_end = input_end + stored.recurrent.depth + 1;
   Place at;
-  if (!find_place(GATES, CEIL_DIV(hidden, VECTOR_SIZE), matrix_columns + 1, 1, &at)) return;
-  const int gate = at.matrix, unit = at.row * VECTOR_SIZE;
-  if (at.column == matrix_columns) {
-    // The last gate may have a sum apart, whose rows come first in the recurrent product.
-    NO_UNROLL
-    for (int term = gate; term <= recurrent_sum(gate); ++term) {
-      const bool apart = term >= GATES;
-      const VectorValues values =
-          total_of_shares(products, apart ? of_recurrent : of_input, apart ? unit : gate * width + unit,
-                          apart ? stored.recurrent.depth : stored.input.depth);
-      deliver_term(first_terms, stored.terms[0], term, unit, hidden, accumulates, values);
-      deliver_term(second_terms, stored.terms[1], term, unit, hidden, accumulates, values);
-    }
-  } else if (at.column < stored.input.depth) {
-    deliver_matrix(input, stored.input, products, of_input, gate * width, at, accumulates);
-  } else if ((at.column -= stored.input.depth) < stored.recurrent.depth) {
-    deliver_matrix(recurrent, stored.recurrent, products, of_recurrent, plane_of_sum(recurrent_sum(gate)) * width, at,
-                   accumulates);
-  } else if (PHASES == 2) {
-    at.column -= stored.recurrent.depth;
-    deliver_matrix(projection, stored.projection, products, of_projection, 0, at, accumulates);
+  if (!find_place(GATES, CEIL_DIV(hidden, VECTOR_SIZE), recurrent_end + stored.projection.depth, 1, &at)) return;
+  const bool in_input = at.column < input_end, in_projection = PHASES == 2 && at.column >= recurrent_end;
+  const RnnMatrix matrix = in_input ? stored.input : in_projection ? stored.projection : stored.recurrent;
+  global float* to = in_input ? input : in_projection ? projection : recurrent;
+  const int gate = at.matrix, block = block_of_gate(matrix, gate), unit = at.row * VECTOR_SIZE;
+  const int column = at.column - (in_input ? 0 : in_projection ? recurrent_end : input_end);
+  const int term = in_input ? gate : recurrent_sum(gate), plane = in_input        ? gate
+                                                                  : in_projection ? 0
+                                                                                  : plane_of_sum(term);
+  const bool is_term = column == matrix.depth;
+  if (is_term ? !in_input && term < GATES : !to || block < 0 || unit >= matrix.units) return;
+
+  const RnnProduct product = in_input ? of_input : in_projection ? of_projection : of_recurrent;
+  const VectorValues values = total_of_shares(products, product, plane * width + unit, column);
+  if (is_term) {
+    deliver_term(first_terms, stored.terms[0], term, unit, hidden, accumulates, values);
+    deliver_term(second_terms, stored.terms[1], term, unit, hidden, accumulates, values);
+  } else {
+    deliver(to + stored_index(matrix, block, unit, column), matrix.layout.row_stride, matrix.units - unit, accumulates,
+            values);
   }
 }
 

@@ -83,13 +83,13 @@ std::vector<Probe> recurrent_probes(const RecurrentProblem& problem, const Model
 void add_gradient_probes(std::vector<Probe>& probes, const RecurrentProblem& problem, const Model& model,
                          const std::vector<reference::CellWeights>& cells, reference::RecurrentInputs inputs,
                          reference::OutputGradients given, const RecurrentGradients& device) {
-  // Gradients forget too, so those of the first step need only the steps that follow it closely.
+  // Gradients forget too, so those of the first steps need only the steps that follow them closely.
   const std::int64_t window = forgetting_steps(problem);
   if (window > 0) {
     inputs.x = inputs.x.sliced(0, 0, window);
     given = {.dy = given.dy};
   }
-  const View dx = device.dx.sliced(0, 0, window > 0 ? 1 : problem.steps).transposed(0, 1);
+  const View dx = device.dx.sliced(0, 0, window > 0 ? steps_to_forget : problem.steps).transposed(0, 1);
   for (const std::int64_t row : spread(problem.batch, 2)) {
     const auto found =
         std::async(std::launch::async, [=] { return model.get().backward_row(inputs, given, row); }).share();
