@@ -237,7 +237,8 @@ DEVICE_TEST_CASE("gradients come in the layout of the weights", "[rnn][training]
 }
 
 DEVICE_TEST_CASE("gradients of empty, long and indexed sequences", "[rnn][training]") {
-  for (const auto& [steps, batch, input] : {std::array{0, 7, 13}, {5, 0, 13}, {1, 1, 13}, {5, 7, 0}, {90, 9, 40}}) {
+  for (const auto& [steps, batch, input] :
+       {std::array{0, 7, 13}, {5, 0, 13}, {1, 1, 13}, {5, 7, 0}, {90, 9, 40}, {4200, 2, 3}}) {
     RecurrentCase problem = gru_stack;
     std::tie(problem.steps, problem.batch, problem.input) = std::tuple(steps, batch, input);
     problem.state_rows = true;
