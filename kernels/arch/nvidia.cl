@@ -211,6 +211,21 @@ INLINE uint4 load_read_only_if(global const void* from, bool wanted) {
   return (uint4)(x, y, z, w);
 }
 
+// A load of memory that the launch never writes, and whose neighbours are read next. `evict_first` is a constant.
+#define HAS_STREAMING_LOADS
+INLINE uint4 load_streamed(global const uint4* from, bool evict_first) {
+  uint x, y, z, w;
+  if (evict_first) {
+    PTX("{.reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy;"
+        "ld.global.nc.L2::cache_hint.L2::256B.v4.u32 {%0, %1, %2, %3}, [%4], policy;}"
+        : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
+        : "l"(from));
+  } else {
+    PTX("ld.global.nc.L2::256B.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(x), "=r"(y), "=r"(z), "=r"(w) : "l"(from));
+  }
+  return (uint4)(x, y, z, w);
+}
+
 #define CACHE_LINE 128
 
 // Brings a line to the device's cache, and waits for nothing.

@@ -19,8 +19,9 @@ INLINE Column find_column(ConstBytes matrix, long stride, int column) { return m
 INLINE Column shift_column(Column column, long elements) { return column + B_BYTES(elements); }
 INLINE ConstBytes pack_address(Column column, int pack) { return column + B_BYTES((long)pack * PACK); }
 
-INLINE Pack fetch_pack(Column column, int depth, int pack) {
-  return (Pack){load_octet(pack_address(column, pack), B_TYPE, true)};
+INLINE Pack fetch_pack(Column column, int depth, int pack, bool evict_first) {
+  global const uint4* from = (global const uint4*)pack_address(column, pack);
+  return (Pack){(uint8)(load_streamed(from, evict_first), B_TYPE == F32 ? load_streamed(from + 1, evict_first) : 0)};
 }
 
 #ifdef CACHE_LINE

@@ -1,12 +1,25 @@
 // FP8: weight = E4M3 code * scale. `coarse` has the scale of 128 weights in f32, repeated for each column.
 //
-// Needs B_TYPE: that of the stored scales.
+// Needs OPERAND_TYPE, and B_TYPE: that of the stored scales.
 
 #include "format/panels.cl"
 
 INLINE float8 decode_values(Pack pack, int octet) {
   return widen_octet(small_floats(pack, octet, 7), F16) * 0x1p8f * as_float(pack.coarse);
 }
+
+#ifdef HAS_PAIR_ARITHMETIC
+// The scale is the sum of two bf16 values, so that only the weight is rounded.
+#define DECODES_WORDS (OPERAND_TYPE == BF16)
+INLINE uint4 decode_words(Pack pack, int octet) {
+  const uint4 codes = multiply_pairs(small_floats(pack, octet, 4), pair_of(0x1p120f, BF16), BF16);
+  const float scale = as_float(pack.coarse), high = as_float(pack.coarse & 0xFFFF0000);
+  const uint4 rest = multiply_pairs(codes, pair_of(scale == high ? 0 : scale - high, BF16), BF16);
+  const uint pair = pair_of(high, BF16);
+  return (uint4)(pair_fma(codes.x, pair, rest.x, BF16), pair_fma(codes.y, pair, rest.y, BF16),
+                 pair_fma(codes.z, pair, rest.z, BF16), pair_fma(codes.w, pair, rest.w, BF16));
+}
+#endif
 
 INLINE uint stored_code(StoredRow row, int k) { return row.values[k]; }
 INLINE uint stored_fine(StoredRow row, int k) { return 0; }

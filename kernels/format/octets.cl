@@ -39,6 +39,10 @@ INLINE uint4 narrow_octet(float8 values, int type) {
 
 #endif
 
+#ifndef HAS_STREAMING_LOADS
+INLINE uint4 load_streamed(global const uint4* from, bool evict_first) { return *from; }
+#endif
+
 // An octet of a dense type as it lies in memory. A 16-bit one fills the lower half.
 INLINE uint8 load_octet(ConstBytes from, int type, bool aligned) {
   global const uint4* chunks = (global const uint4*)from;

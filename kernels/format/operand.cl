@@ -2,7 +2,8 @@
 // Everything outside an operand reads as zero. A is dense, and B has a format; the multiplier takes both as
 // OPERAND_TYPE.
 //
-// Needs OPERAND_TYPE, A_TYPE, B_TYPE, A_GATHERED, B_PAIRED, and for each of A and B: _K_MAJOR and _ALIGNED.
+// Needs OPERAND_TYPE, A_TYPE, B_TYPE, A_GATHERED, B_PAIRED, B_READ_ONCE, and for each of A and B: _K_MAJOR and
+// _ALIGNED.
 
 #include B_FORMAT
 #include "common/storage.cl"
@@ -88,7 +89,7 @@ INLINE Column nearest_column(Operand b, int tile_line) {
 // `pack` counts from the operand's first depth. In every format, a pack of zero bits is one of zeros.
 INLINE Pack fetch_pack_if(bool wanted, Column column, Operand b, uint pack) {
   Pack fetched = {0};
-  if (wanted) fetched = fetch_pack(column, b.tensor.depth, (uint)b.first_k / PACK + pack);
+  if (wanted) fetched = fetch_pack(column, b.tensor.depth, (uint)b.first_k / PACK + pack, B_READ_ONCE);
   return fetched;
 }
 

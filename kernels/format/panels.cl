@@ -58,9 +58,9 @@ INLINE Places places_of(Column column, uint depth, uint pack) {
 
 INLINE ConstBytes pack_address(Column column, int pack) { return column.panel + places_of(column, 0, pack).low; }
 
-INLINE Pack fetch_pack(Column column, int depth, int pack) {
+INLINE Pack fetch_pack(Column column, int depth, int pack, bool evict_first) {
   const Places at = places_of(column, depth, pack);
-  Pack fetched = {*(global const uint4*)(column.panel + at.low)};
+  Pack fetched = {load_streamed((global const uint4*)(column.panel + at.low), evict_first)};
   if (HIGH_BITS == 1) fetched.high.x = *(global const uint*)(column.panel + at.high);
   if (HIGH_BITS == 2) fetched.high = *(global const uint2*)(column.panel + at.high);
   if (FINE_BYTES == 1) fetched.fine = column.panel[at.fine];

@@ -8,6 +8,9 @@
 // Tensor maps that a work-group may keep in scratch memory: three generations of A and B.
 #define GEMM_MAPS 6
 
+// Counters for a tile whose depth is shared: one for each warp that multiplies.
+#define GEMM_TILE_COUNTERS 8
+
 // One listed group, or all ragged ones. The row stride of A or B is whichever of its strides is not one.
 ARGUMENT_STRUCT(GemmGroup, {
   Layout a;

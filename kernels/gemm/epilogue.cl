@@ -36,10 +36,13 @@ INLINE OutputRow find_output_row(GemmLaunch launch, Outputs outputs, Tile tile, 
 }
 
 // A vector of C or of the bias.
+INLINE long addend_index(Layout layout, GemmGroup group, int row, int column, int member) {
+  return layout.offset + row * layout.row_stride + member * group.n + (column < group.n ? column : 0);
+}
+
 INLINE Vector load_addend(ConstBytes data, Layout layout, int type, GemmGroup group, int row, int column, int member) {
-  if (column >= group.n) column = 0;
-  const long index = layout.offset + row * layout.row_stride + member * group.n + column;
-  return load_vector(data, index, type, group.n - column, OUTPUT_ALIGNED);
+  const int count = column < group.n ? group.n - column : group.n;
+  return load_vector(data, addend_index(layout, group, row, column, member), type, count, OUTPUT_ALIGNED);
 }
 
 #ifdef HAS_WARPS

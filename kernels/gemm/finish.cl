@@ -32,37 +32,115 @@ INLINE Vector owned_vector(const Job* job, const Accumulator* sums, int iteratio
 
 INLINE bool is_split(const Job* job) { return K_SPLIT && job->groups.launch.k_splits > 1; }
 
-// Where a work-group leaves that vector for whichever of the tile's work-groups finishes last.
-INLINE global Vector* split_vector(const Job* job, int work_group, int iteration, int member) {
-  const long vector = ((long)work_group * OWNED_PARTS(PARTS) + iteration) * PART_VECTORS + member;
-  return (global Vector*)job->scratch + vector * COMPUTING_ITEMS + item_id();
+// A share of a tile's depth leaves its sums in scratch memory, in pieces that neighbouring work-items write side by
+// side.
+#define SPLIT_VECTORS (OWNED_PARTS(PARTS) * PART_VECTORS)
+#if VECTOR_SIZE == 2
+typedef float2 Piece;
+#else
+typedef float4 Piece;
+#endif
+#define PIECES (sizeof(Vector) / sizeof(Piece))
+
+typedef union {
+  Vector whole;
+  Piece pieces[PIECES];
+} SplitVector;
+
+INLINE global Piece* split_piece(const Job* job, int share, int vector, int piece) {
+  global Piece* past_maps = (global Piece*)(job->scratch + GEMM_MAPS * MAP_BYTES * get_num_groups(0));
+  return past_maps + (((long)share * SPLIT_VECTORS + vector) * PIECES + piece) * COMPUTING_ITEMS + item_id();
 }
 
-// Hands in this work-group's share of the depth. True for the last to do so; nobody waits.
-INLINE bool hand_in_split(const Job* job, const Accumulator* sums, int tile_number) {
+// Counts one share in. True for the last, which leaves the counter at zero.
+INLINE bool count_share(global int* counter, int splits) {
+  const bool last = add_ordered(counter, 1) == splits - 1;
+  if (last) *counter = 0;
+  return last;
+}
+
+// From here on, a work-item's sums are those that it finishes, in this order.
+INLINE int split_row(int i) { return i / PART_VECTORS / ROW_PARTS; }
+INLINE int split_column(int i) { return i % PART_VECTORS * ROW_PARTS + i / PART_VECTORS % ROW_PARTS; }
+
+INLINE void store_share(const Job* job, const Accumulator* sums, int share) {
   UNROLL_TILE
-  for (int i = 0; i < OWNED_PARTS(PARTS) * PART_VECTORS; ++i) {
-    const int iteration = i / PART_VECTORS, member = i % PART_VECTORS;
-    if (owned_part(iteration) < PARTS)
-      *split_vector(job, WORK_GROUP_NUMBER, iteration, member) = owned_vector(job, sums, iteration, member);
+  for (int i = 0; i < SPLIT_VECTORS; ++i) {
+    if (owned_part(i / PART_VECTORS) >= PARTS) continue;
+    const SplitVector vector = {owned_vector(job, sums, i / PART_VECTORS, i % PART_VECTORS)};
+    UNROLL
+    for (int piece = 0; piece < PIECES; ++piece) *split_piece(job, share, i, piece) = vector.pieces[piece];
   }
-  local int* is_last = (local int*)job->partials;
-  barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);  // The count below speaks for every work-item's vectors.
-  if (item_id() == 0) {
-    *is_last = add_ordered(job->counters + tile_number, 1) == job->groups.launch.k_splits - 1;
-    if (*is_last) job->counters[tile_number] = 0;
-  }
-  barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);  // All know.
-  return *is_last;
 }
 
-INLINE Vector finished_vector(const Job* job, const Accumulator* sums, int tile_number, int iteration, int member) {
-  if (!is_split(job)) return owned_vector(job, sums, iteration, member);
-  Vector total = 0.0f;
-  _Pragma("unroll 8") for (int split = 0; split < job->groups.launch.k_splits; ++split) {
-    total += *split_vector(job, tile_number * job->groups.launch.k_splits + split, iteration, member);
+enum { SHARES_IN_FLIGHT = SPLIT_VECTORS <= 2 ? 4 : SPLIT_VECTORS <= 4 ? 2 : 1 };
+
+// Adds a tile's shares in turn, from its `leader`'s on. The sums may hold that one already.
+INLINE void add_shares(const Job* job, Accumulator* sums, int first_share, int leader, bool holds_leader) {
+  const int splits = job->groups.launch.k_splits;
+  if (!holds_leader) clear_sums(sums);
+  UNROLL_BY(SHARES_IN_FLIGHT)
+  for (int turn = leader + holds_leader; turn < leader + splits; ++turn) {
+    UNROLL_TILE
+    for (int i = 0; i < SPLIT_VECTORS; ++i) {
+      SplitVector more;
+      UNROLL
+      for (int piece = 0; piece < PIECES; ++piece) {
+        more.pieces[piece] = *split_piece(job, first_share + (turn < splits ? turn : turn - splits), i, piece);
+      }
+      write_vector(sums, split_row(i), split_column(i), read_vector(sums, split_row(i), split_column(i)) + more.whole);
+    }
   }
-  return total;
+}
+
+#if PERSISTENT_TILES
+
+// So many polls take a few microseconds.
+#define MOST_POLLS 8
+
+// True for whoever is to finish the tile, which then has its sums. Here each warp settles its own rows, and a different
+// share leads for each, so that all work-groups have a part in the adding. A leader that soon sees the others' shares
+// need not store its own. Otherwise the last to hand in adds them, in the same order.
+INLINE bool join_shares(const Job* job, Accumulator* sums, int share) {
+  const int splits = job->groups.launch.k_splits, tile_number = share / splits, leader = item_id() / WARP % splits;
+  global int* counter = job->counters + 1 + tile_number * GEMM_TILE_COUNTERS + item_id() / WARP;  // After the queue's.
+  bool leads = false;
+  for (int poll = 0; poll < MOST_POLLS && share % splits == leader && !leads; ++poll) {
+    leads = !any_in_warp(load_acquire(counter) != splits - 1);
+  }
+  if (leads) {
+    if (warp_lane() == 0) *counter = 0;
+  } else {
+    store_share(job, sums, share);
+    warp_barrier();
+    const bool last = warp_lane() == 0 && count_share(counter, splits);
+    warp_barrier();
+    if (!any_in_warp(last)) return false;
+  }
+  add_shares(job, sums, tile_number * splits, leader, leads);
+  return true;
+}
+
+#else
+
+// True for the last work-group to hand in its share, which then has the tile's sums. Nobody waits.
+INLINE bool join_shares(const Job* job, Accumulator* sums, int share) {
+  const int splits = job->groups.launch.k_splits;
+  local int* is_last = (local int*)job->partials;
+  store_share(job, sums, share);
+  barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);  // The count below speaks for every work-item's vectors.
+  if (item_id() == 0) *is_last = count_share(job->counters + share / splits, splits);
+  barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);  // All know.
+  if (!*is_last) return false;
+  add_shares(job, sums, share / splits * splits, 0, false);
+  return true;
+}
+
+#endif
+
+INLINE Vector finished_vector(const Job* job, const Accumulator* sums, int iteration, int member) {
+  return is_split(job) ? read_vector(sums, iteration / ROW_PARTS, member * ROW_PARTS + iteration % ROW_PARTS)
+                       : owned_vector(job, sums, iteration, member);
 }
 
 INLINE int column_of(Tile tile, int part) {
@@ -84,6 +162,28 @@ INLINE int column_of(Tile tile, int part) {
 #define FETCHED_ITERATIONS 1
 #endif
 
+// The first vectors of a 16-bit C wait during the product, in registers that a main loop has to spare.
+#if defined(SPARE_REGISTERS) && HAS_C && OUTPUT_ALIGNED && OUTPUT_TYPE != F32
+#define EARLY_VECTORS SMALLER(SPARE_REGISTERS / (VECTOR_SIZE / 2), PARTS * PART_VECTORS)
+#else
+#define EARLY_VECTORS 0
+#endif
+
+typedef struct {
+  VectorWords of[LARGER(EARLY_VECTORS, 1)];
+} EarlyC;
+
+INLINE void fetch_early_c(EarlyC* early, const Job* job, GemmGroup group, Tile tile) {
+  if (EARLY_VECTORS < PARTS * PART_VECTORS) prefetch_c(group, job->outputs, tile);
+  if (group.beta == 0) return;
+  UNROLL
+  for (int i = 0; i < EARLY_VECTORS; ++i) {
+    const int part = i / PART_VECTORS, row = nearest_row(tile, item_row(part / ROW_PARTS));
+    const long index = addend_index(group.c, group, row, column_of(tile, part), i % PART_VECTORS);
+    early->of[i] = *(global const VectorWords*)((global const ushort*)job->outputs.c + index);
+  }
+}
+
 INLINE void fetch_rows(OutputRow* rows, const Job* job, Tile tile, int first_iteration) {
   UNROLL
   for (int i = 0; i < FETCHED_ROWS; ++i) {
@@ -92,16 +192,20 @@ INLINE void fetch_rows(OutputRow* rows, const Job* job, Tile tile, int first_ite
   }
 }
 
-INLINE void fetch_addends(Part* addends, const Job* job, GemmGroup group, Tile tile, int first_iteration) {
+INLINE void fetch_addends(Part* addends, const Job* job, const EarlyC* early, GemmGroup group, Tile tile,
+                          int first_iteration) {
   UNROLL
   for (int i = 0; i < FETCHED_ITERATIONS * PART_VECTORS; ++i) addends[i / PART_VECTORS].of[i % PART_VECTORS] = 0.0f;
   if (HAS_C && group.beta != 0) {
     UNROLL
     for (int i = 0; i < FETCHED_ITERATIONS * PART_VECTORS; ++i) {
       const int part = owned_part(first_iteration + i / PART_VECTORS), member = i % PART_VECTORS;
-      const int row = nearest_row(tile, item_row(part / ROW_PARTS));
+      const int row = nearest_row(tile, item_row(part / ROW_PARTS)), number = first_iteration * PART_VECTORS + i;
       addends[i / PART_VECTORS].of[member] =
-          group.beta * load_addend(job->outputs.c, group.c, OUTPUT_TYPE, group, row, column_of(tile, part), member);
+          group.beta *
+          (number < EARLY_VECTORS
+               ? widen(early->of[min(number, LARGER(EARLY_VECTORS, 1) - 1)], OUTPUT_TYPE)
+               : load_addend(job->outputs.c, group.c, OUTPUT_TYPE, group, row, column_of(tile, part), member));
     }
   }
   if (HAS_BIAS && !is_tail(job->groups.launch, tile)) {
@@ -114,7 +218,7 @@ INLINE void fetch_addends(Part* addends, const Job* job, GemmGroup group, Tile t
   }
 }
 
-INLINE void finish_tile(const Job* job, const Accumulator* sums, GemmGroup group, Tile tile, int tile_number) {
+INLINE void finish_tile(const Job* job, Accumulator* sums, const EarlyC* early, GemmGroup group, Tile tile, int share) {
   if (K_SLICES > 1) {
     UNROLL_TILE
     for (int i = 0; i < ITEM_ROWS * ITEM_VECTORS; ++i) {
@@ -122,7 +226,7 @@ INLINE void finish_tile(const Job* job, const Accumulator* sums, GemmGroup group
     }
     barrier(CLK_LOCAL_MEM_FENCE);  // Every slice's sums are there.
   }
-  if (is_split(job) && !hand_in_split(job, sums, tile_number)) return;
+  if (is_split(job) && !join_shares(job, sums, share)) return;
 
   OutputRow rows[FETCHED_ROWS];
   Part addends[FETCHED_ITERATIONS];
@@ -133,11 +237,11 @@ INLINE void finish_tile(const Job* job, const Accumulator* sums, GemmGroup group
     if (iteration % (FETCHED_ROWS * ROW_ITERATIONS) == 0) fetch_rows(rows, job, tile, iteration);
     const OutputRow row = rows[iteration / ROW_ITERATIONS % FETCHED_ROWS];
     if (!IN_LOCK_STEP && (row.destination < 0 || column_of(tile, part) >= group.n)) continue;
-    if (iteration % FETCHED_ITERATIONS == 0) fetch_addends(addends, job, group, tile, iteration);
+    if (iteration % FETCHED_ITERATIONS == 0) fetch_addends(addends, job, early, group, tile, iteration);
     Part products;
     UNROLL
     for (int member = 0; member < PART_VECTORS; ++member) {
-      products.of[member] = finished_vector(job, sums, tile_number, iteration, member);
+      products.of[member] = finished_vector(job, sums, iteration, member);
     }
     finish_part(group, job->groups.launch.clamp, job->outputs.d, row, column_of(tile, part), products,
                 addends[iteration % FETCHED_ITERATIONS]);

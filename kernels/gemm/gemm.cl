@@ -47,7 +47,7 @@ INLINE Operand ending_at_depth(Operand operand, Tile tile) {
   return operand;
 }
 
-INLINE void compute_tile(Pipeline* pipeline, const Job* job, Tile tile, int generation, int tile_number) {
+INLINE void compute_tile(Pipeline* pipeline, const Job* job, Tile tile, int generation, int share) {
   GemmGroup group = group_of(&job->groups, tile.group);
   if (is_tail(job->groups.launch, tile)) group.alpha = group.beta = 0;
   Operand a = {tensor_a(job, group, generation), 0, tile.first_row, tile.end_row, tile.first_k};
@@ -59,7 +59,8 @@ INLINE void compute_tile(Pipeline* pipeline, const Job* job, Tile tile, int gene
                tile.first_k,
                evict_first};
 
-  if (pipeline->is_consumer) prefetch_c(group, job->outputs, tile);
+  EarlyC early;
+  if (pipeline->is_consumer) fetch_early_c(&early, job, group, tile);
   Accumulator sums;
   clear_sums(&sums);
   if (!LONG_SUMS) multiply(pipeline, &sums, ending_at_depth(a, tile), ending_at_depth(b, tile), tile.depth);
@@ -71,7 +72,7 @@ INLINE void compute_tile(Pipeline* pipeline, const Job* job, Tile tile, int gene
     multiply(pipeline, &part, a, b, min(tile.depth - k, SHORT_DEPTH));
     add_sums(&sums, &part);
   }
-  if (pipeline->is_consumer) finish_tile(job, &sums, group, tile, tile_number);
+  if (pipeline->is_consumer) finish_tile(job, &sums, &early, group, tile, share);
 }
 
 #if PERSISTENT_TILES
@@ -87,11 +88,12 @@ INLINE void make_group_maps(Pipeline* pipeline, const Job* job, int group, int g
   make_tensor_map(pipeline, tensor_b(job, group_of(&job->groups, group), generation), TRAITS_B);
 }
 
-INLINE Tile broadcast_tile(Pipeline* pipeline, Tile tile, bool sends) {
+INLINE Tile broadcast_tile(Pipeline* pipeline, Tile tile, int* ticket, bool sends) {
   const int8 message = broadcast(pipeline,
                                  (int8)(tile.group, tile.first_row, tile.end_row, tile.first_column, tile.has_all_rows,
-                                        tile.first_k, tile.depth, 0),
+                                        tile.first_k, tile.depth, *ticket),
                                  sends);
+  *ticket = message.s7;
   return (Tile){message.s0, message.s1, message.s2, message.s3, message.s4, message.s5, message.s6};
 }
 
@@ -105,12 +107,12 @@ INLINE void announce_tiles(Pipeline* pipeline, const Job* job) {
   int announced = 0;
   for (uint ticket = get_group_id(0); ticket < tickets_of(queue);
        ticket = dealt ? ticket + get_num_groups(0) : draw_ticket(queue, job->counters)) {
-    const Tile tile = tile_of_ticket(&job->groups, queue, ticket);
+    const Tile tile = tile_of_ticket(&job->groups, queue, ticket / queue.splits);
     if (is_empty(tile)) continue;
-    broadcast_tile(pipeline, tile, elect_lane());
+    broadcast_tile(pipeline, tile, (int*)&ticket, elect_lane());
     if (!dealt) await_nearly_loaded(pipeline, announced++);
   }
-  broadcast_tile(pipeline, (Tile){0, 0, 0, 0}, elect_lane());
+  broadcast_tile(pipeline, (Tile){0, 0, 0, 0}, &announced, elect_lane());
 }
 
 INLINE void compute_tiles(Pipeline* pipeline, const Job* job) {
@@ -121,10 +123,11 @@ INLINE void compute_tiles(Pipeline* pipeline, const Job* job) {
   pipeline->is_followed = !is_dealt(job);
   if (!LISTED) make_group_maps(pipeline, job, 0, 0);
   for (int generation = 0;; generation = LISTED ? (generation + 1) % (GEMM_MAPS / 2) : 0) {
-    const Tile tile = broadcast_tile(pipeline, (Tile){0, 0, 0, 0}, false);
+    int ticket = 0;
+    const Tile tile = broadcast_tile(pipeline, (Tile){0, 0, 0, 0}, &ticket, false);
     if (is_empty(tile)) return;
     if (LISTED) make_group_maps(pipeline, job, tile.group, generation);
-    compute_tile(pipeline, job, with_depth(&job->groups, tile, 0), generation, 0);
+    compute_tile(pipeline, job, with_depth(&job->groups, tile, ticket % splits_of(&job->groups)), generation, ticket);
   }
 }
 
@@ -132,10 +135,10 @@ INLINE void compute_tiles(Pipeline* pipeline, const Job* job) {
 #include "gemm/search.cl"
 
 INLINE void compute_tiles(Pipeline* pipeline, const Job* job) {
-  const int splits = K_SPLIT ? job->groups.launch.k_splits : 1, number = (int)WORK_GROUP_NUMBER / splits;
+  const int splits = splits_of(&job->groups), number = (int)WORK_GROUP_NUMBER / splits;
   const Tile tile = find_tile(&job->groups, number);
   if (is_empty(tile)) return;
-  compute_tile(pipeline, job, with_depth(&job->groups, tile, (int)WORK_GROUP_NUMBER % splits), 0, number);
+  compute_tile(pipeline, job, with_depth(&job->groups, tile, (int)WORK_GROUP_NUMBER % splits), 0, WORK_GROUP_NUMBER);
   // PoCL 3.1 takes the first work-item's branches for all others between a conditional barrier and the kernel's end.
   if (WORK_GROUP_SIZE > 1 && !K_SPLIT) barrier(CLK_LOCAL_MEM_FENCE);
 }

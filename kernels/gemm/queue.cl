@@ -14,7 +14,8 @@
 typedef struct {
   uint tall_end, short_end;  // Tiles of each kind in the groups of this lane and those before it.
   uint tall_tiles, short_tiles;
-  uint spare;  // Work-groups that the last wave would leave idle.
+  uint spare;   // Work-groups that the last wave would leave idle.
+  uint splits;  // Tickets for each tile.
 } Queue;
 
 INLINE bool is_short(Region region) {
@@ -43,13 +44,16 @@ INLINE Queue count_tiles(const Groups* groups) {
   Queue queue = {running_sum(tall_tiles), running_sum(short_tiles)};
   // Only offsets that run backward can make more tiles than the host allowed for.
   queue.tall_tiles = min((uint)from_lane(queue.tall_end, WARP - 1), (uint)groups->launch.tiles);
-  queue.short_tiles = min((uint)from_lane(queue.short_end, WARP - 1), (uint)groups->launch.tiles);
+  queue.short_tiles = min((uint)from_lane(queue.short_end, WARP - 1), groups->launch.tiles - queue.tall_tiles);
   const uint work_groups = get_num_groups(0), all = queue.tall_tiles + queue.short_tiles;
-  queue.spare = LOWER_TILE_M < TILE_M && !LISTED && queue.tall_tiles > 0 ? ROUND_UP(all, work_groups) - all : 0;
+  queue.spare =
+      LOWER_TILE_M < TILE_M && !LISTED && !K_SPLIT && queue.tall_tiles > 0 ? ROUND_UP(all, work_groups) - all : 0;
+  queue.splits = splits_of(groups);
   return queue;
 }
 
-INLINE uint tickets_of(Queue queue) { return queue.tall_tiles + queue.spare + queue.short_tiles; }
+INLINE uint places_in(Queue queue) { return queue.tall_tiles + queue.spare + queue.short_tiles; }
+INLINE uint tickets_of(Queue queue) { return places_in(queue) * queue.splits; }
 
 // The group of a tile of one kind. `before` goes from zero to the number of its first tile.
 INLINE int find_group(const Groups* groups, Queue queue, bool wants_short, uint number, uint* before) {
@@ -82,7 +86,7 @@ INLINE Tile tile_in_last(Region region, uint number, uint spare) {
 // How many of the tickets before one are for tall groups. Half a wave of short tiles is kept for the end.
 INLINE uint tall_before(Queue queue, uint ticket) {
   const uint tall = queue.tall_tiles + queue.spare;
-  const uint mixed = tickets_of(queue) - min(queue.short_tiles, (uint)get_num_groups(0) / 2);
+  const uint mixed = places_in(queue) - min(queue.short_tiles, (uint)get_num_groups(0) / 2);
   const uint share = convert_uint_sat(native_divide((float)tall, mixed + 1.0f) * 0x1p32f);
   return clamp(mul_hi(ticket, share), sub_sat(ticket, queue.short_tiles), tall);
 }

@@ -73,6 +73,8 @@ INLINE GemmGroup group_of(const Groups* groups, int group) {
   return found;
 }
 
+INLINE uint splits_of(const Groups* groups) { return K_SPLIT ? groups->launch.k_splits : 1; }
+
 // Gives a tile one work-group's share of its group's depth. The rows past the last group are a product of nothing.
 INLINE Tile with_depth(const Groups* groups, Tile tile, int split) {
   const int depth = RAGGED_DEPTH ? tile.depth : is_tail(groups->launch, tile) ? 0 : group_of(groups, tile.group).k;

@@ -35,24 +35,34 @@ INLINE void start_decoder(Decoder* decoder, Operand b, int depth) {
   fetch_shares(decoder, b, 0, depth);
 }
 
-// Stores the block that starts at `k`. The blocks come in order.
-INLINE void decode_block(Decoder* decoder, local BlockData* block, Operand b, int k, int depth) {
-  if (!B_IS_QUANTISED) return;
+INLINE void stage_octet(local BlockData* block, int line, int k, Pack pack, int octet) {
+#ifdef STAGES_FLOATS
+  stage_vector(block, TRAITS_B, line, k, decode_values(pack, octet).lo);
+  stage_vector(block, TRAITS_B, line, k + VECTOR_SIZE, decode_values(pack, octet).hi);
+#elif OPERAND_TYPE == F32
+  stage_chunk(block, TRAITS_B, line, k, as_uint4(decode_values(pack, octet).lo));
+  stage_chunk(block, TRAITS_B, line, k + CHUNK, as_uint4(decode_values(pack, octet).hi));
+#else
+  stage_chunk(block, TRAITS_B, line, k, operand_words(pack, octet));
+#endif
+}
+
+// Stores the block that starts at `k`, which is the one last fetched.
+INLINE void store_shares(const Decoder* decoder, local BlockData* block, Operand b, int k) {
   UNROLL
   for (int i = 0; i < ITEM_SHARES; ++i) {
     if (!has_share(i)) continue;
     const int first_octet = SHARE_DEPTH == PACK ? 0 : (uint)(b.first_k + k) % PACK / OCTET;
     UNROLL
     for (int octet = 0; octet < SHARE_DEPTH / OCTET; ++octet) {
-      const int block_k = share_k(i) + octet * OCTET;
-      if (OPERAND_TYPE == F32) {
-        const uint8 bits = as_uint8(decode_values(decoder->packs[i], first_octet + octet));
-        stage_chunk(block, TRAITS_B, share_line(i), block_k, bits.lo);
-        stage_chunk(block, TRAITS_B, share_line(i), block_k + CHUNK, bits.hi);
-      } else {
-        stage_chunk(block, TRAITS_B, share_line(i), block_k, operand_words(decoder->packs[i], first_octet + octet));
-      }
+      stage_octet(block, share_line(i), share_k(i) + octet * OCTET, decoder->packs[i], first_octet + octet);
     }
   }
+}
+
+// The blocks come in order.
+INLINE void decode_block(Decoder* decoder, local BlockData* block, Operand b, int k, int depth) {
+  if (!B_IS_QUANTISED) return;
+  store_shares(decoder, block, b, k);
   fetch_shares(decoder, b, k + TILE_K, depth);
 }

@@ -37,6 +37,7 @@ INLINE void multiply(Pipeline* pipeline, Accumulator* sums, Operand a, Operand b
   uint4 a_chunks[ITEM_CHUNKS(TILE_M)], b_chunks[ITEM_CHUNKS(TILE_N)];
   start_cursors(a_cursors, a, TRAITS_A, true);
   start_cursors(b_cursors, b, TRAITS_B, true);
+  const bool has_rows = a.first + sub_group_m() * SG_TILE_M < a.end;
   Decoder decoder;
   start_decoder(&decoder, b, depth);
   fetch_block(a_chunks, a_cursors, a, TRAITS_A, 0, depth);
@@ -49,7 +50,7 @@ INLINE void multiply(Pipeline* pipeline, Accumulator* sums, Operand a, Operand b
     barrier(CLK_LOCAL_MEM_FENCE);  // The block is whole, and everyone has left the one before.
     fetch_block(a_chunks, a_cursors, a, TRAITS_A, k + TILE_K, depth);
     if (!B_IS_QUANTISED) fetch_block(b_chunks, b_cursors, b, TRAITS_B, k + TILE_K, depth);
-    multiply_block(sums, memory->a[stage], memory->b[stage]);
+    if (has_rows) multiply_block(sums, memory->a[stage], memory->b[stage]);
     if (STAGES == 1) barrier(CLK_LOCAL_MEM_FENCE);  // The only stage is free.
   }
   barrier(CLK_LOCAL_MEM_FENCE);  // The memory is free.

@@ -5,51 +5,91 @@
 
 #include "mainloop/stream_memory.cl"
 
-// A team takes its STAGES steps from one place, and then leaves as many to each of the others.
-#define TURN_PACKS (STAGES * PACK_LANES)
-#define ROUND_PACKS (DEPTH_TEAMS * TURN_PACKS)
+// A block gives each team STAGES steps that follow each other.
+#define TEAM_PACKS (STAGES * PACK_LANES)
 
-#if BLOCK_PACKS % ROUND_PACKS != 0
-#error "A block is whole rounds."
-#endif
+// A strand is one row's share of one pack lane. A work-item stays with one, and brings some of its octets.
+#define STRANDS (TILE_M * PACK_LANES)
+#define STRAND_ITEMS (COMPUTING_ITEMS / STRANDS)
+#define STRAND_OCTETS (TILE_K / OCTET / PACK_LANES)
+#define ITEM_OCTETS CEIL_DIV(STRAND_OCTETS, STRAND_ITEMS)
+
+INLINE uint strand_octet(int i) { return i * STRAND_ITEMS + item_id() / STRANDS; }
+INLINE bool has_octet(int i) { return STRAND_OCTETS % STRAND_ITEMS == 0 || strand_octet(i) < STRAND_OCTETS; }
+
+INLINE void fetch_row_octets(uint8* octets, ConstBytes row, int first_pack, int packs) {
+  UNROLL
+  for (int i = 0; i < ITEM_OCTETS; ++i) {
+    const uint pack = first_pack + strand_octet(i) / PACK_OCTETS * PACK_LANES + pack_lane();
+    octets[i] = fetch_row_octet(row, has_octet(i) && pack < packs, pack * PACK_OCTETS + strand_octet(i) % PACK_OCTETS);
+  }
+}
+
+// Loads return in order, so a look-up in global memory would wait for all packs in flight.
+INLINE void share_chain(local TileMemory* memory, Operand b, int depth) {
+  if (!B_CHAINED) return;
+  for (int i = item_id(); i * b.tensor.depth < depth; i += COMPUTING_ITEMS) {
+    const uint matrix = b.tensor.gather[i];
+    memory->chain[i] = matrix < b.tensor.matrices ? matrix * b.tensor.matrix_stride : -1;
+  }
+  barrier(CLK_LOCAL_MEM_FENCE);  // The chain is there.
+}
+
+// One pack of each of a lane's columns. Those past the depth, or of a matrix that does not exist, are zero.
+INLINE void fetch_packs(Pack* fetched, local const TileMemory* memory, const Column* columns, Operand b, uint pack,
+                        uint packs) {
+  const uint matrix_packs = b.tensor.depth / PACK, link = B_CHAINED && pack < packs ? pack / matrix_packs : 0;
+  const long start = B_CHAINED ? memory->chain[link] : 0;
+  const bool wanted = pack < packs && start >= 0;
+  UNROLL
+  for (int i = 0; i < ITEM_COLUMNS; ++i) {
+    fetched[i] = fetch_pack_if(wanted, shift_column(columns[i], start), b, pack - link * matrix_packs);
+  }
+}
 
 // Leaves the sums for `total_at`.
 INLINE void stream_product(local TileMemory* memory, Operand a, Operand b, int depth) {
   const int packs = depth / PACK, rows = a.end - a.first;
-  ConstBytes starts[ITEM_STRANDS];
+  const int own_pack = depth_team() * TEAM_PACKS + pack_lane();
   Column columns[ITEM_COLUMNS];
   Pack ring[STAGES][ITEM_COLUMNS];
+  uint8 octets[ITEM_OCTETS];
   LaneSum sums[LANE_SUMS] = {0};
-  find_strands(starts, a);
   share_chain(memory, b, depth);
   UNROLL
   for (int i = 0; i < ITEM_COLUMNS; ++i) columns[i] = nearest_column(b, lane_column(i));
-  int turn = depth_team() * TURN_PACKS;
   UNROLL
   for (int stage = 0; stage < STAGES; ++stage) {
-    fetch_packs(ring[stage], memory, columns, b, turn + stage * PACK_LANES + pack_lane(), packs);
+    fetch_packs(ring[stage], memory, columns, b, own_pack + stage * PACK_LANES, packs);
   }
+  ConstBytes row = row_start(a, item_id() % STRANDS / PACK_LANES);
+  fetch_row_octets(octets, row, 0, packs);
 
   NO_UNROLL
-  for (int first = 0; first < packs; first += BLOCK_PACKS) {
-    const int end = min(first + BLOCK_PACKS, ROUND_UP(packs, TURN_PACKS));
-    stage_rows(memory, starts, first, packs, end);
-    barrier(CLK_LOCAL_MEM_FENCE);  // The rows are there.
-    NO_UNROLL
-    for (; turn < end; turn += ROUND_PACKS) {
-      UNROLL
-      for (int stage = 0; stage < STAGES; ++stage) {
-        const int step = (uint)(turn - first) / PACK_LANES + stage;
-        multiply_packs(sums, ring[stage], memory->of.rows + staged_place(step * PACK_OCTETS, 0, 0), rows);
-        fetch_packs(ring[stage], memory, columns, b, turn + ROUND_PACKS + stage * PACK_LANES + pack_lane(), packs);
-      }
+  for (uint first = 0; first < packs; first += BLOCK_PACKS) {
+    local StagedOctet* block = memory->of.rows[first / BLOCK_PACKS % 2];
+    UNROLL
+    for (int i = 0; i < ITEM_OCTETS; ++i) {
+      if (has_octet(i)) block[i * COMPUTING_ITEMS + item_id()] = staged_form(octets[i]);
     }
-    barrier(CLK_LOCAL_MEM_FENCE);  // Everyone has left the rows.
+    barrier(CLK_LOCAL_MEM_FENCE);  // The rows are there, and everyone has left the block before.
+    // Loads return in order, so the next block's rows are asked for before its weights.
+    fetch_row_octets(octets, row, first + BLOCK_PACKS, packs);
+    UNROLL
+    for (int stage = 0; stage < STAGES; ++stage) {
+      const int step = depth_team() * STAGES + stage;
+      if (first + step * PACK_LANES < packs) {
+        multiply_packs(sums, ring[stage], block + staged_place(step * PACK_OCTETS, 0, 0), rows);
+      }
+      fetch_packs(ring[stage], memory, columns, b, first + BLOCK_PACKS + own_pack + stage * PACK_LANES, packs);
+    }
   }
+  barrier(CLK_LOCAL_MEM_FENCE);  // Everyone has left the rows.
 
   UNROLL
   for (int i = 0; i < LANE_SUMS; ++i) {
-    memory->of.sums[depth_team() * TEAM_PARTS + sum_part()][sum_row(i)][sum_column(i)] = sums[i];
+    if (sum_row(i) < TILE_M)
+      memory->of.sums[depth_team() * TEAM_PARTS + sum_part()][sum_row(i)][sum_column(i)] = sums[i];
   }
   barrier(CLK_LOCAL_MEM_FENCE);  // The sums are there.
 }

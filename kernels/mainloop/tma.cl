@@ -118,17 +118,21 @@ INLINE void gather_blocks(Pipeline* pipeline, Operand a, int depth) {
   }
 }
 
-// A block is whole only when all consumers have decoded their shares, so they work ahead lest one wait for another.
-#define DECODED_AHEAD (2 * TILE_K)
-
-INLINE void decode_stage(Pipeline* pipeline, Decoder* decoder, Operand b, int k, int depth) {
+// A block is whole only when all consumers have decoded their shares, so they decode two blocks ahead of the product,
+// and announce one ahead.
+INLINE void decode_stage(Pipeline* pipeline, const Decoder* decoder, Operand b, int k, int depth) {
   if (!B_IS_QUANTISED || k >= depth) return;
-  const int stage = pipeline->decoded.place;
-  await_phase(&pipeline->memory->stage_empty[stage], pipeline->decoded.phase ^ 1);
-  decode_block(decoder, pipeline->memory->b[stage], b, k, depth);
-  fence_async_local();
-  leave(&pipeline->memory->stage_full[stage]);
+  await_phase(&pipeline->memory->stage_empty[pipeline->decoded.place], pipeline->decoded.phase ^ 1);
+  store_shares(decoder, pipeline->memory->b[pipeline->decoded.place], b, k);
+}
+
+// Lets the tensor cores see what ordinary stores brought. The fence waits for all loads, so the next packs follow it.
+INLINE void announce_stage(Pipeline* pipeline, Decoder* decoder, Operand b, int k, int depth) {
+  if (A_GATHERED || B_IS_QUANTISED) fence_async_local();
+  if (!B_IS_QUANTISED || k >= depth) return;
+  leave(&pipeline->memory->stage_full[pipeline->decoded.place]);
   advance(&pipeline->decoded, STAGES);
+  fetch_shares(decoder, b, k + TILE_K, depth);
 }
 
 INLINE void multiply_blocks(Pipeline* pipeline, Accumulator* sums, int bands, Decoder* decoder, Operand b, int depth) {
@@ -139,11 +143,11 @@ INLINE void multiply_blocks(Pipeline* pipeline, Accumulator* sums, int bands, De
   for (int k = 0; k < depth; k += TILE_K) {
     const int stage = pipeline->stage.place;
     await_phase(&memory->stage_full[stage], pipeline->stage.phase);
-    if (A_GATHERED) fence_async_local();
+    announce_stage(pipeline, decoder, b, k + TILE_K, depth);
     multiply_block(sums, memory->a[stage], memory->b[stage], bands);
     await_all_but_last_product_group();
     if (previous >= 0) leave(&memory->stage_empty[previous]);
-    decode_stage(pipeline, decoder, b, k + DECODED_AHEAD, depth);
+    decode_stage(pipeline, decoder, b, k + 2 * TILE_K, depth);
     previous = stage;
     advance(&pipeline->stage, STAGES);
   }
@@ -157,8 +161,9 @@ INLINE void skip_blocks(Pipeline* pipeline, Decoder* decoder, Operand b, int dep
   NO_UNROLL
   for (int k = 0; k < depth; k += TILE_K) {
     await_phase(&pipeline->memory->stage_full[pipeline->stage.place], pipeline->stage.phase);
+    if (B_IS_QUANTISED) announce_stage(pipeline, decoder, b, k + TILE_K, depth);
     leave(&pipeline->memory->stage_empty[pipeline->stage.place]);
-    decode_stage(pipeline, decoder, b, k + DECODED_AHEAD, depth);
+    decode_stage(pipeline, decoder, b, k + 2 * TILE_K, depth);
     advance(&pipeline->stage, STAGES);
   }
 }
@@ -168,7 +173,10 @@ INLINE void multiply(Pipeline* pipeline, Accumulator* sums, Operand a, Operand b
   if (B_IS_QUANTISED && pipeline->is_consumer) {
     start_decoder(&decoder, b, depth);
     NO_UNROLL
-    for (int k = 0; k < DECODED_AHEAD; k += TILE_K) decode_stage(pipeline, &decoder, b, k, depth);
+    for (int k = 0; k <= TILE_K; k += TILE_K) {
+      decode_stage(pipeline, &decoder, b, k, depth);
+      if (k == 0) announce_stage(pipeline, &decoder, b, k, depth);
+    }
   }
   if (in_leading_warp(pipeline)) {
     load_blocks(pipeline, a, b, depth);

@@ -27,6 +27,7 @@ typedef struct {
 INLINE int item_row(int row) { return sub_group_m() * SG_TILE_M + lane() / LANES_N * ITEM_ROWS + row; }
 INLINE int item_column(void) { return lane() % LANES_N * VECTOR_SIZE; }
 
+#define STAGES_FLOATS
 INLINE void stage_vector(local Vector* block, OperandTraits traits, int line, int k, Vector vector) {
   const int pitch = PITCH(traits.lines);
   if (!traits.k_major) {

@@ -5,7 +5,8 @@
 #endif
 #include "common/arguments.h"
 
-#define ROUTE_MAX_WORK_GROUP_SIZE 256
+#define ROUTE_MAX_WORK_GROUP_SIZE 512
+#define ROUTE_MAX_MARKS 65536
 
 // Each `_start` is a view's offset in its buffer.
 ARGUMENT_STRUCT(RoutingLaunch, {

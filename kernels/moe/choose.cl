@@ -1,6 +1,7 @@
 // A work-group chooses one token's experts from its logits.
 //
-// Needs MOST_EXPERTS, a multiple of 16; and WORK_GROUP_SIZE.
+// Needs MOST_EXPERTS, a multiple of 16; WORK_GROUP_SIZE; and BY_LOGITS: 1 if the logits have the order of the choice,
+// and the chosen ones alone give the weights.
 
 #include "common/storage.cl"
 #include "moe/arguments.h"
@@ -8,7 +9,7 @@
 // Keys are compared in runs of this many, and filled up with the least.
 #define KEY_RUN 16
 
-typedef struct {
+typedef struct __attribute__((aligned(16))) {
   int keys[MOST_EXPERTS], group_keys[ROUTER_MOST_GROUPS];
   float partial[WORK_GROUP_SIZE];
   int ids[ROUTER_MOST_CHOSEN];
@@ -31,13 +32,20 @@ INLINE void meet(void) {
 INLINE int flip_negative(int bits) { return bits < 0 ? bits ^ INT_MAX : bits; }
 INLINE int key_of(float value) { return isnan(value) ? 0x7FC00000 : value == 0 ? 0 : flip_negative(as_int(value)); }
 
-// How many come before one, exactly if that is below `limit`. Most keys meet so many early on.
+INLINE int count_at_least(local const int* run, int16 thresholds) {
+  const int16 hits = vload16(0, run) >= thresholds;
+  const int4 four = (hits.s0123 + hits.s4567) + (hits.s89ab + hits.scdef);
+  return -((four.x + four.y) + (four.z + four.w));
+}
+
+// How many come before one, exactly if that is below `limit`. Most keys meet so many early on. An equal key comes
+// before it only from a lower place.
 INLINE int rank_of(local const int* keys, int count, int own, int limit) {
-  const int key = keys[own];
-  int rank = 0;
+  const int key = keys[own], own_run = own / KEY_RUN * KEY_RUN;
+  const int16 places = (int16)(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+  int rank = count_at_least(keys + own_run, key - (places >= own - own_run));
   for (int first = 0; first < count && rank < limit; first += KEY_RUN) {
-    UNROLL
-    for (int other = first; other < first + KEY_RUN; ++other) rank += keys[other] >= key + (other >= own);
+    rank += count_at_least(keys + first, (int16)(first == own_run ? INT_MAX : key + (first > own_run)));
   }
   return rank;
 }
@@ -87,32 +95,41 @@ INLINE void keep_best_groups(local ChoiceMemory* memory, RouterLaunch rule) {
   meet();  // The experts' keys are final.
 }
 
+INLINE float2 softmax_of(local ChoiceMemory* memory, const Logits* from) {
+  const int experts = from->rule.sigmoid ? 0 : from->rule.experts;
+  float largest = -INFINITY, sum = 0;
+  for (int expert = item_id(); expert < experts; expert += WORK_GROUP_SIZE)
+    largest = fmax(largest, logit_of(from, expert));
+  largest = combine(memory, largest, experts, false);
+  for (int expert = item_id(); expert < experts; expert += WORK_GROUP_SIZE)
+    sum += exp(logit_of(from, expert) - largest);
+  return (float2)(largest, combine(memory, sum, experts, true));
+}
+
 // Leaves the ids in `memory`, best first, and the scores for `chosen_weight`.
 INLINE void choose_experts(local ChoiceMemory* memory, const Logits* from) {
   const RouterLaunch rule = from->rule;
-  const int scored = rule.sigmoid ? 0 : rule.experts;
-  float largest = -INFINITY, sum = 0;
-  for (int expert = item_id(); expert < scored; expert += WORK_GROUP_SIZE)
-    largest = fmax(largest, logit_of(from, expert));
-  largest = combine(memory, largest, scored, false);
-  for (int expert = item_id(); expert < scored; expert += WORK_GROUP_SIZE) sum += exp(logit_of(from, expert) - largest);
-  const float2 softmax = (float2)(largest, combine(memory, sum, scored, true));
-
+  float2 softmax = BY_LOGITS ? (float2)(0, 1) : softmax_of(memory, from);
   for (int expert = item_id(); expert < ROUND_UP(rule.experts, KEY_RUN); expert += WORK_GROUP_SIZE) {
     const int nearest = min(expert, rule.experts - 1);
-    const float bias = from->choice_bias ? load_value(from->choice_bias, rule.bias_start + nearest, rule.bias_type) : 0;
-    memory->keys[expert] = expert < rule.experts ? key_of(score_of(from, softmax, nearest) + bias) : INT_MIN;
+    const float bias =
+        !BY_LOGITS && from->choice_bias ? load_value(from->choice_bias, rule.bias_start + nearest, rule.bias_type) : 0;
+    const float merit = BY_LOGITS ? logit_of(from, nearest) : score_of(from, softmax, nearest) + bias;
+    memory->keys[expert] = expert < rule.experts ? key_of(merit) : INT_MIN;
   }
   meet();  // The experts have their keys.
-  keep_best_groups(memory, rule);
+  if (!BY_LOGITS) keep_best_groups(memory, rule);
 
   for (int expert = item_id(); expert < rule.experts; expert += WORK_GROUP_SIZE) {
     const int rank = rank_of(memory->keys, rule.experts, expert, rule.top_k);
-    if (rank >= rule.top_k) continue;
-    memory->ids[rank] = expert;
-    memory->scores[rank] = score_of(from, softmax, expert);
+    if (rank < rule.top_k) memory->ids[rank] = expert;
   }
   meet();  // The choice is made.
+  if (BY_LOGITS) softmax.x = logit_of(from, memory->ids[0]);
+  for (int rank = item_id(); rank < rule.top_k; rank += WORK_GROUP_SIZE) {
+    memory->scores[rank] = score_of(from, softmax, memory->ids[rank]);
+  }
+  meet();  // The chosen have their scores.
 }
 
 INLINE float chosen_weight(local const ChoiceMemory* memory, RouterLaunch rule, int rank) {

@@ -1,7 +1,5 @@
 // The second half of an expert layer for a few tokens. A token's weighted values lie end to end, so the sum over its
 // experts is one product, whose depth runs through their matrices. A work-group takes some columns of one token.
-//
-// Needs OUTPUT_TYPE.
 
 #include MAINLOOP
 #include "moe/arguments.h"
@@ -16,7 +14,7 @@ TILE_KERNEL void down(TokenLaunch launch, global const float* scratch, ConstByte
   global const int* ids = (global const int*)scratch + launch.kept_ids_start + token * top_k;
   global const float* weights = scratch + launch.kept_weights_start + token * top_k;
 
-  const Operand a = {{(ConstBytes)(scratch + launch.values_start), depth}, 0, token, token + 1};
+  const Operand a = {{(ConstBytes)scratch + launch.values_start * SIZE_OF(A_TYPE), depth}, 0, token, token + 1};
   const Operand b = {
       {matrices, launch.matrices.row_stride, launch.matrices.matrix_stride, 0, launch.padded, experts, ids},
       0,
@@ -34,6 +32,6 @@ TILE_KERNEL void down(TokenLaunch launch, global const float* scratch, ConstByte
       const float bias = biases[launch.bias_start + (long)min(expert, experts - 1u) * launch.hidden + column];
       total += expert < experts ? weights[rank] * bias : 0;
     }
-    store_value(y, launch.rows.offset + token * launch.rows.row_stride + column, OUTPUT_TYPE, total);
+    store_value(y, launch.rows.offset + token * launch.rows.row_stride + column, A_TYPE, total);
   }
 }

@@ -1,4 +1,4 @@
-// The first half of an expert layer for a few tokens: weight * act(gate_up[e] x + bias[e]), in f32. A work-group takes
+// The first half of an expert layer for a few tokens: weight * act(gate_up[e] x + bias[e]). A work-group takes
 // some columns of one choice. Those of the same columns are neighbours, so that the cache serves an expert's second
 // use.
 //
@@ -58,7 +58,7 @@ TILE_KERNEL void gate_up(TokenLaunch launch, ConstBytes x, ConstBytes matrices, 
       }
       value = weight * gated(ACTIVATION, (Vector)gate, (Vector)up, launch.clamp);
     }
-    scratch[launch.values_start + (long)choice * launch.padded + column] = value.s0;
+    store_value((Bytes)scratch, launch.values_start + (long)choice * launch.padded + column, A_TYPE, value.s0);
   }
   if (first_column == 0 && item_id() == 0) {
     ((global int*)scratch)[launch.kept_ids_start + choice] = expert;

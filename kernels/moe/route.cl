@@ -1,7 +1,8 @@
 // Sorts a router's choices by expert, keeping their order. Choices with no valid expert share one more bin, the last.
 //
-// A few choices take one launch, `route_few`. More take a counting sort, in which each work-group has one block of the
-// choices: `count`, then `place`. No work-group waits for another, and each may have any size up to the maximum.
+// While bins times choices are few, one launch does, `route_by_bin`. Otherwise it is a counting sort, in which each
+// work-group has one block of the choices: `count`, then `place`. No work-group waits for another, and each may have
+// any size up to the maximum.
 
 #define VECTOR_SIZE 2
 #include "arch/generic.cl"
@@ -26,18 +27,53 @@ INLINE void store_row(RoutingLaunch launch, ConstBytes weights, global int* gath
   row_scale[launch.row_scale_start + row] = load_value(weights, launch.weights_start + choice, launch.weights_type);
 }
 
-// One work-item for each choice and then for each expert counts the choices that come before it.
-kernel void route_few(ROUTE_PARAMETERS) {
-  const int choice = get_global_id(0), expert = choice - launch.choices;
-  if (expert >= launch.experts) return;
-  const int own_bin = expert < 0 ? bin_of(launch, ids, choice) : expert;
-  int row = 0;
-  for (int other = 0; other < launch.choices; ++other) row += bin_of(launch, ids, other) < own_bin + (other < choice);
-  if (expert < 0) {
-    store_row(launch, weights, gather, scatter, row_scale, row, choice);
-  } else {
-    offsets[launch.offsets_start + expert] = row;
+#define LOADS_IN_FLIGHT 16
+
+// Work-items sum their counts in bands of this many.
+#define BAND 16
+
+// A work-group marks its bin's choices in a bit set, and counts those of earlier bins. Each work-item then writes the
+// rows of a range of the set.
+kernel void route_by_bin(ROUTE_PARAMETERS) {
+  local uint marks[ROUTE_MAX_MARKS / 32];
+  local int marked[ROUTE_MAX_WORK_GROUP_SIZE], band_marked[ROUTE_MAX_WORK_GROUP_SIZE / BAND], earlier;
+  const int bin = get_group_id(0), item = item_id(), items = get_local_size(0), words = CEIL_DIV(launch.choices, 32);
+  for (int word = item; word < words; word += items) marks[word] = 0;
+  if (item % BAND == 0) band_marked[item / BAND] = 0;
+  if (item == 0) earlier = 0;
+  barrier(CLK_LOCAL_MEM_FENCE);  // All is cleared.
+
+  int below = 0;
+  for (int first = item; first < launch.choices; first += LOADS_IN_FLIGHT * items) {
+    int bins[LOADS_IN_FLIGHT];
+    UNROLL
+    for (int i = 0; i < LOADS_IN_FLIGHT; ++i) bins[i] = bin_of(launch, ids, min(first + i * items, launch.choices - 1));
+    UNROLL
+    for (int i = 0; i < LOADS_IN_FLIGHT; ++i) {
+      const uint choice = first + i * items;
+      below += choice < launch.choices && bins[i] < bin;
+      if (choice < launch.choices && bins[i] == bin) atomic_or(marks + choice / 32, 1u << choice % 32);
+    }
   }
+  if (below > 0) atomic_add(&earlier, below);
+  barrier(CLK_LOCAL_MEM_FENCE);  // The set is whole.
+
+  const int share = CEIL_DIV(words, items), first_word = item * share, end_word = min(first_word + share, words);
+  int own = 0;
+  for (int word = first_word; word < end_word; ++word) own += popcount(marks[word]);
+  marked[item] = own;
+  if (own > 0) atomic_add(band_marked + item / BAND, own);
+  barrier(CLK_LOCAL_MEM_FENCE);  // The counts are shared.
+
+  int row = earlier;
+  for (int band = 0; band < item / BAND; ++band) row += band_marked[band];
+  for (int other = item / BAND * BAND; other < item; ++other) row += marked[other];
+  for (int word = first_word; word < end_word; ++word) {
+    for (uint bits = marks[word]; bits != 0; bits &= bits - 1) {
+      store_row(launch, weights, gather, scatter, row_scale, row++, 32 * word + 31 - clz(bits & -bits));
+    }
+  }
+  if (item == items - 1 && bin < launch.experts) offsets[launch.offsets_start + bin] = row;
 }
 
 INLINE int block_start(RoutingLaunch launch, int block) { return (long)launch.choices * block / get_num_groups(0); }

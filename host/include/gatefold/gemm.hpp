@@ -74,9 +74,5 @@ GATEFOLD_EXPORT void grouped_gemm(Stream& stream, std::span<const Gemm> groups, 
 /// All groups in one launch.
 GATEFOLD_EXPORT void grouped_gemm(Stream& stream, const RaggedGemm& product, const Call& call = {});
 GATEFOLD_EXPORT void depth_gemm(Stream& stream, const DepthGemm& product, const Call& call = {});
-template <std::same_as<DepthGemm> Product>
-void grouped_gemm(Stream& stream, const Product& product, const Call& call = {}) {
-  depth_gemm(stream, product, call);
-}
 
 }  // namespace gatefold

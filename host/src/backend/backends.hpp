@@ -45,6 +45,7 @@ struct Operands {
   std::optional<DataType> b_type{};  ///< The same for a dense B. For a quantised one, that of its stored scales.
   Packing b_packing{};
   bool ragged_depth = false;  ///< Offsets on the device cut the depth into groups.
+  bool adds_c = false;        ///< The epilogue reads as much as it writes.
   bool chained = false;       ///< The depth runs through several matrices of B.
 };
 

@@ -52,7 +52,7 @@ Speed speed(const TileConfig& /*tile*/, const Operands& /*operands*/, const Devi
 double product_ns(const TileConfig& tile, const Operands& operands, const DeviceInfo& device, TileWork work) {
   // Each cost is given as the rows, or the depth, that could be multiplied in that time.
   const double streaming_rows = 0.8 * size_of(operands.type);
-  const double packing_rows = operands.b_in_panels ? 0 : 8;
+  const double packing_rows = operands.b_in_panels ? 0 : is_quantised(operands) ? 16 : 8;
   const double finishing_depth = operands.gates > 0 ? 32 : 8;
   constexpr double clearing_depth = 2;
   const double column_products = work.depth * (std::hypot(work.rows, streaming_rows) + packing_rows) +

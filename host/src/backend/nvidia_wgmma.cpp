@@ -45,14 +45,20 @@ std::vector<TileConfig> tiles(const Operands& operands, const DeviceInfo& /*devi
                                               {128, 224, 64, 2, 1, 1, 5},
                                               {128, 192, 64, 2, 1, 1, 5},
                                               {128, 128, 64, 2, 1, 1, 6},
+                                              {128, 64, 64, 2, 1, 1, 9},
+                                              {256, 128, 64, 2, 1, 1, 4},
+                                              {64, 128, 64, 1, 1, 1, 9},
                                               {64, 256, 64, 1, 2, 1, 5},
                                               {64, 128, 64, 1, 1, 1, 4},
                                               {64, 64, 64, 1, 1, 1, 12},
                                               {64, 64, 64, 1, 1, 1, 4}});
-  // Each half of a pair is whole boxes, and two warps cannot gather more rows in the time of a product.
+  // Each half of a pair is whole boxes, two warps cannot gather more rows in the time of a product unless it decodes,
+  // and decoding takes registers.
   std::erase_if(table, [&](const TileConfig& tile) {
     const int columns = tile.n / tile.sub_groups_n;
-    return (operands.paired && columns / 2 % b_box_lines(tile, operands) != 0) || (operands.gathered && tile.m > 128);
+    return (operands.paired && columns / 2 % b_box_lines(tile, operands) != 0) ||
+           (operands.gathered && tile.m > 128 && !is_quantised(operands)) ||
+           (is_quantised(operands) && tile.m * tile.n > 128 * 256);
   });
   return table;
 }
@@ -83,9 +89,12 @@ Speed speed(const TileConfig& tile, const Operands& operands, const DeviceInfo& 
 void define_registers(Program& program, const TileConfig& tile, const Operands& operands) {
   constexpr int at_start = 168;
   const bool alone = block_bytes(tile, operands) > hopper_local_memory_bytes / 2;
-  const int computing = alone ? std::clamp(sums(tile, operands) + 80, 192, 232) : 0;
+  // A fence in the loop would wait for C.
+  const bool holds_c = operands.adds_c && alone && !operands.gathered && !is_quantised(operands);
+  const int computing = alone ? std::clamp(sums(tile, operands) + (holds_c ? 104 : 80), 192, 232) : 0;
   program.register_limit = alone ? at_start : 0;
   program.define({{"CONSUMER_REGISTERS", computing},
+                  {"SPARE_REGISTERS", holds_c ? computing - sums(tile, operands) - 40 : 0},
                   {"PRODUCER_REGISTERS", at_start - sub_groups(tile) * (computing - at_start)}});
 }
 
@@ -107,6 +116,7 @@ const BackendTraits& nvidia_wgmma_traits() {
                                         .strip_interleaved = true,
                                         .packs_k_major = true,
                                         .needs_probe = true,
+                                        .orders_work_groups = true,
                                         .persistent = true,
                                         .row_grain = 64,
                                         .copies_async = true,

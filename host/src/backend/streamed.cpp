@@ -23,22 +23,36 @@ int staged_size(int multiplier, const Operands& operands) {
   return multiplier == on_matrix_units ? size_of(operands.type) : 4;
 }
 
-std::vector<Shape> gpu_shapes(const Operands& operands) {
-  const bool q = is_quantised(operands);
-  const int stages = q ? 2 : 4;
-  return {{3, 1, 2, 1, 8, stages}, {3, 1, 4, 1, 4, stages}, {3, 4, 4, 2, 2, stages / 2}, {3, 8, 4, 4, 1, stages / 2},
-          {1, 8, 4, 2, 2, stages}, {1, 8, 2, 1, 8, stages}, {1, 16, 4, 4, 1, stages}};
+// A quantised step is four times as deep, and its rows take as much of the cache's rate as 32 columns.
+std::vector<Shape> gpu_shapes(const Operands& operands, const DeviceInfo& device) {
+  constexpr int units = on_matrix_units;
+  constexpr int plain = by_multiply_adds;
+  if (is_quantised(operands)) {
+    return {{units, 1, 2, 1, 8, 2},  {units, 1, 2, 1, 4, 2}, {units, 1, 4, 1, 4, 1},  {units, 8, 2, 1, 4, 1},
+            {units, 8, 4, 2, 2, 2},  {units, 8, 4, 4, 1, 2}, {units, 16, 4, 1, 4, 1}, {units, 16, 4, 4, 1, 2},
+            {units, 32, 4, 4, 1, 1}, {plain, 1, 2, 1, 8, 2}, {plain, 1, 2, 1, 4, 2},  {plain, 1, 4, 1, 4, 1},
+            {plain, 4, 2, 1, 4, 1},  {plain, 4, 4, 4, 1, 1}, {plain, 8, 4, 4, 1, 1}};
+  }
+  const int teams = device.max_work_group_size >= 16 * team_lanes ? 16 : 8;
+  return {{units, 1, 2, 1, teams, 32 / teams},
+          {units, 1, 4, 1, 4, 4},
+          {units, 8, 2, 1, 8, 2},
+          {units, 8, 4, 1, 4, 2},
+          {units, 16, 2, 1, 4, 2},
+          {units, 16, 2, 2, 4, 2},
+          {plain, 1, 2, 1, teams, 32 / teams},
+          {plain, 1, 4, 1, 4, 4},
+          {plain, 4, 2, 1, 4, 4},
+          {plain, 4, 4, 2, 1, 4},
+          {plain, 8, 4, 2, 2, 2}};
 }
 
-// A block of rows takes 16 KB, unless one round of all teams is more.
 Config gpu_config(Backend backend, const Shape& shape, const Operands& operands) {
-  constexpr int block_bytes = 16 * kibibyte;
-  const int round = shape.depth_teams * shape.stages * pack_lanes * pack_depth(operands.b_packing);
   return {.backend = backend,
           .sub_group_size = team_lanes,
           .tile_m = shape.rows,
           .tile_n = shape.item_columns * column_lanes * shape.column_teams,
-          .tile_k = std::max(round, block_bytes / shape.rows / staged_size(shape.multiplier, operands)),
+          .tile_k = shape.depth_teams * shape.stages * pack_lanes * pack_depth(operands.b_packing),
           .sub_groups_n = shape.column_teams,
           .k_slices = shape.depth_teams,
           .stages = shape.stages,
@@ -48,13 +62,13 @@ Config gpu_config(Backend backend, const Shape& shape, const Operands& operands)
 Index stream_local_bytes(const Config& config, const Operands& operands) {
   const Index parts = Index{config.k_slices} * (config.on_chip == on_matrix_units ? 1 : pack_lanes);
   const Index rest = kibibyte;
-  return rest + config.tile_m *
-                    std::max(Index{config.tile_k} * staged_size(config.on_chip, operands), 4 * parts * config.tile_n);
+  return rest + config.tile_m * std::max(Index{2} * config.tile_k * staged_size(config.on_chip, operands),
+                                         4 * parts * config.tile_n);
 }
 
-// A CPU's sums are a register each, of which AVX2 has 16.
+// On a CPU each sum and each column's scale is a register, of which AVX2 has 16.
 int item_columns(const Config& config) {
-  if (config.sub_group_size == 1) return config.tile_m == 1 ? 8 : 2;
+  if (config.sub_group_size == 1) return config.tile_m == 1 ? 4 : 2;
   return config.tile_n / config.sub_groups_n / column_lanes;
 }
 
@@ -62,7 +76,7 @@ int item_columns(const Config& config) {
 
 std::vector<Config> streamed_configs(Backend backend, const Operands& operands, const DeviceInfo& device) {
   const BackendTraits& traits = traits_of(backend);
-  if (!traits.lacks(device).empty() || traits.persistent || !operands.a_k_major || !operands.b_k_major ||
+  if (!traits.lacks(device).empty() || traits.helper || !operands.a_k_major || !operands.b_k_major ||
       !operands.b_aligned || operands.b_in_panels || operands.listed || operands.ragged_depth) {
     return {};
   }
@@ -75,7 +89,7 @@ std::vector<Config> streamed_configs(Backend backend, const Operands& operands, 
     return configs;
   }
   const bool has_units = !traits.stream_multiplier_file.empty() && operands.type != DataType::f32 && !operands.a_type;
-  for (const Shape& shape : gpu_shapes(operands)) {
+  for (const Shape& shape : gpu_shapes(operands, device)) {
     const Config config = gpu_config(backend, shape, operands);
     if ((shape.multiplier != on_matrix_units || has_units) &&
         work_group_size(tile_of(config)) <= device.max_work_group_size &&
@@ -86,32 +100,39 @@ std::vector<Config> streamed_configs(Backend backend, const Operands& operands, 
   return configs;
 }
 
-double streamed_ns(const Config& config, const Operands& operands, const DeviceInfo& device, TileWork work) {
+double smooth_max(std::initializer_list<double> times, double sharpness) {
+  double sum = 0;
+  for (const double time : times) sum += std::pow(time, sharpness);
+  return std::pow(sum, 1 / sharpness);
+}
+
+double streamed_ns(const Config& config, const Operands& operands, const DeviceInfo& device, TileWork work,
+                   bool uneven) {
   const Figures figures = figures_of(device);
   const double weights = config.tile_n * work.depth;
-  const double core_tiles = std::ceil(work.tiles / figures.cores);
-  const double decoding = is_quantised(operands) ? operands.b_packing.operations
-                          : config.on_chip == on_matrix_units || weight_bytes(operands) == 4 ? 0
-                                                                                             : 1;
+  const double core_tiles = uneven ? work.tiles / figures.cores + 0.9 : std::ceil(work.tiles / figures.cores);
+  const bool on_units = config.on_chip == on_matrix_units;
+  const double decoding = is_quantised(operands) ? operands.b_packing.operations : on_units ? 0.3 : 1.3;
   const double rows = std::min<double>(config.tile_m, work.rows + 0.5);
   if (config.sub_group_size == 1) {
-    return core_tiles * (200 + weights * (decoding + rows) * 2 / figures.vector_flops_per_ns);
+    return core_tiles * (200 + weights * (decoding + rows) * 3.3 / figures.vector_flops_per_ns);
   }
-  const double multiplying =
-      config.on_chip == on_matrix_units ? 0.5 + config.tile_m / 32.0 : rows * (1 + 0.5 / item_columns(config));
+  const int teams = sub_groups(tile_of(config));
+  const double multiplying = on_units ? 0.43 + 0.074 * config.tile_m : rows * (1 + 0.34 / item_columns(config));
+  const double operations = weights * (decoding + multiplying) + 177.0 * teams * team_lanes;
   const double slowness = device.is_gpu ? 1 : 40;  // A CPU's runtime makes loops of work-items.
-  const double operations = core_tiles * weights * (decoding + multiplying + 0.5) * slowness;
-  const double together = std::max(1.0, 16.0 / sub_groups(tile_of(config)));
-  const double round = 1.0 * config.k_slices * config.stages * pack_lanes * pack_depth(operands.b_packing);
-  const double waiting = std::ceil(core_tiles / together) * (1500 + 500 * std::ceil(work.depth / round));
-  const double computing = operations / (0.4 * figures.vector_flops_per_ns);
-  const double loading = core_tiles * (weights * weight_bytes(operands) + rows * work.depth * size_of(operands.type)) /
-                         figures.cache_bytes_per_ns;
-  return std::max({computing, waiting, loading}) + 0.1 * (computing + waiting + loading);
+  const double computing = core_tiles * operations * slowness / (0.34 * figures.vector_flops_per_ns);
+  // About 13 teams share a core, and each waits for memory once a block.
+  const double alone = 160 + 410 * std::ceil(work.depth / config.tile_k) + 0.041 * operations / teams;
+  const double waiting = std::max(1.0, core_tiles / std::max(1.0, 13.2 / teams)) * alone;
+  const double loading =
+      core_tiles * (weights * weight_bytes(operands) + 0.5 * rows * work.depth) / (0.64 * figures.cache_bytes_per_ns);
+  // A vendor's architecture has better loads and searches.
+  return smooth_max({computing, waiting, loading}, 3) * (config.backend == Backend::portable ? 1.05 : 1);
 }
 
 Program streamed_program(std::string_view file, const Config& config, const Operands& operands,
-                         const DeviceInfo& device) {
+                         const DeviceInfo& device, bool b_read_once) {
   const BackendTraits& traits = traits_of(config.backend);
   const bool alone = config.sub_group_size == 1;
   Program program{
@@ -121,7 +142,7 @@ Program streamed_program(std::string_view file, const Config& config, const Oper
        {"MAINLOOP", alone ? "mainloop/swept.cl" : "mainloop/streamed.cl"}}};
   const int items = work_group_size(tile_of(config));
   define_division(program, {config.tile_m, config.tile_n, config.tile_k, 1, 1, 1, config.stages, items}, operands.type);
-  define_operands(program, operands);
+  define_operands(program, operands, b_read_once);
   program.define({{"TILE_K", config.tile_k},
                   {"VECTOR_SIZE", alone ? 8 : 2},
                   {"STRIP", alone ? 8 : config.tile_n / (operands.paired ? 2 : 1)},

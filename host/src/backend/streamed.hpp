@@ -12,10 +12,14 @@ inline bool is_streamed(const Config& gemm) { return gemm.on_chip != 0; }
 /// A back end's that suit the operands and fit the device.
 std::vector<Config> streamed_configs(Backend backend, const Operands& operands, const DeviceInfo& device);
 
-/// The time of one launch, if memory kept up.
-double streamed_ns(const Config& config, const Operands& operands, const DeviceInfo& device, TileWork work);
+/// The largest of some times that overlap, and more where others come near it.
+double smooth_max(std::initializer_list<double> times, double sharpness);
+
+/// The time of one launch, if memory kept up. With `uneven`, the number of tiles is only a mean.
+double streamed_ns(const Config& config, const Operands& operands, const DeviceInfo& device, TileWork work,
+                   bool uneven);
 
 Program streamed_program(std::string_view file, const Config& config, const Operands& operands,
-                         const DeviceInfo& device);
+                         const DeviceInfo& device, bool b_read_once = false);
 
 }  // namespace gatefold::detail

@@ -91,7 +91,7 @@ Program tile_program(std::string_view file, const TileConfig& tile, const Operan
   return program;
 }
 
-void define_operands(Program& program, const Operands& operands) {
+void define_operands(Program& program, const Operands& operands, bool b_read_once) {
   const Packing& packing = operands.b_packing;
   program.bindings.push_back({"B_FORMAT", packing.file});
   program.define({{"A_TYPE", operands.a_type.value_or(operands.type)},
@@ -101,7 +101,8 @@ void define_operands(Program& program, const Operands& operands) {
                   {"A_ALIGNED", operands.a_aligned},
                   {"B_ALIGNED", operands.b_aligned},
                   {"A_GATHERED", operands.gathered},
-                  {"B_PAIRED", operands.paired}});
+                  {"B_PAIRED", operands.paired},
+                  {"B_READ_ONCE", b_read_once}});
   if (!is_quantised(operands)) return;
   program.define({{"LOW_BITS", packing.low_bits},
                   {"HIGH_BITS", packing.high_bits},

@@ -23,8 +23,9 @@ double product_ns(const TileConfig& tile, const Operands& operands, const Device
 /// The macros of kernels/common/sub_groups.cl, and the operand type.
 void define_division(Program& program, const TileConfig& tile, DataType type);
 
-/// The macros of kernels/format/operand.cl, and B's format.
-void define_operands(Program& program, const Operands& operands);
+/// The macros of kernels/format/operand.cl, and B's format. With `b_read_once`, B's packs are the first to leave the
+/// cache.
+void define_operands(Program& program, const Operands& operands, bool b_read_once = false);
 
 Program tile_program(std::string_view file, const TileConfig& tile, const Operands& operands, const DeviceInfo& device);
 

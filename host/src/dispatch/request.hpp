@@ -19,7 +19,7 @@ using Sizes = std::array<Index, 4>;
 /// All that a choice depends on. An operation gives the first three.
 struct Request {
   Operation operation;
-  std::array<Index, 14> kind{};  ///< What a configuration is compiled for.
+  std::array<Index, 16> kind{};  ///< What a configuration is compiled for.
   Sizes sizes{};                 ///< What it is not.
   Sizes varying{};               ///< Those that `prepare` covers smaller values of. They count as zero above.
   std::uint64_t variant = 0;     ///< Tells apart calls that choose alike, but need different programs.

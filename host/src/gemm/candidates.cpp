@@ -4,16 +4,23 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "backend/streamed.hpp"
 
 namespace gatefold::detail {
 namespace {
 
+// How many of `count` groups get any of `total` rows, if those fall at random.
+double filled_groups(Index total, Index count) {
+  const auto groups = static_cast<double>(count);
+  return groups * (1 - std::pow(1 - 1 / groups, static_cast<double>(total)));
+}
+
 // How many pieces of `width` cover `count` uneven extents that add up to `total`: half a piece each is wasted.
 double pieces(Index total, Index count, int width) {
   if (count <= 1 || width == 1) return static_cast<double>(ceil_div(total, width));
-  const auto filled = static_cast<double>(std::min(count, total));
+  const auto filled = filled_groups(total, count);
   return std::max(filled, static_cast<double>(total) / width + filled / 2);
 }
 
@@ -35,55 +42,63 @@ double shortfall_in_flight(const TileConfig& tile, const GemmProblem& problem, c
 }
 
 // Work-groups that take tile after tile multiply only the bands of rows that exist: kernels/gemm/queue.cl.
-double queued_ns(const TileConfig& tile, const GemmProblem& problem, const DeviceInfo& device, TileWork work) {
+double queued_ns(const TileConfig& tile, int k_splits, const GemmProblem& problem, const DeviceInfo& device,
+                 TileWork work) {
   const int band = traits_of(tile.backend).row_grain;
   const Figures figures = figures_of(device);
   const double row_tiles = std::max(row_pieces(problem, tile.m), 1.0);
   const double bands = std::max(row_pieces(problem, band) / row_tiles, 1.0);
   const double rows = std::min<double>(bands * band, tile.m);
   const double multiplying = 2 * rows * tile.n * tile.k / (0.7875 * figures.matrix_flops_per_ns);
-  const double loading =
-      (2 * rows + tile.n * weight_bytes(problem.operands)) * tile.k / (1.47 * figures.cache_bytes_per_ns);
+  const bool queues = work.tiles > device.compute_units;  // Otherwise the cache has no stores to take meanwhile.
+  const double loading = (2 * rows + tile.n * weight_bytes(problem.operands)) * tile.k /
+                         ((queues ? 1.47 : 1.75) * figures.cache_bytes_per_ns);
 
   // Work-groups that share a unit hide each other's waits, epilogues and searches, which grow past 1024 groups.
   const int together = occupancy(tile, problem.operands, device);
-  const double waiting = traits_of(tile.backend).speed(tile, problem.operands, device).block_ns /
-                         (work.tiles > device.compute_units ? together : 1);
+  const int sharing = queues ? together : 1;
+  const double waiting = traits_of(tile.backend).speed(tile, problem.operands, device).block_ns / sharing;
   const double decoding = decoding_ns(tile, problem.operands, device);
   const double copying = tile.n % 64 == 0 ? 1 : 1.04;  // Other widths take more copies.
-  const double block = copying * (std::max({multiplying, loading, waiting, decoding}) +
-                                  0.03 * std::min(multiplying, loading) + 0.3 * std::min(multiplying, decoding));
+  double block = copying * (std::max({multiplying, loading, waiting}) + 0.03 * std::min(multiplying, loading));
+  // Decoding hides only in part, and the consumers take their time over it however idle the unit.
+  const bool decodes = is_quantised(problem.operands);
+  if (decodes) block = std::max(1.26 * block + 0.34 * decoding, (2.2 * decoding / sub_groups(tile) + 430) / sharing);
   const double many_groups = std::max(static_cast<double>(problem.groups) - 1024, 0.0);
-  const double finishing = (300 + 0.04 * rows * tile.n) / together;
+  const double joining = k_splits > 1 ? 300.0 * (1 + k_splits) + 0.2 * tile.m * tile.n : 0;
+  const double finishing = (300 + 0.04 * rows * tile.n) / together + joining + (decodes ? 220.0 / sharing : 0);
   const double finding = (1800 + 0.15 * many_groups) / together;
   const double tile_ns = std::max(std::ceil(work.depth / tile.k) * block + finishing, finding);
 
   // Uneven groups leave half a wave idle. A single one ends in whole waves, the last of lower tiles if those are
   // enough.
   const double waves = work.tiles / device.compute_units;
-  const bool lowered = waves > 1 && waves - (std::ceil(waves) - 1) <= 1 - 1.0 * band / tile.m;
+  const bool lowered = waves > 1 && k_splits == 1 && waves - (std::ceil(waves) - 1) <= 1 - 1.0 * band / tile.m;
   const double last_wave = lowered ? 0.8 : 1;
   const double tiles = problem.groups == 1 ? std::ceil(waves) - 1 + last_wave : std::max(waves + 0.5, 1.0);
   return 2000 + 2.5 * many_groups + tiles * tile_ns;
 }
 
-// Of the groups that have rows, if those fell at random.
-double bytes_of_b(const GemmProblem& problem) {
-  const auto groups = static_cast<double>(problem.groups);
-  const double used = groups * (1 - std::pow(1 - 1 / groups, static_cast<double>(problem.rows)));
-  return used * static_cast<double>(problem.depth * problem.columns) * weight_bytes(problem.operands);
+// The time that B takes to come from memory, or none if the cache holds it.
+double memory_ns(const GemmProblem& problem, const Figures& figures) {
+  const double bytes = filled_groups(problem.rows * problem.links, problem.groups) *
+                       static_cast<double>(problem.depth) / static_cast<double>(problem.links) *
+                       static_cast<double>(problem.columns) * weight_bytes(problem.operands);
+  return bytes > figures.cache_bytes ? bytes / figures.memory_bytes_per_ns : 0;
 }
 
-// B comes from memory if the cache cannot hold it. A pipeline that runs on across tiles keeps memory busiest. Groups
-// over depth have small operands, and it is D that streams, whatever the tile.
+// A pipeline that runs on across tiles keeps memory busiest, until only the last tiles are left. Groups over depth have
+// small operands, and it is D that streams, whatever the tile.
 double streaming_ns(const TileConfig& tile, const GemmProblem& problem, const DeviceInfo& device, TileWork work) {
   const Figures figures = figures_of(device);
-  const double row_bytes = static_cast<double>(problem.columns) * weight_bytes(problem.operands);
-  if (problem.operands.ragged_depth) return row_pieces(problem, 1) * row_bytes / figures.memory_bytes_per_ns;
-  const double b_bytes = bytes_of_b(problem);
-  const double slowdown =
-      (traits_of(tile.backend).persistent ? 1 : 1.08) + 0.6 * shortfall_in_flight(tile, problem, device, work);
-  return b_bytes > figures.cache_bytes ? b_bytes / figures.memory_bytes_per_ns * slowdown : 0;
+  const double weight_ns = weight_bytes(problem.operands) / figures.memory_bytes_per_ns;
+  if (problem.operands.ragged_depth) return row_pieces(problem, 1) * static_cast<double>(problem.columns) * weight_ns;
+  const double all_ns = memory_ns(problem, figures);
+  const double shortfall = is_quantised(problem.operands) ? 0 : shortfall_in_flight(tile, problem, device, work);
+  if (!traits_of(tile.backend).persistent) return all_ns * (1.08 + 0.6 * shortfall);
+  const double wave_ns = 1.0 * figures.cores * occupancy(tile, problem.operands, device) * tile.n *
+                         static_cast<double>(problem.depth) * weight_ns;
+  return all_ns * (1.03 + 0.25 * shortfall) + (problem.groups > 1 ? 0.18 * std::min(wave_ns, all_ns) : 0);
 }
 
 double estimate_ns(const TileConfig& tile, int k_splits, const GemmProblem& problem, const DeviceInfo& device) {
@@ -97,12 +112,13 @@ double estimate_ns(const TileConfig& tile, int k_splits, const GemmProblem& prob
   const TileWork work{std::max(row_tiles * column_tiles, 1.0) * k_splits,
                       static_cast<double>(problem.depth) / stacked / k_splits, std::min((1 + 3 * fill) / 4, 1.0),
                       stacked * static_cast<double>(problem.rows) / row_tiles};
-  const double splitting = k_splits > 1 ? 1500 + 0.03 * k_splits * tile.m * tile.n +
-                                              work.tiles * tile.m * tile.n * 8 / figures.memory_bytes_per_ns
-                                        : 0;
   const bool persistent = traits_of(tile.backend).persistent;
+  const double splitting =
+      k_splits > 1 && !persistent
+          ? 1500 + 0.03 * k_splits * tile.m * tile.n + work.tiles * tile.m * tile.n * 8 / figures.memory_bytes_per_ns
+          : 0;
   const double multiplying =
-      persistent ? queued_ns(tile, problem, device, work) : product_ns(tile, problem.operands, device, work);
+      persistent ? queued_ns(tile, k_splits, problem, device, work) : product_ns(tile, problem.operands, device, work);
   const double streaming = streaming_ns(tile, problem, device, work);
   return std::max(multiplying, streaming) + 0.1 * std::min(multiplying, streaming) + splitting +
          (persistent ? 1000 : 0);
@@ -110,11 +126,18 @@ double estimate_ns(const TileConfig& tile, int k_splits, const GemmProblem& prob
 
 double estimate_streamed_ns(const Config& config, const GemmProblem& problem, const DeviceInfo& device) {
   const double row_tiles = std::max(row_pieces(problem, config.tile_m), 1.0);
-  const TileWork work{row_tiles * std::max(pieces(problem.columns, 1, config.tile_n), 1.0),
-                      static_cast<double>(problem.depth), 1, static_cast<double>(problem.rows) / row_tiles};
-  const double multiplying = streamed_ns(config, problem.operands, device, work);
-  const double streaming = bytes_of_b(problem) / figures_of(device).memory_bytes_per_ns;
-  return std::max(multiplying, streaming) + 0.1 * std::min(multiplying, streaming);
+  const TileWork work{row_tiles * std::max(pieces(problem.columns, 1, config.tile_n), 1.0) * config.k_splits,
+                      static_cast<double>(problem.depth) / config.k_splits, 1,
+                      static_cast<double>(problem.rows) / row_tiles};
+  const Figures figures = figures_of(device);
+  const double multiplying =
+      streamed_ns(config, problem.operands, device, work, problem.groups > 1 && !problem.by_token);
+  // Work-groups that find no rows only search.
+  const double groups = problem.groups > 1 && !problem.by_token ? static_cast<double>(problem.groups) : 0;
+  const double searching =
+      (config.tile_m == 1 ? 60 : 30) * groups * work.tiles / row_tiles * sub_groups(tile_of(config)) / figures.cores;
+  const double streaming = memory_ns(problem, figures);
+  return 2200 + smooth_max({multiplying, streaming}, 9) + searching + (config.k_splits > 1 ? 3000 : 0);
 }
 
 // Work that waits on memory goes at the pace of the loads in flight, which the estimates of single tiles see too little
@@ -151,11 +174,12 @@ std::string storage_class(const Operands& operands) {
 
 Request request_of(const GemmProblem& problem) {
   const Operands& operands = problem.operands;
-  return {Operation::gemm,
-          {static_cast<Index>(operands.type), operands.a_k_major, operands.b_k_major, operands.a_aligned,
-           operands.b_aligned, operands.gathered, operands.paired, operands.listed, problem.may_split,
-           operands.b_in_panels, operands.ragged_depth, operands.chained, problem.by_token, storage_kind(operands)},
-          {problem.groups, problem.rows, problem.columns, problem.depth}};
+  return {
+      Operation::gemm,
+      {static_cast<Index>(operands.type), operands.a_k_major, operands.b_k_major, operands.a_aligned,
+       operands.b_aligned, operands.gathered, operands.paired, operands.listed, problem.may_split, operands.b_in_panels,
+       operands.ragged_depth, operands.chained, problem.by_token, operands.adds_c, storage_kind(operands)},
+      {problem.groups, problem.rows, problem.columns, problem.depth}};
 }
 
 std::string shape_class(const GemmProblem& problem) {
@@ -172,24 +196,25 @@ std::string shape_class(const GemmProblem& problem) {
 }
 
 std::vector<Candidate> candidates(const GemmProblem& problem, const DeviceInfo& device) {
-  constexpr int most_splits = 32;
-  constexpr int tallest_split_tile = 64;
   std::vector<Candidate> found;
-  for (const Backend backend : all_backends) {
-    if (problem.by_token) break;
+  // Adds a configuration, and those in which up to `most` work-groups share a tile's depth.
+  const auto add = [&](Config config, int most, const auto& estimate) {
+    if (!problem.may_split || problem.by_token || !traits_of(config.backend).orders_work_groups) most = 1;
+    for (; config.k_splits <= most; config.k_splits *= 2) found.push_back({config, estimate(config)});
+  };
+  for (const Backend backend : problem.by_token ? std::span<const Backend>() : all_backends) {
+    const bool persistent = traits_of(backend).persistent;
     for (const TileConfig& tile : fitting_tiles(backend, problem.operands, device)) {
-      Config config = to_config(tile);
-      const bool splits = problem.may_split && traits_of(backend).orders_work_groups && tile.m <= tallest_split_tile;
-      for (; config.k_splits <= (splits ? most_splits : 1); config.k_splits *= 2) {
-        found.push_back({config, estimate_ns(tile, config.k_splits, problem, device)});
-      }
+      const int most = persistent ? (tile.m * tile.n <= 128 * 256 && tile.m <= 128 ? 8 : 1) : tile.m <= 64 ? 32 : 1;
+      add(to_config(tile), most, [&](const Config& c) { return estimate_ns(tile, c.k_splits, problem, device); });
     }
   }
   favour_async_copies(found, problem, device);
   for (const Backend backend : all_backends) {
     for (const Config& config : streamed_configs(backend, problem.operands, device)) {
-      if (!problem.by_token || config.tile_m == 1)
-        found.push_back({config, estimate_streamed_ns(config, problem, device)});
+      if (problem.by_token && config.tile_m > 1) continue;
+      add(config, config.k_slices > 2 ? 8 : 1,
+          [&](const Config& c) { return estimate_streamed_ns(c, problem, device); });
     }
   }
   return found;
@@ -197,8 +222,9 @@ std::vector<Candidate> candidates(const GemmProblem& problem, const DeviceInfo& 
 
 Program gemm_program(const Config& config, const Operands& operands, bool has_offsets, const Epilogue& epilogue,
                      const DeviceInfo& device) {
+  // Ragged groups are experts, of which the cache holds too few for a later call to find.
   constexpr std::string_view file = "gemm/gemm.cl";
-  Program program = is_streamed(config) ? streamed_program(file, config, operands, device)
+  Program program = is_streamed(config) ? streamed_program(file, config, operands, device, has_offsets)
                                         : tile_program(file, tile_of(config), operands, device);
   program.define({{"OUTPUT_TYPE", epilogue.output},
                   {"BIAS_TYPE", epilogue.bias.value_or(DataType::f32)},

@@ -15,6 +15,7 @@ struct GemmProblem {
   Index depth = 0;
   bool may_split = true;  ///< Whether work-groups may share a tile's depth.
   bool by_token = false;  ///< Each row has a work-group of its own, as in an expert layer for a few tokens.
+  Index links = 1;        ///< Groups that a row's depth runs through, if the operands are chained.
 };
 
 /// The most scratch memory that partial tiles take.

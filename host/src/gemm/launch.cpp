@@ -118,20 +118,23 @@ void enqueue(Submission& submission, Launch launch) {
   Index counters = 0;
   launch.arguments.tiles = static_cast<int>(launch.tiles);
   launch.arguments.k_splits = 1;
-  if (traits_of(config.backend).persistent) {
-    const Index resident = Index{device.compute_units} * occupancy(tile_of(config), launch.operands, device);
-    grid.work_groups = std::min(launch.tiles, resident);
-    scratch_bytes = GEMM_MAPS * tensor_map_bytes * resident;
-    counters = 1;
-  } else if (config.k_splits > 1) {
+  const bool persistent = traits_of(config.backend).persistent;
+  if (config.k_splits > 1) {
     // With more tiles than the partial ones have room for, the device is full with fewer splits.
-    const Index split_bytes = Index{4} * config.tile_m * config.tile_n * config.k_slices;
+    const Index split_bytes =
+        std::max(Index{4} * config.tile_m * config.tile_n * config.k_slices, 16 * grid.work_group_size);
     const Index room = max_split_bytes / split_bytes;
     launch.arguments.k_splits =
         static_cast<int>(std::clamp<Index>(room / std::max<Index>(launch.tiles, 1), 1, config.k_splits));
     grid.work_groups *= launch.arguments.k_splits;
     scratch_bytes = std::min(launch.tiles * config.k_splits, room) * split_bytes;
-    counters = std::min(launch.tiles, room);
+    counters = std::min(launch.tiles, room) * (persistent ? GEMM_TILE_COUNTERS : 1);
+  }
+  if (persistent) {
+    const Index resident = Index{device.compute_units} * occupancy(tile_of(config), launch.operands, device);
+    grid.work_groups = std::min(grid.work_groups, resident);
+    scratch_bytes += GEMM_MAPS * tensor_map_bytes * resident;
+    ++counters;
   }
   const auto launch_with_epilogue = [&] {
     const Program program = gemm_program(config, launch.operands, product.offsets.present(), epilogue, device);
@@ -233,6 +236,7 @@ Index rows_of(const RaggedGemm& product) { return (product.gather.present() ? pr
 
 Operands operands_of(const RaggedGemm& product, bool buffers_aligned) {
   Operands operands = matrix_operands(product.a, product.b, buffers_aligned);
+  operands.adds_c = reads_c(product.c, product.beta);
   operands.gathered = product.gather.present();
   operands.paired = is_gated(product.activation);
   operands.ragged_depth = product.d.rank == 3;
@@ -283,7 +287,7 @@ void enqueue_gemm(Submission& submission, const RaggedGemm& product, const Opera
                              .gather_offset = product.gather.offset,
                              .scatter_offset = product.scatter.offset,
                              .row_scale_offset = product.row_scale.offset,
-                             .b_exceeds_cache = static_cast<double>(product.b.elements()) * size_of(operands.type) >
+                             .b_exceeds_cache = static_cast<double>(product.b.elements()) * weight_bytes(operands) >
                                                 2 * figures_of(submission.device()).cache_bytes,
                              .clamp = {product.clamp.limit, product.clamp.slope},
                              .groups = static_cast<int>(groups),

@@ -35,15 +35,6 @@ constexpr std::array<Format, all_weight_formats.size()> formats{{
 
 const Format& format_of(WeightFormat format) { return formats.at(static_cast<std::size_t>(format)); }
 
-Packing packing_of(const MatrixForm& form) {
-  Packing packing = format_of(form.format).packing;
-  if (form.format == WeightFormat::int4) {
-    packing.coarse_depth = form.group_depth;
-    packing.fine_bytes = form.has_zeros ? 1 : 0;
-  }
-  return packing;
-}
-
 // kernels/format/panels.cl has the layout. A panel starts with a sector of the cache.
 Index panel_bytes(const Packing& packing, Index depth) {
   const Index coarse = packing.coarse_depth > 0 ? 4 * ceil_div(depth, packing.coarse_depth) : 0;
@@ -65,6 +56,15 @@ Layout byte_layout(const View& view) {
 }
 
 }  // namespace
+
+Packing packing_of(const MatrixForm& form) {
+  Packing packing = format_of(form.format).packing;
+  if (form.format == WeightFormat::int4) {
+    packing.coarse_depth = form.group_depth;
+    packing.fine_bytes = form.has_zeros ? 1 : 0;
+  }
+  return packing;
+}
 
 MatrixForm check_stored(Checker& checker, const char* name, const StoredMatrix& stored) {
   using enum WeightFormat;

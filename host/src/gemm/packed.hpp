@@ -19,6 +19,8 @@ struct MatrixForm {
   bool operator==(const MatrixForm&) const = default;
 };
 
+Packing packing_of(const MatrixForm& form);
+
 MatrixForm check_stored(Checker& checker, const char* name, const StoredMatrix& stored);
 
 /// Refuses `found` unless it is as `wanted` but for its groups, and those fit from `first_group` on.

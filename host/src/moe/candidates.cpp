@@ -33,8 +33,7 @@ std::array<GemmProblem, 2> products_of(const ExpertProblem& problem, bool sorted
   if (sorted) return {gate_up, down};
   gate_up.by_token = down.by_token = down.operands.chained = down.operands.a_aligned = true;
   gate_up.operands.gathered = false;
-  down.operands.a_type = DataType::f32;
-  down.groups = ceil_div(experts, std::max<Index>(problem.top_k, 1));
+  down.links = std::max<Index>(problem.top_k, 1);
   down.rows = problem.tokens;
   down.depth = problem.top_k * round_up(problem.intermediate, pack_depth(problem.down.b_packing));
   return {gate_up, down};

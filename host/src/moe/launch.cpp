@@ -41,7 +41,7 @@ Intermediates lay_out(const ExpertProblem& problem, bool sorted, bool routes, cl
   places.logits = place(DataType::f32, {routes ? problem.tokens : 0, problem.experts});
   places.ids = place(DataType::i32, {problem.tokens, problem.top_k});
   places.weights = place(DataType::f32, {problem.tokens, problem.top_k});
-  places.values = place(sorted ? problem.down.type : DataType::f32, {choices, padded});
+  places.values = place(problem.down.type, {choices, padded});
   if (!sorted) return places;
   places.values = places.values.sliced(1, 0, problem.intermediate);
   places.contributions = place(problem.down.type, {choices, problem.hidden});
@@ -161,11 +161,16 @@ class Pass {
   void run_gate_up(bool chooses) {
     const GemmProblem& problem = products_[0];
     const TokenLaunch launch = token_launch(tokens_.x, layer_.gate_up, layer_.gate_up_bias);
-    const Macro tables = most_experts(chooses ? problem_.experts : 0);
-    const auto variant = Hash().add(static_cast<int>(layer_.activation)).add(chooses ? 1 : 0).add(tables.value).value();
+    const std::array<Macro, 2> macros = choice_macros(chooses ? choice_ : TopK());
+    const auto variant = Hash()
+                             .add(static_cast<int>(layer_.activation))
+                             .add(chooses ? 1 : 0)
+                             .add(macros[0].value)
+                             .add(macros[1].value)
+                             .value();
     dispatch_product(problem, prefer_, variant, [&](const Config& config) {
       Program program = streamed_program("moe/gate_up.cl", config, problem.operands, submission_.device());
-      program.define({{"ACTIVATION", layer_.activation}, {"HAS_LOGITS", chooses}, tables});
+      program.define({{"ACTIVATION", layer_.activation}, {"HAS_LOGITS", chooses}, macros[0], macros[1]});
       const Index tiles = problem.rows * ceil_div(std::max(launch.padded, 1), config.tile_n / 2);
       submission_.launch(
           submission_.stream().kernel(program, "gate_up"), {tiles, work_group_size(tile_of(config))},
@@ -177,8 +182,7 @@ class Pass {
   void run_down() {
     const GemmProblem& problem = products_[1];
     dispatch_product(problem, prefer_, 0, [&](const Config& config) {
-      Program program = streamed_program("moe/down.cl", config, problem.operands, submission_.device());
-      program.define({{"OUTPUT_TYPE", tokens_.y.type}});
+      const Program program = streamed_program("moe/down.cl", config, problem.operands, submission_.device());
       submission_.launch(submission_.stream().kernel(program, "down"),
                          {problem.rows * ceil_div(problem.columns, config.tile_n), work_group_size(tile_of(config))},
                          {token_launch(tokens_.y, layer_.down, layer_.down_bias), scratch_, layer_.down.view.buffer,

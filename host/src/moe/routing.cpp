@@ -24,47 +24,46 @@ void check_routing(Checker& checker, const Routing& routing) {
 }  // namespace
 
 void enqueue_routing(Submission& submission, const Routing& routing) {
-  const RoutingLaunch launch{.ids_start = routing.expert_ids.offset,
-                             .weights_start = routing.weights.offset,
-                             .offsets_start = routing.offsets.offset,
-                             .gather_start = routing.gather.offset,
-                             .scatter_start = routing.scatter.offset,
-                             .row_scale_start = routing.row_scale.offset,
-                             .choices = static_cast<int>(routing.expert_ids.elements()),
-                             .top_k = static_cast<int>(routing.expert_ids.sizes[1]),
-                             .experts = static_cast<int>(routing.offsets.sizes[0]),
-                             .weights_type = static_cast<int>(routing.weights.type)};
+  RoutingLaunch launch{.ids_start = routing.expert_ids.offset,
+                       .weights_start = routing.weights.offset,
+                       .offsets_start = routing.offsets.offset,
+                       .gather_start = routing.gather.offset,
+                       .scatter_start = routing.scatter.offset,
+                       .row_scale_start = routing.row_scale.offset,
+                       .choices = static_cast<int>(routing.expert_ids.elements()),
+                       .top_k = static_cast<int>(routing.expert_ids.sizes[1]),
+                       .experts = static_cast<int>(routing.offsets.sizes[0]),
+                       .weights_type = static_cast<int>(routing.weights.type)};
   const bool lanes = has_lanes(submission.device());
   const Program program{.file = "moe/route.cl", .bindings = {{"ARCH", "arch/generic.cl"}}, .barrier_free = !lanes};
-  const auto enqueue = [&](Kernel& kernel, Grid grid, cl_mem counts) {
-    submission.launch(kernel, grid,
+  const auto enqueue = [&](const char* name, Index work_groups, Index most_items, cl_mem counts) {
+    Kernel& kernel = submission.stream().kernel(program, name);
+    const Index items =
+        lanes ? std::min<Index>({kernel.max_work_group_size, submission.device().max_work_group_size, most_items}) : 1;
+    submission.launch(kernel, {work_groups, items},
                       {launch, routing.expert_ids.buffer, routing.weights.buffer, routing.offsets.buffer,
                        routing.gather.buffer, routing.scatter.buffer, routing.row_scale.buffer, counts});
   };
 
-  // Comparing all pairs is quicker than a second launch, up to so many of them.
-  const Index items = Index{launch.choices} + launch.experts;
-  const bool few = std::max(launch.choices, 1) * items <= Index{1} << (lanes ? 18 : 15);
-  if (few || submission.prepares()) {
-    enqueue(submission.stream().kernel(program, "route_few"), submission.grid_for(items), nullptr);
+  // Reading all choices for each bin is quicker than a second launch, up to so many for each core.
+  const Index bins = Index{launch.experts} + 1;
+  const Index cores = figures_of(submission.device()).cores;
+  const Index core_reads = ceil_div(bins, cores) * std::max(launch.choices, 1);
+  const bool few = launch.choices <= ROUTE_MAX_MARKS && core_reads <= Index{1} << (lanes ? 16 : 14);
+  if (few) return enqueue("route_by_bin", bins, ROUTE_MAX_WORK_GROUP_SIZE, nullptr);
+  if (submission.prepares()) {
+    const int choices = std::exchange(launch.choices, 0);
+    enqueue("route_by_bin", bins, ROUTE_MAX_WORK_GROUP_SIZE, nullptr);
+    launch.choices = choices;
   }
-  if (few) return;
 
   // Every block reads the counts of all, so there are few blocks, and together no more counts than items.
   constexpr Index most_blocks = 64;
-  const Index bins = Index{launch.experts} + 1;
-  const Index useful_blocks = std::min<Index>(figures_of(submission.device()).cores, most_blocks);
-  const Index blocks =
-      std::clamp<Index>(launch.choices / std::max<Index>(bins, ROUTE_MAX_WORK_GROUP_SIZE), 1, useful_blocks);
-  cl_mem counts = submission.scratch(Scratch::work, 8 * std::min(useful_blocks * bins, items + 1));
-  for (const char* name : {"count", "place"}) {
-    Kernel& kernel = submission.stream().kernel(program, name);
-    enqueue(kernel,
-            {blocks, lanes ? std::min<Index>({kernel.max_work_group_size, submission.device().max_work_group_size,
-                                              ROUTE_MAX_WORK_GROUP_SIZE})
-                           : 1},
-            counts);
-  }
+  constexpr Index block_items = 256;
+  const Index useful_blocks = std::min(cores, most_blocks);
+  const Index blocks = std::clamp<Index>(launch.choices / std::max(bins, block_items), 1, useful_blocks);
+  cl_mem counts = submission.scratch(Scratch::work, 8 * std::min(useful_blocks * bins, launch.choices + bins));
+  for (const char* name : {"count", "place"}) enqueue(name, blocks, block_items, counts);
 }
 
 }  // namespace detail

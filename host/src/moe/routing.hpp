@@ -12,8 +12,8 @@ void enqueue_routing(Submission& submission, const Routing& routing);
 
 void check_rule(const Checker& checker, const RouterRule& rule, Index experts);
 RouterLaunch router_launch(const TopK& choice);
-/// The size of the tables in kernels/moe/choose.cl.
-Macro most_experts(Index experts);
+/// Those of kernels/moe/choose.cl.
+std::array<Macro, 2> choice_macros(const TopK& choice);
 void enqueue_top_k(Submission& submission, const TopK& choice);
 
 }  // namespace gatefold::detail

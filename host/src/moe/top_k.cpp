@@ -42,13 +42,19 @@ RouterLaunch router_launch(const TopK& choice) {
           .unused = 0};
 }
 
-Macro most_experts(Index experts) { return {"MOST_EXPERTS", size_class(std::max<Index>(experts, 512))}; }
+std::array<Macro, 2> choice_macros(const TopK& choice) {
+  const RouterRule& rule = choice.rule;
+  const bool by_logits = !choice.choice_bias.present() && rule.top_groups == rule.groups &&
+                         (rule.renormalise || rule.scoring == Scoring::sigmoid);
+  return {{{"MOST_EXPERTS", size_class(std::max<Index>(choice.logits.sizes[1], 512))}, {"BY_LOGITS", by_logits}}};
+}
 
 void enqueue_top_k(Submission& submission, const TopK& choice) {
   const DeviceInfo& device = submission.device();
   const Index items = has_lanes(device) && device.max_work_group_size >= 64 ? 64 : 1;
   Program program{.file = "moe/top_k.cl", .bindings = {{"ARCH", "arch/generic.cl"}}, .barrier_free = items == 1};
-  program.define({{"WORK_GROUP_SIZE", items}, most_experts(choice.logits.sizes[1])});
+  const auto [tables, by_logits] = choice_macros(choice);
+  program.define({{"WORK_GROUP_SIZE", items}, tables, by_logits});
   submission.launch(
       submission.stream().kernel(program, "top_k"), {choice.logits.sizes[0], items},
       {router_launch(choice), choice.logits.buffer, choice.choice_bias.present() ? choice.choice_bias.buffer : nullptr,
