@@ -86,7 +86,7 @@ INLINE Column nearest_column(Operand b, int tile_line) {
   return find_column(matrix, b.tensor.stride, line.remaining > 0 ? line.index : b.first);
 }
 
-// `pack` counts from the operand's first depth. In every format, a pack of zero bits is one of zeros.
+// `pack` counts from the one that has the operand's first depth. In every format, a pack of zero bits is one of zeros.
 INLINE Pack fetch_pack_if(bool wanted, Column column, Operand b, uint pack) {
   Pack fetched = {0};
   if (wanted) fetched = fetch_pack(column, b.tensor.depth, (uint)b.first_k / PACK + pack, B_READ_ONCE);

@@ -46,18 +46,18 @@ INLINE Vector load_addend(ConstBytes data, Layout layout, int type, GemmGroup gr
 }
 
 #ifdef HAS_WARPS
-// C is on its way to the cache while the tile multiplies.
-INLINE void prefetch_c(GemmGroup group, Outputs outputs, Tile tile) {
+// C is on its way to the cache before it is needed.
+INLINE void prefetch_c(GemmGroup group, Outputs outputs, Tile tile, int item, int items) {
   enum { line_columns = CACHE_LINE / SIZE_OF(OUTPUT_TYPE), row_lines = CEIL_DIV(TILE_COLUMNS, line_columns) };
   if (!HAS_C || group.beta == 0) return;
-  for (int line = item_id(); line < (tile.end_row - tile.first_row) * row_lines; line += COMPUTING_ITEMS) {
+  for (int line = item; line < (tile.end_row - tile.first_row) * row_lines; line += items) {
     const int row = tile.first_row + line / row_lines, column = tile.first_column + line % row_lines * line_columns;
     if (column < group.n)
       prefetch_line(outputs.c + (group.c.offset + row * group.c.row_stride + column) * SIZE_OF(OUTPUT_TYPE));
   }
 }
 #else
-INLINE void prefetch_c(GemmGroup group, Outputs outputs, Tile tile) {}
+INLINE void prefetch_c(GemmGroup group, Outputs outputs, Tile tile, int item, int items) {}
 #endif
 
 // Where all columns are treated alike, a multiplier can put them in order after rounding, when they are half as many

@@ -174,7 +174,6 @@ typedef struct {
 } EarlyC;
 
 INLINE void fetch_early_c(EarlyC* early, const Job* job, GemmGroup group, Tile tile) {
-  if (EARLY_VECTORS < PARTS * PART_VECTORS) prefetch_c(group, job->outputs, tile);
   if (group.beta == 0) return;
   UNROLL
   for (int i = 0; i < EARLY_VECTORS; ++i) {

@@ -59,6 +59,13 @@ INLINE void compute_tile(Pipeline* pipeline, const Job* job, Tile tile, int gene
                tile.first_k,
                evict_first};
 
+#if PERSISTENT_TILES
+  // The producers that write maps learn of a tile some blocks before the consumers reach it.
+  if (!pipeline->is_consumer && !in_leading_warp(pipeline))
+    prefetch_c(group, job->outputs, tile, (item_id() - WARP) % (4 * WARP), 2 * WARP);
+#else
+  prefetch_c(group, job->outputs, tile, item_id(), COMPUTING_ITEMS);
+#endif
   EarlyC early;
   if (pipeline->is_consumer) fetch_early_c(&early, job, group, tile);
   Accumulator sums;

@@ -24,7 +24,8 @@ INLINE void fetch_shares(Decoder* decoder, Operand b, int k, int depth) {
   UNROLL
   for (int i = 0; i < ITEM_SHARES; ++i) {
     const uint first = k + share_k(i);
-    decoder->packs[i] = fetch_pack_if(has_share(i) && first < depth, decoder->columns[i], b, first / PACK);
+    decoder->packs[i] =
+        fetch_pack_if(has_share(i) && first < depth, decoder->columns[i], b, (b.first_k % PACK + first) / PACK);
   }
 }
 

@@ -36,12 +36,7 @@ std::vector<TileConfig> tiles(const Operands& operands, const DeviceInfo& device
   // A block that is a part of a pack fetches the whole of it, so a quantised B wants deeper ones.
   if (is_quantised(operands)) {
     std::erase_if(table, [](const TileConfig& tile) { return tile.k < 16; });
-    table.push_back({128, 128, 16, 4, 2, 1, 2, sub_group_size});
-    table.push_back({128, 128, 32, 4, 2, 1, 1, sub_group_size});
-    table.push_back({128, 256, 16, 4, 2, 1, 1, sub_group_size});
     table.push_back({64, 128, 32, 2, 2, 1, 1, sub_group_size});
-    table.push_back({64, 256, 16, 2, 2, 1, 2, sub_group_size});
-    table.push_back({96, 128, 32, 2, 2, 1, 1, sub_group_size});
   }
   // Sums may take half of a work-item's registers. Intel's compiler gives these kernels only the small register file.
   const int most_sums = is_intel_gpu(device) ? 64 : (figures_of(device).item_registers + 1) / 2;

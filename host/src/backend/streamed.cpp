@@ -34,17 +34,19 @@ std::vector<Shape> gpu_shapes(const Operands& operands, const DeviceInfo& device
             {plain, 4, 2, 1, 4, 1},  {plain, 4, 4, 4, 1, 1}, {plain, 8, 4, 4, 1, 1}};
   }
   const int teams = device.max_work_group_size >= 16 * team_lanes ? 16 : 8;
-  return {{units, 1, 2, 1, teams, 32 / teams},
-          {units, 1, 4, 1, 4, 4},
-          {units, 8, 2, 1, 8, 2},
-          {units, 8, 4, 1, 4, 2},
-          {units, 16, 2, 1, 4, 2},
-          {units, 16, 2, 2, 4, 2},
-          {plain, 1, 2, 1, teams, 32 / teams},
-          {plain, 1, 4, 1, 4, 4},
-          {plain, 4, 2, 1, 4, 4},
-          {plain, 4, 4, 2, 1, 4},
-          {plain, 8, 4, 2, 2, 2}};
+  std::vector<Shape> shapes{{units, 1, 2, 1, teams, 32 / teams},
+                            {units, 8, 2, 1, 8, 2},
+                            {units, 8, 4, 1, 4, 2},
+                            {units, 16, 2, 1, 4, 2},
+                            {units, 16, 2, 2, 4, 2},
+                            {plain, 1, 2, 1, teams, 32 / teams},
+                            {plain, 4, 2, 1, 4, 4},
+                            {plain, 4, 4, 2, 1, 4},
+                            {plain, 8, 4, 2, 2, 2}};
+  // Tokens that share an expert stay too far apart in a long chain of these.
+  if (!operands.chained)
+    shapes.insert(shapes.end(), {{units, 1, 4, 1, 4, 4}, {plain, 1, 4, 1, 4, 4}, {units, 1, 2, 1, teams, 64 / teams}});
+  return shapes;
 }
 
 Config gpu_config(Backend backend, const Shape& shape, const Operands& operands) {
@@ -77,7 +79,7 @@ int item_columns(const Config& config) {
 std::vector<Config> streamed_configs(Backend backend, const Operands& operands, const DeviceInfo& device) {
   const BackendTraits& traits = traits_of(backend);
   if (!traits.lacks(device).empty() || traits.helper || !operands.a_k_major || !operands.b_k_major ||
-      !operands.b_aligned || operands.b_in_panels || operands.listed || operands.ragged_depth) {
+      !operands.b_aligned || operands.b_in_panels || operands.ragged_depth) {
     return {};
   }
   std::vector<Config> configs;
@@ -110,7 +112,7 @@ double streamed_ns(const Config& config, const Operands& operands, const DeviceI
                    bool uneven) {
   const Figures figures = figures_of(device);
   const double weights = config.tile_n * work.depth;
-  const double core_tiles = uneven ? work.tiles / figures.cores + 0.9 : std::ceil(work.tiles / figures.cores);
+  const double core_tiles = uneven ? work.tiles / figures.cores + 1.4 : std::ceil(work.tiles / figures.cores);
   const bool on_units = config.on_chip == on_matrix_units;
   const double decoding = is_quantised(operands) ? operands.b_packing.operations : on_units ? 0.3 : 1.3;
   const double rows = std::min<double>(config.tile_m, work.rows + 0.5);
@@ -118,15 +120,16 @@ double streamed_ns(const Config& config, const Operands& operands, const DeviceI
     return core_tiles * (200 + weights * (decoding + rows) * 3.3 / figures.vector_flops_per_ns);
   }
   const int teams = sub_groups(tile_of(config));
-  const double multiplying = on_units ? 0.43 + 0.074 * config.tile_m : rows * (1 + 0.34 / item_columns(config));
-  const double operations = weights * (decoding + multiplying) + 177.0 * teams * team_lanes;
+  const double multiplying = on_units ? 0.43 + 0.066 * config.tile_m : rows * (1 + 1.5 / item_columns(config));
+  const double operations =
+      weights * (decoding + multiplying) + 1.2 * config.tile_m * work.depth + 300.0 * teams * team_lanes;
   const double slowness = device.is_gpu ? 1 : 40;  // A CPU's runtime makes loops of work-items.
   const double computing = core_tiles * operations * slowness / (0.34 * figures.vector_flops_per_ns);
   // About 13 teams share a core, and each waits for memory once a block.
-  const double alone = 160 + 410 * std::ceil(work.depth / config.tile_k) + 0.041 * operations / teams;
+  const double alone = 130 + 340 * std::ceil(work.depth / config.tile_k) + 0.027 * operations / teams;
   const double waiting = std::max(1.0, core_tiles / std::max(1.0, 13.2 / teams)) * alone;
   const double loading =
-      core_tiles * (weights * weight_bytes(operands) + 0.5 * rows * work.depth) / (0.64 * figures.cache_bytes_per_ns);
+      core_tiles * (weights * weight_bytes(operands) + 0.5 * rows * work.depth) / figures.cache_bytes_per_ns;
   // A vendor's architecture has better loads and searches.
   return smooth_max({computing, waiting, loading}, 3) * (config.backend == Backend::portable ? 1.05 : 1);
 }

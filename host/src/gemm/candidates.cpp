@@ -52,7 +52,7 @@ double queued_ns(const TileConfig& tile, int k_splits, const GemmProblem& proble
   const double multiplying = 2 * rows * tile.n * tile.k / (0.7875 * figures.matrix_flops_per_ns);
   const bool queues = work.tiles > device.compute_units;  // Otherwise the cache has no stores to take meanwhile.
   const double loading = (2 * rows + tile.n * weight_bytes(problem.operands)) * tile.k /
-                         ((queues ? 1.47 : 1.75) * figures.cache_bytes_per_ns);
+                         ((queues ? 1.47 : 1.8) * figures.cache_bytes_per_ns);
 
   // Work-groups that share a unit hide each other's waits, epilogues and searches, which grow past 1024 groups.
   const int together = occupancy(tile, problem.operands, device);
@@ -60,13 +60,19 @@ double queued_ns(const TileConfig& tile, int k_splits, const GemmProblem& proble
   const double waiting = traits_of(tile.backend).speed(tile, problem.operands, device).block_ns / sharing;
   const double decoding = decoding_ns(tile, problem.operands, device);
   const double copying = tile.n % 64 == 0 ? 1 : 1.04;  // Other widths take more copies.
-  double block = copying * (std::max({multiplying, loading, waiting}) + 0.03 * std::min(multiplying, loading));
+  double block = copying * (std::max({multiplying, loading, waiting}) + 0.03 * std::min(multiplying, loading) +
+                            (queues ? 0 : 0.1 * waiting));
   // Decoding hides only in part, and the consumers take their time over it however idle the unit.
   const bool decodes = is_quantised(problem.operands);
-  if (decodes) block = std::max(1.26 * block + 0.34 * decoding, (2.2 * decoding / sub_groups(tile) + 430) / sharing);
+  if (decodes) block = std::max(1.33 * block + 0.33 * decoding, (2.4 * decoding / sub_groups(tile) + 400) / sharing);
   const double many_groups = std::max(static_cast<double>(problem.groups) - 1024, 0.0);
-  const double joining = k_splits > 1 ? 300.0 * (1 + k_splits) + 0.2 * tile.m * tile.n : 0;
-  const double finishing = (300 + 0.04 * rows * tile.n) / together + joining + (decodes ? 220.0 / sharing : 0);
+  const double joining = k_splits > 1 ? 1300 + 0.095 * (k_splits - 1) * tile.m * tile.n : 0;
+  // The larger a tile, the less of its C waits in registers.
+  const double adding = problem.operands.adds_c ? 3.6e-6 * std::pow(rows * tile.n, 2) : 0;
+  // Groups over depth are mostly epilogue, which the largest tiles have too few registers for.
+  const double crowding = problem.operands.ragged_depth && tile.m * tile.n > 128 * 256 ? 1.3 : 1;
+  const double finishing =
+      crowding * (300 + 0.04 * rows * tile.n) / together + joining + adding + (decodes ? 220.0 / sharing : 0);
   const double finding = (1800 + 0.15 * many_groups) / together;
   const double tile_ns = std::max(std::ceil(work.depth / tile.k) * block + finishing, finding);
 
@@ -98,7 +104,7 @@ double streaming_ns(const TileConfig& tile, const GemmProblem& problem, const De
   if (!traits_of(tile.backend).persistent) return all_ns * (1.08 + 0.6 * shortfall);
   const double wave_ns = 1.0 * figures.cores * occupancy(tile, problem.operands, device) * tile.n *
                          static_cast<double>(problem.depth) * weight_ns;
-  return all_ns * (1.03 + 0.25 * shortfall) + (problem.groups > 1 ? 0.18 * std::min(wave_ns, all_ns) : 0);
+  return all_ns * (1.05 + 0.2 * shortfall) + (problem.groups > 1 ? 0.18 * std::min(wave_ns, all_ns) : 0);
 }
 
 double estimate_ns(const TileConfig& tile, int k_splits, const GemmProblem& problem, const DeviceInfo& device) {
@@ -121,7 +127,7 @@ double estimate_ns(const TileConfig& tile, int k_splits, const GemmProblem& prob
       persistent ? queued_ns(tile, k_splits, problem, device, work) : product_ns(tile, problem.operands, device, work);
   const double streaming = streaming_ns(tile, problem, device, work);
   return std::max(multiplying, streaming) + 0.1 * std::min(multiplying, streaming) + splitting +
-         (persistent ? 1000 : 0);
+         (persistent ? (k_splits > 1 && problem.groups > 1 ? 4500 : 1000) : 0);
 }
 
 double estimate_streamed_ns(const Config& config, const GemmProblem& problem, const DeviceInfo& device) {
@@ -135,9 +141,12 @@ double estimate_streamed_ns(const Config& config, const GemmProblem& problem, co
   // Work-groups that find no rows only search.
   const double groups = problem.groups > 1 && !problem.by_token ? static_cast<double>(problem.groups) : 0;
   const double searching =
-      (config.tile_m == 1 ? 60 : 30) * groups * work.tiles / row_tiles * sub_groups(tile_of(config)) / figures.cores;
-  const double streaming = memory_ns(problem, figures);
-  return 2200 + smooth_max({multiplying, streaming}, 9) + searching + (config.k_splits > 1 ? 3000 : 0);
+      (config.tile_m == 1 ? 80 : 25) * groups * work.tiles / row_tiles * sub_groups(tile_of(config)) / figures.cores;
+  // A team asks nothing of memory as it starts and ends.
+  const double team_bytes = config.tile_n * work.depth * weight_bytes(problem.operands) / sub_groups(tile_of(config));
+  const double streaming =
+      memory_ns(problem, figures) * (1 + (groups > 0 ? 200 : 85) / std::max(team_bytes, 1.0) + 0.0015 * config.tile_m);
+  return 3300 + smooth_max({multiplying, streaming}, 3.7) + searching + (config.k_splits > 1 ? 1400 : 0);
 }
 
 // Work that waits on memory goes at the pace of the loads in flight, which the estimates of single tiles see too little
@@ -222,9 +231,8 @@ std::vector<Candidate> candidates(const GemmProblem& problem, const DeviceInfo& 
 
 Program gemm_program(const Config& config, const Operands& operands, bool has_offsets, const Epilogue& epilogue,
                      const DeviceInfo& device) {
-  // Ragged groups are experts, of which the cache holds too few for a later call to find.
   constexpr std::string_view file = "gemm/gemm.cl";
-  Program program = is_streamed(config) ? streamed_program(file, config, operands, device, has_offsets)
+  Program program = is_streamed(config) ? streamed_program(file, config, operands, device, epilogue.b_read_once)
                                         : tile_program(file, tile_of(config), operands, device);
   program.define({{"OUTPUT_TYPE", epilogue.output},
                   {"BIAS_TYPE", epilogue.bias.value_or(DataType::f32)},

@@ -40,8 +40,9 @@ struct Epilogue {
   bool has_c = false;
   bool has_row_scale = false;
   bool has_scatter = false;
-  bool short_sums = false;  ///< The error of each product counts.
-  bool long_sums = false;   ///< They are added up from parts of the depth.
+  bool short_sums = false;   ///< The error of each product counts.
+  bool long_sums = false;    ///< They are added up from parts of the depth.
+  bool b_read_once = false;  ///< A streamed B is the first to leave the cache.
 };
 
 Program gemm_program(const Config& config, const Operands& operands, bool has_offsets, const Epilogue& epilogue,

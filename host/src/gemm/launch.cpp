@@ -136,6 +136,7 @@ void enqueue(Submission& submission, Launch launch) {
     scratch_bytes += GEMM_MAPS * tensor_map_bytes * resident;
     ++counters;
   }
+  epilogue.b_read_once = is_streamed(config) && launch.arguments.b_exceeds_cache != 0;
   const auto launch_with_epilogue = [&] {
     const Program program = gemm_program(config, launch.operands, product.offsets.present(), epilogue, device);
     submission.launch(
@@ -146,15 +147,19 @@ void enqueue(Submission& submission, Launch launch) {
          submission.scratch(Scratch::counters, 4 * counters)});
   };
   if (!submission.prepares() || launch.smaller == Smaller::only_in_rows) return launch_with_epilogue();
-  // A smaller product may have fewer terms, and may end in a partial vector where this one does not, or the other way
-  // round. Those programs do not suit these operands, so a warm-up must find no rows.
+  // A smaller product may have fewer terms, may fit the cache, and may end in a partial vector where this one does not,
+  // or the other way round. Those programs do not suit these operands, so a warm-up must find no rows.
   launch.arguments.ragged.m = 0;
+  const int may_read_once = epilogue.b_read_once ? 1 : 0;
   for (const auto& sums :
        {std::pair{false, epilogue.long_sums}, {false, false}, {splits_values(launch.operands, config), false}}) {
     std::tie(epilogue.short_sums, epilogue.long_sums) = sums;
     for (const bool whole_vectors : {true, false}) {
       epilogue.whole_vectors = whole_vectors;
-      launch_with_epilogue();
+      for (int read_once = may_read_once; read_once >= 0; --read_once) {
+        epilogue.b_read_once = read_once != 0;
+        launch_with_epilogue();
+      }
     }
   }
 }
