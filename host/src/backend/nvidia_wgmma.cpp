@@ -46,12 +46,13 @@ std::vector<TileConfig> tiles(const Operands& operands, const DeviceInfo& /*devi
                                               {128, 192, 64, 2, 1, 1, 5},
                                               {128, 128, 64, 2, 1, 1, 6},
                                               {128, 64, 64, 2, 1, 1, 9},
-                                              {256, 128, 64, 2, 1, 1, 4},
+
                                               {64, 128, 64, 1, 1, 1, 9},
                                               {64, 256, 64, 1, 2, 1, 5},
                                               {64, 128, 64, 1, 1, 1, 4},
                                               {64, 64, 64, 1, 1, 1, 12},
                                               {64, 64, 64, 1, 1, 1, 4}});
+  if (is_quantised(operands)) table.push_back({256, 128, 64, 2, 1, 1, 4, warp_group});
   // Each half of a pair is whole boxes, two warps cannot gather more rows in the time of a product unless it decodes,
   // and decoding takes registers.
   std::erase_if(table, [&](const TileConfig& tile) {

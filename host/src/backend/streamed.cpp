@@ -120,9 +120,9 @@ double streamed_ns(const Config& config, const Operands& operands, const DeviceI
     return core_tiles * (200 + weights * (decoding + rows) * 3.3 / figures.vector_flops_per_ns);
   }
   const int teams = sub_groups(tile_of(config));
-  const double multiplying = on_units ? 0.43 + 0.066 * config.tile_m : rows * (1 + 1.5 / item_columns(config));
+  const double multiplying = on_units ? 0.43 + 0.058 * config.tile_m : rows * (1 + 1.5 / item_columns(config));
   const double operations =
-      weights * (decoding + multiplying) + 1.2 * config.tile_m * work.depth + 300.0 * teams * team_lanes;
+      weights * (decoding + multiplying) + 2.2 * config.tile_m * work.depth + 300.0 * teams * team_lanes;
   const double slowness = device.is_gpu ? 1 : 40;  // A CPU's runtime makes loops of work-items.
   const double computing = core_tiles * operations * slowness / (0.34 * figures.vector_flops_per_ns);
   // About 13 teams share a core, and each waits for memory once a block.

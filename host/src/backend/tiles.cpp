@@ -52,7 +52,8 @@ double product_ns(const TileConfig& tile, const Operands& operands, const Device
   const double busy = std::min(work.tiles / figures.cores, 1.0);
   const double bytes_per_ns = speed.loading * figures.cache_bytes_per_ns * std::min(1.5, 1 / busy);
   const double rows = tile.m * work.fill;
-  const double multiplying = 2.0 * rows * tile.n * tile.k / speed.flops_per_ns + decoding_ns(tile, operands, device);
+  const double multiplying =
+      2.0 * rows * tile.n * tile.k / speed.flops_per_ns + 1.8 * decoding_ns(tile, operands, device);
   const double loading = (rows * size_of(operands.type) + tile.n * weight_bytes(operands)) * tile.k / bytes_per_ns;
 
   // Work-groups that share a unit hide each other's latencies, but not each other's work.

@@ -41,6 +41,11 @@ double shortfall_in_flight(const TileConfig& tile, const GemmProblem& problem, c
   return std::max(1 - together * (tile.stages - 1) * block_bytes / enough_bytes, 0.0);
 }
 
+// One warp adds its rows of the other shares in turn.
+double joining_ns(const TileConfig& tile, int k_splits) {
+  return k_splits > 1 ? 1300 + 0.095 * (k_splits - 1) * tile.m * tile.n : 0;
+}
+
 // Work-groups that take tile after tile multiply only the bands of rows that exist: kernels/gemm/queue.cl.
 double queued_ns(const TileConfig& tile, int k_splits, const GemmProblem& problem, const DeviceInfo& device,
                  TileWork work) {
@@ -59,16 +64,17 @@ double queued_ns(const TileConfig& tile, int k_splits, const GemmProblem& proble
   const int sharing = queues ? together : 1;
   const double waiting = traits_of(tile.backend).speed(tile, problem.operands, device).block_ns / sharing;
   const double decoding = decoding_ns(tile, problem.operands, device);
-  const double copying = tile.n % 64 == 0 ? 1 : 1.04;  // Other widths take more copies.
+  // Other widths take more copies, and narrow tiles more reads of local memory.
+  const double copying = tile.n % 64 == 0 && (tile.n > 64 || tile.m == 64) ? 1 : 1.04;
   double block = copying * (std::max({multiplying, loading, waiting}) + 0.03 * std::min(multiplying, loading) +
                             (queues ? 0 : 0.1 * waiting));
   // Decoding hides only in part, and the consumers take their time over it however idle the unit.
   const bool decodes = is_quantised(problem.operands);
   if (decodes) block = std::max(1.33 * block + 0.33 * decoding, (2.4 * decoding / sub_groups(tile) + 400) / sharing);
   const double many_groups = std::max(static_cast<double>(problem.groups) - 1024, 0.0);
-  const double joining = k_splits > 1 ? 1300 + 0.095 * (k_splits - 1) * tile.m * tile.n : 0;
+  const double joining = joining_ns(tile, k_splits);
   // The larger a tile, the less of its C waits in registers.
-  const double adding = problem.operands.adds_c ? 3.6e-6 * std::pow(rows * tile.n, 2) : 0;
+  const double adding = problem.operands.adds_c ? 4.5e-6 * std::pow(rows * tile.n, 2) : 0;
   // Groups over depth are mostly epilogue, which the largest tiles have too few registers for.
   const double crowding = problem.operands.ragged_depth && tile.m * tile.n > 128 * 256 ? 1.3 : 1;
   const double finishing =
@@ -85,12 +91,12 @@ double queued_ns(const TileConfig& tile, int k_splits, const GemmProblem& proble
   return 2000 + 2.5 * many_groups + tiles * tile_ns;
 }
 
-// The time that B takes to come from memory, or none if the cache holds it.
+// The time that B takes to come from memory, or none if the cache holds it. Few cores read each line.
 double memory_ns(const GemmProblem& problem, const Figures& figures) {
   const double bytes = filled_groups(problem.rows * problem.links, problem.groups) *
                        static_cast<double>(problem.depth) / static_cast<double>(problem.links) *
                        static_cast<double>(problem.columns) * weight_bytes(problem.operands);
-  return bytes > figures.cache_bytes ? bytes / figures.memory_bytes_per_ns : 0;
+  return bytes > 1.25 * figures.cache_bytes ? bytes / figures.memory_bytes_per_ns : 0;
 }
 
 // A pipeline that runs on across tiles keeps memory busiest, until only the last tiles are left. Groups over depth have
@@ -104,7 +110,10 @@ double streaming_ns(const TileConfig& tile, const GemmProblem& problem, const De
   if (!traits_of(tile.backend).persistent) return all_ns * (1.08 + 0.6 * shortfall);
   const double wave_ns = 1.0 * figures.cores * occupancy(tile, problem.operands, device) * tile.n *
                          static_cast<double>(problem.depth) * weight_ns;
-  return all_ns * (1.05 + 0.2 * shortfall) + (problem.groups > 1 ? 0.18 * std::min(wave_ns, all_ns) : 0);
+  // A group's further rows of tiles find only most of B in the cache.
+  const double further = row_pieces(problem, tile.m) / std::max(filled_groups(problem.rows, problem.groups), 1.0) - 1;
+  return all_ns * (1.05 + 0.2 * shortfall + 0.2 * std::pow(std::clamp(further, 0.0, 0.6), 2)) +
+         (problem.groups > 1 ? 0.3 * std::min(wave_ns, all_ns) : 0);
 }
 
 double estimate_ns(const TileConfig& tile, int k_splits, const GemmProblem& problem, const DeviceInfo& device) {
@@ -123,9 +132,14 @@ double estimate_ns(const TileConfig& tile, int k_splits, const GemmProblem& prob
       k_splits > 1 && !persistent
           ? 1500 + 0.03 * k_splits * tile.m * tile.n + work.tiles * tile.m * tile.n * 8 / figures.memory_bytes_per_ns
           : 0;
-  const double multiplying =
-      persistent ? queued_ns(tile, k_splits, problem, device, work) : product_ns(tile, problem.operands, device, work);
-  const double streaming = streaming_ns(tile, problem, device, work);
+  // A low tile without asynchronous copies has too little to do while its packs are on their way.
+  const bool stalls = device.is_gpu && !traits_of(tile.backend).copies_async && tile.m <= 32 &&
+                      (is_quantised(problem.operands) || memory_ns(problem, figures) > 0);
+  const double stalling = stalls ? 1.5 : 1;
+  const double multiplying = persistent ? queued_ns(tile, k_splits, problem, device, work)
+                                        : product_ns(tile, problem.operands, device, work) * stalling;
+  double streaming = streaming_ns(tile, problem, device, work);
+  if (streaming > 0) streaming += 3000 + (persistent ? joining_ns(tile, k_splits) : 1500);  // Memory is idle meanwhile.
   return std::max(multiplying, streaming) + 0.1 * std::min(multiplying, streaming) + splitting +
          (persistent ? (k_splits > 1 && problem.groups > 1 ? 4500 : 1000) : 0);
 }
@@ -146,7 +160,7 @@ double estimate_streamed_ns(const Config& config, const GemmProblem& problem, co
   const double team_bytes = config.tile_n * work.depth * weight_bytes(problem.operands) / sub_groups(tile_of(config));
   const double streaming =
       memory_ns(problem, figures) * (1 + (groups > 0 ? 200 : 85) / std::max(team_bytes, 1.0) + 0.0015 * config.tile_m);
-  return 3300 + smooth_max({multiplying, streaming}, 3.7) + searching + (config.k_splits > 1 ? 1400 : 0);
+  return 2600 + smooth_max({multiplying, streaming}, 3.7) + searching + (config.k_splits > 1 ? 1400 : 0);
 }
 
 // Work that waits on memory goes at the pace of the loads in flight, which the estimates of single tiles see too little
@@ -214,7 +228,7 @@ std::vector<Candidate> candidates(const GemmProblem& problem, const DeviceInfo& 
   for (const Backend backend : problem.by_token ? std::span<const Backend>() : all_backends) {
     const bool persistent = traits_of(backend).persistent;
     for (const TileConfig& tile : fitting_tiles(backend, problem.operands, device)) {
-      const int most = persistent ? (tile.m * tile.n <= 128 * 256 && tile.m <= 128 ? 8 : 1) : tile.m <= 64 ? 32 : 1;
+      const int most = persistent ? (tile.m * tile.n <= 128 * 128 ? 8 : 1) : tile.m <= 64 ? 32 : 1;
       add(to_config(tile), most, [&](const Config& c) { return estimate_ns(tile, c.k_splits, problem, device); });
     }
   }
