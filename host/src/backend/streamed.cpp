@@ -27,6 +27,12 @@ int staged_size(int multiplier, const Operands& operands) {
 std::vector<Shape> gpu_shapes(const Operands& operands, const DeviceInfo& device) {
   constexpr int units = on_matrix_units;
   constexpr int plain = by_multiply_adds;
+  // A compiler that needs spare registers spills the others. More work-groups then hide the latency.
+  if (figures_of(device).spare_registers > 0) {
+    const int stages = is_quantised(operands) ? 1 : 2;
+    return {
+        {plain, 1, 2, 1, 8, stages}, {plain, 1, 2, 1, 4, stages}, {plain, 4, 2, 2, 2, stages}, {plain, 8, 2, 4, 1, 1}};
+  }
   if (is_quantised(operands)) {
     return {{units, 1, 2, 1, 8, 2},  {units, 1, 2, 1, 4, 2}, {units, 1, 4, 1, 4, 1},  {units, 8, 2, 1, 4, 1},
             {units, 8, 4, 2, 2, 2},  {units, 8, 4, 4, 1, 2}, {units, 16, 4, 1, 4, 1}, {units, 16, 4, 4, 1, 2},

@@ -112,7 +112,7 @@ double streaming_ns(const TileConfig& tile, const GemmProblem& problem, const De
                          static_cast<double>(problem.depth) * weight_ns;
   // A group's further rows of tiles find only most of B in the cache.
   const double further = row_pieces(problem, tile.m) / std::max(filled_groups(problem.rows, problem.groups), 1.0) - 1;
-  return all_ns * (1.05 + 0.2 * shortfall + 0.2 * std::pow(std::clamp(further, 0.0, 0.6), 2)) +
+  return all_ns * (1.05 + 0.2 * shortfall + 0.2 * std::clamp(further - 0.25, 0.0, 0.3)) +
          (problem.groups > 1 ? 0.3 * std::min(wave_ns, all_ns) : 0);
 }
 
