@@ -216,9 +216,10 @@ DEVICE_TEST_CASE("gradients by configurations drawn at random", "[rnn][training]
 Preference pinned(Stream& stream, TrainingTester& tester, const RecurrentCase& like) {
   const Preference prefer{.strategy = Strategy::cell};
   const Config forward = RecurrentTester(stream, like).explain(prefer).config;
-  if (forward.on_chip != 0) return {};
+  const Preference backward = TrainingTester(stream, like).pin(prefer);
+  if (forward.on_chip != 0 || backward.config->on_chip != 0) return {};  // Those suit only their own sizes.
   tester.forward_config = forward;
-  return TrainingTester(stream, like).pin(prefer);
+  return backward;
 }
 
 void check_like(Stream& stream, TrainingTester&& tester, const RecurrentCase& like) {
