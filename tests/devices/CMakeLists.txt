@@ -18,7 +18,7 @@ endif()
 
 add_library(gatefold_described STATIC described.cpp)
 target_include_directories(gatefold_described PUBLIC ${PROJECT_SOURCE_DIR}/host/src ${PROJECT_SOURCE_DIR}/kernels)
-target_link_libraries(gatefold_described PUBLIC gatefold::gatefold)
+target_link_libraries(gatefold_described PUBLIC gatefold::gatefold fmt::fmt-header-only)
 
 add_executable(gatefold_selection_tests cover_test.cpp selection_test.cpp)
 target_link_libraries(gatefold_selection_tests PRIVATE gatefold_described gatefold_catch)

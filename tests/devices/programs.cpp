@@ -6,9 +6,14 @@
 #include <fstream>
 #include <iostream>
 
+#include "backend/streamed.hpp"
 #include "described.hpp"
 #include "gatefold/activation.hpp"
+#include "gemm/packed.hpp"
+#include "moe/routing.hpp"
+#include "rnn/backward.hpp"
 #include "rnn/tiled.hpp"
+#include "runtime/environment.hpp"
 #include "runtime/source.hpp"
 #include "sum/candidates.hpp"
 
@@ -87,14 +92,55 @@ void write_depth_gemm(const std::filesystem::path& folder, const DeviceInfo& dev
   write(folder, name_of("depth", operands.type, config), program, device);
 }
 
+Operands packed_operands(DataType type, WeightFormat format, bool paired) {
+  const bool dense = format == WeightFormat::dense;
+  return {.type = type,
+          .a_aligned = true,
+          .b_aligned = true,
+          .paired = paired,
+          .b_type = dense ? std::nullopt : std::optional(DataType::f16),
+          .b_packing = packing_of(MatrixForm{.format = format, .group_depth = 128, .has_zeros = true})};
+}
+
+// The choice for each weight format, with types and heights in turn: tiles for many rows, and streams for a few.
+void write_packed_gemms(const std::filesystem::path& folder, const DeviceInfo& device, std::size_t turn) {
+  constexpr std::array<Index, 4> heights{1, 4096, 8, 100};
+  const bool full = environment("GATEFOLD_TEST_FULL") == "1";
+  for (const WeightFormat format : all_weight_formats) {
+    const Operands operands = packed_operands(types[++turn % types.size()], format, false);
+    const GemmProblem problem{operands, 1, heights[turn % heights.size()], 4096, 4096};
+    const Config chosen = first_choice(problem, device);
+    for (const auto& [config, ns] : candidates(problem, device)) {
+      if (config != chosen && !(full && is_streamed(config) && config.backend == chosen.backend)) continue;
+      write(folder, name_of(to_string(format), operands.type, config),
+            gemm_program(config, operands, true, {.output = operands.type, .whole_vectors = true}, device), device);
+    }
+  }
+}
+
+// The two launches of an expert layer for one token.
+void write_experts(const std::filesystem::path& folder, const DeviceInfo& device, WeightFormat format) {
+  for (const bool up : {true, false}) {
+    Operands operands = packed_operands(DataType::bf16, format, up);
+    operands.chained = !up;
+    const Config config = first_choice(GemmProblem{operands, 8, up ? 8 : 1, 2048, 2048, false, true}, device);
+    Program program = streamed_program(up ? "moe/gate_up.cl" : "moe/down.cl", config, operands, device);
+    const auto [most_experts, by_logits] = choice_macros({});
+    program.define({{"ACTIVATION", Activation::swiglu}, {"HAS_LOGITS", 1}, most_experts, by_logits});
+    write(folder, name_of(up ? "gate_up" : "down", operands.type, config), program, device);
+  }
+}
+
 // Three sets of options take turns.
 void write_recurrent(const std::filesystem::path& folder, const Config& config, const RnnProblem& problem, int turn,
                      const DeviceInfo& device) {
   const bool attends = turn % 3 == 1 && problem.cell.takes_attention;
   const RnnFeatures features{.attention = attends ? std::optional(DataType::f32) : std::nullopt,
                              .aligned_width = turn % 3 == 0 ? 16 : 0};
-  const std::string name =
-      std::string(problem.cell.name) + std::to_string(problem.hidden) + (problem.cell.phases > 1 ? "-two-phases" : "");
+  constexpr std::array modes{"", "-training", "-backward"};
+  const std::string name = std::string(problem.cell.name) + std::to_string(problem.hidden) +
+                           (problem.cell.phases > 1 ? "-two-phases" : "") +
+                           modes.at(static_cast<std::size_t>(problem.mode));
   write(folder, name_of(name, problem.type, config), driver_program(config, problem, features, device, 0), device);
 }
 
@@ -136,6 +182,24 @@ void write_recurrent_choices(const std::filesystem::path& folder, const DeviceIn
   }
 }
 
+// A training step's two recurrences: on chip for a narrow batch, and by tiles for a wide one.
+void write_training(const std::filesystem::path& folder, const DeviceInfo& device) {
+  // 128 registers do not hold the end of an LSTM's backward step.
+  const Cell wide = figures_of(device).item_registers > 128 ? lstm_cell : vanilla_cell;
+  const std::vector<RnnProblem> problems{
+      {.type = DataType::bf16, .input = 256, .hidden = 256, .steps = 100, .batch = 4},
+      {.cell = wide, .type = DataType::f16, .input = 1024, .hidden = 1024, .steps = 100, .batch = 512}};
+  for (RnnProblem forward : problems) {
+    forward.packed_for = packing_backend(forward.type, device);
+    forward.mode = RnnMode::training;
+    for (const RnnProblem& problem : {forward, backward_of(forward)}) {
+      write_recurrent(folder, first_choice(problem, device), problem, 0, device);
+    }
+    if (forward.type == DataType::bf16)
+      write(folder, "gradients", gradients_program(forward, {.aligned_width = 16}), device);
+  }
+}
+
 // The longest launch, of mixed types, which is the largest sum kernel.
 void write_sum(const std::filesystem::path& folder, const DeviceInfo& device) {
   const Config config = first_choice(SumProblem{DataType::f32, 300, 1 << 20}, device);
@@ -157,18 +221,23 @@ int main(int count, char** arguments) {
     std::cerr << "usage: gatefold_programs FOLDER\n";
     return 2;
   }
+  std::size_t turn = 0;
   for (const auto& device : gatefold::test::described_devices()) {
     if (device.target.empty()) continue;
     const auto folder = std::filesystem::path(arguments[1]) / device.target;
     std::filesystem::create_directories(folder);
     gatefold::test::write_gemms(folder, device);
     gatefold::test::write_depth_gemm(folder, device.info);
+    gatefold::test::write_packed_gemms(folder, device.info, turn);
+    gatefold::test::write_experts(folder, device.info,
+                                  gatefold::all_weight_formats[turn++ % gatefold::all_weight_formats.size()]);
     using namespace gatefold::detail;
     gatefold::test::write_recurrent_tiles(folder, gru_cell, is_intel_gpu(device.info) ? 3 : 9, device.info);
     for (const auto& cell : {with_reset_before(gru_cell), lstm_cell, vanilla_cell}) {
       gatefold::test::write_recurrent_tiles(folder, cell, is_intel_gpu(device.info) ? 5 : 15, device.info);
     }
     gatefold::test::write_recurrent_choices(folder, device.info);
+    gatefold::test::write_training(folder, device.info);
     gatefold::test::write_sum(folder, device.info);
   }
 }

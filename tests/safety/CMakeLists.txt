@@ -19,6 +19,7 @@ function(gatefold_add_sanitized name sanitizers)
     CMAKE_ARGS -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER} -DCMAKE_BUILD_TYPE=None -DCMAKE_UNITY_BUILD=ON
                "-DCMAKE_CXX_FLAGS=-g1 -D_GLIBCXX_ASSERTIONS -fsanitize=${sanitizers} -fno-sanitize-recover=all"
                -DGATEFOLD_BUILD_TESTS=OFF -DGATEFOLD_BUILD_TOOLS=OFF -DGATEFOLD_INSTALL=OFF
+               -DGATEFOLD_BUILD_CHECKPOINT=OFF
     BUILD_COMMAND ${CMAKE_COMMAND} --build . --parallel 1
     BUILD_ALWAYS ON
     BUILD_BYPRODUCTS ${archive}

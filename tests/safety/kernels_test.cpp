@@ -6,8 +6,9 @@
 
 #include "safety/driver.hpp"
 #include "support/checks.hpp"
-#include "support/gemm_tester.hpp"
-#include "support/gru_tester.hpp"
+#include "support/depth_tester.hpp"
+#include "support/experts_tester.hpp"
+#include "support/gru_training.hpp"
 #include "support/routing_tester.hpp"
 #include "support/sum_tester.hpp"
 
@@ -53,6 +54,22 @@ TEST_CASE("kernels of the gemm", "[.kernels]") {
   for (const Config& config : configs_for(ragged(), backend)) check(ragged(), only(config));
 }
 
+TEST_CASE("kernels of the gemm over depth, of packed weights and of the expert layer", "[.kernels]") {
+  const Backend backend = GENERATE(Backend::portable, Backend::cpu);
+  Stream stream = stream_for(backend);
+  const auto over_depth = [&] { return DepthTester(stream, {{5, 0, 19}, 7, 9, 2}, {.transpose_a = true}); };
+  check(over_depth(), only(configs_for(over_depth(), backend).front()));
+
+  const auto packed = [&] {
+    return RaggedTester(stream, {{3, 0, 1}, 11, 96, 1},
+                        {.placement = Placement::aligned, .packed = reference::Storage{WeightFormat::q4_0}});
+  };
+  for (const Config& config : configs_for(packed(), backend)) check(packed(), only(config));
+
+  const ExpertsCase layer{.tokens = 1, .experts = 3, .hidden = 32, .intermediate = 9, .rule = RouterRule{.top_k = 2}};
+  check(ExpertsTester(stream, layer), {.backend = backend});
+}
+
 void check_gru_kernels(Backend backend, const GruCase& problem) {
   Stream stream = stream_for(backend);
   for (const Config& config : configs_for(GruTester(stream, problem), backend)) {
@@ -93,6 +110,23 @@ TEST_CASE("kernels of a projected lstm with masks and resets", "[.kernels]") {
 TEST_CASE("kernels of a plain rnn", "[.kernels]") {
   check_gru_kernels(GENERATE(Backend::portable, Backend::cpu),
                     {.cell = Cell::rnn, .steps = 2, .batch = 3, .input = 3, .hidden = 5, .lengths = true});
+}
+
+TEST_CASE("kernels of training", "[.kernels]") {
+  Stream stream = stream_for(Backend::portable);
+  const GruCase problem{.cell = Cell::lstm,
+                        .steps = 2,
+                        .batch = 3,
+                        .input = 5,
+                        .hidden = 9,
+                        .projection = 5,
+                        .layers = 2,
+                        .options = {.type = bf16, .direction = Direction::bidirectional},
+                        .batch_major = true,
+                        .lengths = true,
+                        .mask = true,
+                        .resets = true};
+  check(TrainingTester(stream, problem), {.backend = Backend::portable, .strategy = Strategy::cell});
 }
 
 TEST_CASE("kernels of the sum and of routing", "[.kernels]") {

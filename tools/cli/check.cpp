@@ -29,6 +29,9 @@ constexpr std::string_view checked_problems = R"([
   {"name": "gru-reset-before", "op": "gru", "steps": 5, "batch": 70, "input": 9, "hidden": 12, "linear_before_reset": false},
   {"name": "lstm", "op": "lstm", "steps": 6, "batch": 20, "input": 48, "hidden": 136, "directions": 2, "mask": true},
   {"name": "rnn", "op": "rnn", "steps": 7, "batch": 1, "input": 33, "hidden": 100, "resets": true},
+  {"name": "gru-training", "op": "gru", "steps": 6, "batch": 5, "input": 24, "hidden": 40, "backward": true},
+  {"name": "lstm-training", "op": "lstm", "steps": 5, "batch": 33, "input": 20, "hidden": 72, "layers": 2,
+   "backward": true},
   {"name": "experts", "op": "experts", "experts": 8, "tokens": 70, "top_k": 2, "hidden": 256, "intermediate": 256},
   {"name": "experts-mxfp4", "op": "experts", "experts": 8, "tokens": 1, "top_k": 2, "hidden": 96, "intermediate": 160,
    "weights": "mxfp4", "activation": "clamped_swiglu", "router": true}
