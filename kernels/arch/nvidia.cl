@@ -73,9 +73,9 @@ INLINE uint pair_fma(uint a, uint b, uint c, int type) {
   return a;
 }
 
-INLINE uint4 pairs_fma(uint4 a, uint b, uint c, int type) {
-  return (uint4)(pair_fma(a.x, b, c, type), pair_fma(a.y, b, c, type), pair_fma(a.z, b, c, type),
-                 pair_fma(a.w, b, c, type));
+INLINE uint4 pairs_fma(uint4 a, uint b, uint4 c, int type) {
+  return (uint4)(pair_fma(a.x, b, c.x, type), pair_fma(a.y, b, c.y, type), pair_fma(a.z, b, c.z, type),
+                 pair_fma(a.w, b, c.w, type));
 }
 
 // The compiler makes two instructions of this when both others are constants.
@@ -89,8 +89,8 @@ INLINE uint4 pairs_masked_or(uint4 bits, uint mask, uint more) {
                  masked_or(bits.w, mask, more));
 }
 
-INLINE uint4 add_pairs(uint4 a, uint b, int type) { return pairs_fma(a, pair_of(1, type), b, type); }
-INLINE uint4 multiply_pairs(uint4 a, uint b, int type) { return pairs_fma(a, b, 0x80008000, type); }
+INLINE uint4 add_pairs(uint4 a, uint b, int type) { return pairs_fma(a, pair_of(1, type), (uint4)b, type); }
+INLINE uint4 multiply_pairs(uint4 a, uint b, int type) { return pairs_fma(a, b, (uint4)0x80008000, type); }
 
 // The low word of two, shifted right by up to 32 bits.
 INLINE uint funnel_right(uint low, uint high, uint bits) {

@@ -2,11 +2,12 @@
 //
 // Needs OPERAND_TYPE, and B_TYPE: that of the stored scales.
 
+#define LEVEL_HALVES(pack, octet) small_floats(pack, octet, 7)
+#define LEVEL_UNIT 0x1p8f
+#define SCALE_COMES_LAST 1
 #include "format/panels.cl"
 
-INLINE float8 decode_values(Pack pack, int octet) {
-  return widen_octet(small_floats(pack, octet, 7), F16) * 0x1p8f * as_float(pack.coarse);
-}
+INLINE Scales scales_of(Side fine, Side coarse, int octet) { return (Scales){float_in(coarse), -0.0f}; }
 
 #ifdef HAS_PAIR_ARITHMETIC
 // The scale is the sum of two bf16 values, so that only the weight is rounded.
@@ -15,9 +16,7 @@ INLINE uint4 decode_words(Pack pack, int octet) {
   const uint4 codes = multiply_pairs(small_floats(pack, octet, 4), pair_of(0x1p120f, BF16), BF16);
   const float scale = as_float(pack.coarse), high = as_float(pack.coarse & 0xFFFF0000);
   const uint4 rest = multiply_pairs(codes, pair_of(scale == high ? 0 : scale - high, BF16), BF16);
-  const uint pair = pair_of(high, BF16);
-  return (uint4)(pair_fma(codes.x, pair, rest.x, BF16), pair_fma(codes.y, pair, rest.y, BF16),
-                 pair_fma(codes.z, pair, rest.z, BF16), pair_fma(codes.w, pair, rest.w, BF16));
+  return pairs_fma(codes, pair_of(high, BF16), rest, BF16);
 }
 #endif
 

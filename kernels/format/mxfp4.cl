@@ -2,20 +2,22 @@
 //
 // Needs OPERAND_TYPE.
 
+// Twice the codes and half the power, so that e = 255 is finite.
+#define LEVEL_HALVES(pack, octet) small_floats(pack, octet, 9)
+#define LEVEL_UNIT 0x1p15f
+#define SCALE_COMES_LAST 1
 #include "format/panels.cl"
 
-// Twice the codes and half the power, so that e = 255 is finite. The two least powers are subnormal.
-INLINE float half_power(Pack pack) { return as_float(pack.fine < 2 ? 0x200000 << pack.fine : (pack.fine - 1) << 23); }
-
-INLINE float8 decode_values(Pack pack, int octet) {
-  return widen_octet(small_floats(pack, octet, 9), F16) * 0x1p15f * half_power(pack);
+// The two least powers are subnormal.
+INLINE Scales scales_of(Side fine, Side coarse, int octet) {
+  return (Scales){float_in(fine < 2 ? (fine + 1) << 21 : (fine - 1) << 23), -0.0f};
 }
 
 #ifdef HAS_PAIR_ARITHMETIC
 #define DECODES_WORDS (OPERAND_TYPE == BF16)
 INLINE uint4 decode_words(Pack pack, int octet) {
   const uint4 doubled = multiply_pairs(small_floats(pack, octet, 6), pair_of(0x1p127f, BF16), BF16);
-  return multiply_pairs(doubled, pair_of(half_power(pack), BF16), BF16);
+  return multiply_pairs(doubled, pair_of(scales_of(pack.fine, 0, octet).scale, BF16), BF16);
 }
 #endif
 

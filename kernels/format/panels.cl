@@ -94,16 +94,64 @@ INLINE uint4 codes_of(Pack pack, int octet) {
   return low | (high << LOW_BITS & BOTH_HALVES(((1 << HIGH_BITS) - 1) << LOW_BITS));
 }
 
-// scale * code + offset, rounded once. The scale is below 2^104.
-INLINE float8 affine_values(Pack pack, int octet, float scale, float offset) {
-  return multiply_add(widen_octet(codes_of(pack, octet), F16), (float8)(scale * 0x1p24f), (float8)offset);
-}
-
 // Codes that are a sign and a small float, as 16-bit floats whose exponent's lowest bits are theirs. `lowest` is the
 // bit at which their fraction ends.
 INLINE uint4 small_floats(Pack pack, int octet, int lowest) {
   return (low_bits_at(pack, octet, 16 - LOW_BITS) & BOTH_HALVES(0x8000)) |
          (low_bits_at(pack, octet, lowest) & BOTH_HALVES(((1 << (LOW_BITS - 1)) - 1) << lowest));
+}
+
+// ---- A format's own part: `scales_of`, and any of the macros below
+
+// A CPU works out the scales of a whole panel at once.
+#if LANES == 1
+typedef uint8 Side;
+typedef float8 Factor;
+#define FIRST_OF(factor) (factor).s0
+INLINE Factor half_in(Side bits) { return widen_octet(as_uint4(convert_ushort8(bits)), F16); }
+INLINE Factor number_in(Side bits) { return convert_float8(as_int8(bits)); }
+INLINE Factor float_in(Side bits) { return as_float8(bits); }
+#else
+typedef uint Side;
+typedef float Factor;
+#define FIRST_OF(factor) (factor)
+INLINE Factor half_in(Side bits) { return value_of(bits, F16); }
+INLINE Factor number_in(Side bits) { return as_int(bits); }
+INLINE Factor float_in(Side bits) { return as_float(bits); }
+#endif
+
+// weight = level * scale + offset. With SCALE_COMES_LAST it is (level + offset) * scale, which takes one more step, and
+// suits a scale that may be as large as any float.
+typedef struct {
+  Factor scale, offset;
+} Scales;
+
+INLINE Scales scales_of(Side fine, Side coarse, int octet);
+
+#ifndef SCALE_COMES_LAST
+#define SCALE_COMES_LAST 0
+#endif
+
+// The octets that share their scales.
+#ifndef SCALED_OCTETS
+#define SCALED_OCTETS (PACK / OCTET)
+#endif
+
+// A level is its code, unless the format has LEVEL_HALVES: f16 values that are the levels over LEVEL_UNIT.
+#ifndef LEVEL_HALVES
+#define LEVEL_HALVES codes_of
+#define LEVEL_UNIT 0x1p24f
+#endif
+
+INLINE float8 small_levels(Pack pack, int octet) { return widen_octet(LEVEL_HALVES(pack, octet), F16); }
+
+INLINE float8 decode_values(Pack pack, int octet) {
+  const Scales scales = scales_of(pack.fine, pack.coarse, octet);
+  const float scale = FIRST_OF(scales.scale);
+  const float8 values =
+      multiply_add(small_levels(pack, octet), (float8)(SCALE_COMES_LAST ? LEVEL_UNIT : LEVEL_UNIT * scale),
+                   (float8)FIRST_OF(scales.offset));
+  return SCALE_COMES_LAST ? values * scale : values;
 }
 
 // ---- As a file stores it

@@ -3,9 +3,8 @@
 
 #include "format/panels.cl"
 
-INLINE float8 decode_values(Pack pack, int octet) {
-  return affine_values(pack, octet, value_of(pack.coarse, F16) * (pack.fine & 255),
-                       -value_of(pack.coarse >> 16, F16) * (pack.fine >> 8));
+INLINE Scales scales_of(Side fine, Side coarse, int octet) {
+  return (Scales){half_in(coarse) * number_in(fine & 255), -half_in(coarse >> 16) * number_in(fine >> 8)};
 }
 
 // d, dmin, 12 bytes of scales and mins, any high bits, and the low ones.

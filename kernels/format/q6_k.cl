@@ -1,11 +1,12 @@
 // GGUF's q6_k: weight = d * scale * (code - 32). `fine` has a signed byte of scale for each half of a block, and
 // `coarse` the f16 d of 256 weights.
 
+#define SCALED_OCTETS 2
 #include "format/panels.cl"
 
-INLINE float8 decode_values(Pack pack, int octet) {
-  const float scale = value_of(pack.coarse, F16) * as_char((uchar)(pack.fine >> octet / 2 * 8));
-  return affine_values(pack, octet, scale, -32 * scale);
+INLINE Scales scales_of(Side fine, Side coarse, int octet) {
+  const Factor scale = half_in(coarse) * number_in(((fine >> octet / 2 * 8 & 255) ^ 128) - 128);
+  return (Scales){scale, -32 * scale};
 }
 
 // 128 bytes of low bits, 64 of high ones, 16 scales, and d.

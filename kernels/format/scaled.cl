@@ -4,9 +4,8 @@
 
 #define MIDDLE_CODE (1 << (LOW_BITS - 1))
 
-INLINE float8 decode_values(Pack pack, int octet) {
-  const float d = value_of(pack.fine, F16);
-  return affine_values(pack, octet, d, -MIDDLE_CODE * d);
+INLINE Scales scales_of(Side fine, Side coarse, int octet) {
+  return (Scales){half_in(fine), -MIDDLE_CODE * half_in(fine)};
 }
 
 INLINE ConstBytes stored_block(StoredRow row, int k) { return row.values + k / BLOCK_WEIGHTS * (2 + 4 * LOW_BITS); }

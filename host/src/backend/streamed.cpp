@@ -74,7 +74,7 @@ Index stream_local_bytes(const Config& config, const Operands& operands) {
                                          4 * parts * config.tile_n);
 }
 
-// On a CPU each sum and each column's scale is a register, of which AVX2 has 16.
+// On a CPU each sum is a register, of which AVX2 has 16.
 int item_columns(const Config& config) {
   if (config.sub_group_size == 1) return config.tile_m == 1 ? 4 : 2;
   return config.tile_n / config.sub_groups_n / column_lanes;
@@ -123,7 +123,9 @@ double streamed_ns(const Config& config, const Operands& operands, const DeviceI
   const double decoding = is_quantised(operands) ? operands.b_packing.operations : on_units ? 0.3 : 1.3;
   const double rows = std::min<double>(config.tile_m, work.rows + 0.5);
   if (config.sub_group_size == 1) {
-    return core_tiles * (200 + weights * (decoding + rows) * 3.3 / figures.vector_flops_per_ns);
+    // Quantised weights are decoded again for each row.
+    const double steps = is_quantised(operands) ? 0.45 * decoding * std::ceil(work.rows) : decoding + rows;
+    return core_tiles * (200 + weights * steps * 3.3 / figures.vector_flops_per_ns);
   }
   const int teams = sub_groups(tile_of(config));
   const double multiplying = on_units ? 0.43 + 0.058 * config.tile_m : rows * (1 + 1.5 / item_columns(config));
