@@ -66,6 +66,12 @@ DEVICE_TEST_CASE("top_k takes huge logits, and minus infinity for a barred exper
   check(tester);
 }
 
+DEVICE_TEST_CASE("scores too small for a float still give their weights", "[experts][top_k]") {
+  TopKTester tester(stream, {.tokens = 1, .experts = 3, .rule = {.top_k = 2, .scoring = Scoring::sigmoid}});
+  tester.logits.assign({-120, -125, -130});
+  check(tester);
+}
+
 DEVICE_TEST_CASE("a NaN logit gives valid ids, and disturbs no other token", "[experts][top_k][garbage]") {
   for (const RouterRule& rule : {RouterRule{8}, deepseek}) {
     TopKTester tester(stream, {.tokens = 6, .experts = 72, .rule = rule});
@@ -152,7 +158,21 @@ BACKEND_TEST_CASE("an expert layer of odd sizes, at odd places", "[experts]") {
     check_tokens(stream, problem, mainly_few(), prefer);
     problem.hidden = problem.intermediate = 1;
     check_tokens(stream, problem, mainly_few(), prefer);
+    problem.hidden = 301;
+    problem.intermediate = 0;
+    check_tokens(stream, problem, mainly_few(), prefer);
   }
+}
+
+DEVICE_TEST_CASE("in f16, experts whose results overflow may still have a sum", "[experts]") {
+  ExpertsTester tester(stream, {.tokens = 1, .experts = 2, .hidden = 1, .intermediate = 1, .type = f16});
+  tester.x.fill(1);
+  tester.model.gate_up.values.fill(16);
+  tester.model.down.values.assign({1000, -999});
+  tester.expert_ids.assign({0, 1});
+  tester.weights.fill(0.5);
+  check(tester, {.config = Config{Backend::portable, Strategy::unfused}});
+  CHECK(tester.result(tester.y) == std::vector<double>{128});
 }
 
 BACKEND_TEST_CASE("the expert layers of gpt-oss and DeepSeek-V3", "[experts]") {

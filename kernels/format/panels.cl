@@ -137,8 +137,12 @@ INLINE Scales scales_of(Side fine, Side coarse, int octet);
 #define SCALED_OCTETS (PACK / OCTET)
 #endif
 
-// A level is its code, unless the format has LEVEL_HALVES: f16 values that are the levels over LEVEL_UNIT.
-#ifndef LEVEL_HALVES
+// A level is its code, unless the format has LEVEL_HALVES: f16 values that are the levels over LEVEL_UNIT. Those have
+// no offset.
+#ifdef LEVEL_HALVES
+#define LEVELS_ARE_CODES 0
+#else
+#define LEVELS_ARE_CODES 1
 #define LEVEL_HALVES codes_of
 #define LEVEL_UNIT 0x1p24f
 #endif

@@ -28,7 +28,7 @@ INLINE void fetch_row_octets(uint8* octets, ConstBytes row, int first_pack, int 
 // Loads return in order, so a look-up in global memory would wait for all packs in flight.
 INLINE void share_chain(local TileMemory* memory, Operand b, int depth) {
   if (!B_CHAINED) return;
-  for (int i = item_id(); i * b.tensor.depth < depth; i += COMPUTING_ITEMS) {
+  for (int i = item_id(); (long)i * b.tensor.depth < depth; i += COMPUTING_ITEMS) {
     const uint matrix = b.tensor.gather[i];
     memory->chain[i] = matrix < b.tensor.matrices ? matrix * b.tensor.matrix_stride : -1;
   }

@@ -29,11 +29,12 @@ INLINE float8 sweep_panel(local const TileMemory* memory, Operand b, ConstBytes 
       const Scales scales = scales_of(fine, coarse, first);
       // The sums need the registers, so the scales and the row stay in memory.
       const volatile VectorValues factors = {scales.scale * (SCALE_COMES_LAST ? 1 : LEVEL_UNIT)};
+      const VectorValues shifts = {scales.offset};
       local const volatile float8* values = memory->of.rows[0] + staged_place(pack * PACK_OCTETS + first, row, 0);
       float8 total = -0.0f;
       UNROLL
       for (int j = 0; j < SCALED_OCTETS; ++j) total += values[j * TILE_M];
-      offsets = multiply_add(scales.offset * lane_total(total), SCALE_COMES_LAST ? scales.scale : (float8)1, offsets);
+      if (!SCALE_COMES_LAST) offsets = multiply_add(scales.offset, (float8)lane_total(total), offsets);
       UNROLL
       for (int i = 0; i < PANEL_COLUMNS; ++i) {
         const Pack fetched = fetch_pack_if(true, (Column){panel, i}, b, pack);
@@ -41,7 +42,9 @@ INLINE float8 sweep_panel(local const TileMemory* memory, Operand b, ConstBytes 
         UNROLL
         for (int j = 0; j < SCALED_OCTETS; ++j)
           part = multiply_add(small_levels(fetched, first + j), values[j * TILE_M], part);
-        sums[i] = multiply_add(part * (SCALE_COMES_LAST ? LEVEL_UNIT : 1), (float8)factors.at[i], sums[i]);
+        if (SCALE_COMES_LAST)
+          part = multiply_add(part, (float8)LEVEL_UNIT, LEVELS_ARE_CODES ? total * shifts.at[i] : (float8)-0.0f);
+        sums[i] = multiply_add(part, (float8)factors.at[i], sums[i]);
       }
     }
   }

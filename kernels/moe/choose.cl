@@ -13,7 +13,7 @@ typedef struct __attribute__((aligned(16))) {
   int keys[MOST_EXPERTS], group_keys[ROUTER_MOST_GROUPS];
   float partial[WORK_GROUP_SIZE];
   int ids[ROUTER_MOST_CHOSEN];
-  float scores[ROUTER_MOST_CHOSEN];
+  float log_scores[ROUTER_MOST_CHOSEN];
 } ChoiceMemory;
 
 typedef struct {
@@ -73,6 +73,12 @@ INLINE float score_of(const Logits* from, float2 softmax, int expert) {
   return from->rule.sigmoid ? 1 / (1 + exp(-logit)) : exp(logit - softmax.x) / softmax.y;
 }
 
+// Scores too small for a float still have their ratios.
+INLINE float log_score_of(const Logits* from, float2 softmax, int expert) {
+  const float logit = logit_of(from, expert);
+  return from->rule.sigmoid ? fmin(logit, 0) - log1p(exp(-fabs(logit))) : logit - softmax.x - log(softmax.y);
+}
+
 // Takes the keys from the experts of all but the best groups.
 INLINE void keep_best_groups(local ChoiceMemory* memory, RouterLaunch rule) {
   const int groups = rule.groups > rule.top_groups ? rule.groups : 0, size = rule.experts / rule.groups;
@@ -109,7 +115,7 @@ INLINE float2 softmax_of(local ChoiceMemory* memory, const Logits* from) {
 // Leaves the ids in `memory`, best first, and the scores for `chosen_weight`.
 INLINE void choose_experts(local ChoiceMemory* memory, const Logits* from) {
   const RouterLaunch rule = from->rule;
-  float2 softmax = BY_LOGITS ? (float2)(0, 1) : softmax_of(memory, from);
+  const float2 softmax = BY_LOGITS ? (float2)(0, 1) : softmax_of(memory, from);
   for (int expert = item_id(); expert < ROUND_UP(rule.experts, KEY_RUN); expert += WORK_GROUP_SIZE) {
     const int nearest = min(expert, rule.experts - 1);
     const float bias =
@@ -125,15 +131,17 @@ INLINE void choose_experts(local ChoiceMemory* memory, const Logits* from) {
     if (rank < rule.top_k) memory->ids[rank] = expert;
   }
   meet();  // The choice is made.
-  if (BY_LOGITS) softmax.x = logit_of(from, memory->ids[0]);
+
   for (int rank = item_id(); rank < rule.top_k; rank += WORK_GROUP_SIZE) {
-    memory->scores[rank] = score_of(from, softmax, memory->ids[rank]);
+    memory->log_scores[rank] = log_score_of(from, softmax, memory->ids[rank]);
   }
   meet();  // The chosen have their scores.
 }
 
 INLINE float chosen_weight(local const ChoiceMemory* memory, RouterLaunch rule, int rank) {
-  float sum = 0;
-  for (int other = 0; other < rule.top_k; ++other) sum += memory->scores[other];
-  return rule.scale * (memory->scores[rank] / (rule.renormalise ? sum : 1));
+  if (!rule.renormalise) return rule.scale * exp(memory->log_scores[rank]);
+  float largest = -INFINITY, sum = 0;
+  for (int other = 0; other < rule.top_k; ++other) largest = fmax(largest, memory->log_scores[other]);
+  for (int other = 0; other < rule.top_k; ++other) sum += exp(memory->log_scores[other] - largest);
+  return rule.scale * (exp(memory->log_scores[rank] - largest) / sum);
 }

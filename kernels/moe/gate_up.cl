@@ -28,7 +28,7 @@ TILE_KERNEL void gate_up(TokenLaunch launch, ConstBytes x, ConstBytes matrices, 
                          rule.logits_start + (long)token * rule.experts};
     choose_experts(&memory.choice, &from);
     expert = memory.choice.ids[choice % rule.top_k];
-    weight = chosen_weight(&memory.choice, rule, choice % rule.top_k);
+    weight = item_id() < TILE_N / 2 ? chosen_weight(&memory.choice, rule, choice % rule.top_k) : 0;
     meet();  // The memory is free.
   } else {
     expert = ids[rule.ids_start + choice];
@@ -41,7 +41,7 @@ TILE_KERNEL void gate_up(TokenLaunch launch, ConstBytes x, ConstBytes matrices, 
                      exists ? expert : 0,
                      first_column,
                      launch.intermediate};
-  const int depth = exists ? launch.hidden : 0;
+  const int depth = exists && launch.intermediate > 0 ? launch.hidden : 0;
   stream_product(&memory.product, a, b, depth);
 
   // The second half reads whole packs, so the padding is written too.

@@ -9,13 +9,15 @@
 namespace gatefold::detail {
 namespace {
 
+// Of a back end's, or if it has none, of its helper's.
 double least_ns(const std::vector<Candidate>& found, Backend backend) {
-  double least = HUGE_VAL;
-  for (const Candidate& candidate : found) {
-    const Backend own = candidate.config.backend;
-    if (own == backend || own == traits_of(backend).helper) least = std::min(least, candidate.ns);
-  }
-  return least;
+  const auto least_of = [&](Backend wanted) {
+    double least = HUGE_VAL;
+    for (const auto& [config, ns] : found) least = config.backend == wanted ? std::min(least, ns) : least;
+    return least;
+  };
+  const double own = least_of(backend);
+  return std::isfinite(own) ? own : least_of(traits_of(backend).helper.value_or(backend));
 }
 
 }  // namespace

@@ -44,7 +44,9 @@ Intermediates lay_out(const ExpertProblem& problem, bool sorted, bool routes, cl
   places.values = place(problem.down.type, {choices, padded});
   if (!sorted) return places;
   places.values = places.values.sliced(1, 0, problem.intermediate);
-  places.contributions = place(problem.down.type, {choices, problem.hidden});
+  // In f16 an expert's contribution could overflow where the sum would not.
+  places.contributions =
+      place(problem.down.type == DataType::f16 ? DataType::f32 : problem.down.type, {choices, problem.hidden});
   places.tables = {.offsets = place(DataType::i32, {problem.experts}),
                    .gather = place(DataType::i32, {choices}),
                    .scatter = place(DataType::i32, {choices}),
@@ -55,7 +57,7 @@ Intermediates lay_out(const ExpertProblem& problem, bool sorted, bool routes, cl
 class Pass {
  public:
   Pass(Submission& submission, const ExpertState& layer, const ExpertProblem& problem, const ExpertTokens& tokens,
-       const Config& config, std::optional<Backend> backend, bool aligned)
+       const Config& config, bool aligned)
       : submission_(submission),
         layer_(layer),
         problem_(problem),
@@ -63,7 +65,7 @@ class Pass {
         sorted_(is_sorted(config)),
         routes_(!tokens.expert_ids.present()),
         aligned_(aligned),
-        prefer_{.backend = backend, .config = product_config(config)},
+        prefer_{.backend = config.backend, .config = product_config(config)},
         products_(products_of(problem, sorted_)),
         scratch_(submission.scratch(layer_scratch, lay_out(problem, sorted_, routes_, nullptr).bytes)),
         places_(lay_out(problem, sorted_, routes_, scratch_)),
@@ -133,9 +135,9 @@ class Pass {
               .bias = layer_.down_bias,
               .scatter = tables.scatter,
               .row_scale = tables.row_scale});
-    const View by_rank =
-        View(scratch_, tokens_.y.type, {problem_.tokens, problem_.top_k, problem_.hidden}, places_.contributions.offset)
-            .transposed(0, 1);
+    const View by_rank = View(scratch_, places_.contributions.type, {problem_.tokens, problem_.top_k, problem_.hidden},
+                              places_.contributions.offset)
+                             .transposed(0, 1);
     std::vector<View> terms;
     for (Index rank = 0; rank < problem_.top_k; ++rank) terms.push_back(by_rank.at(rank));
     dispatch_sum(submission_, {}, {.inputs = terms, .y = tokens_.y}, aligned_);
@@ -223,7 +225,7 @@ ExpertProblem problem_of(const ExpertState& layer, const ExpertTokens& tokens, b
 void dispatch_experts(Submission& submission, const Call& call, const ExpertState& layer, const ExpertTokens& tokens,
                       bool buffers_aligned) {
   const bool routes = !tokens.expert_ids.present();
-  const std::optional<Backend> backend = call.prefer.config ? call.prefer.config->backend : call.prefer.backend;
+
   const auto enqueue = [&](const Config& config, const ExpertProblem& whole) {
     const Index token_bytes = 4 * (whole.experts + whole.top_k * (whole.hidden + whole.intermediate + 40));
     const Index room = std::min(most_scratch_bytes, submission.device().max_allocation_bytes / 2);
@@ -233,7 +235,7 @@ void dispatch_experts(Submission& submission, const Call& call, const ExpertStat
       part.tokens = std::min(most, whole.tokens - first);
       const auto rows = [&](const View& view) { return view.present() ? view.sliced(0, first, part.tokens) : view; };
       const ExpertTokens some{rows(tokens.x), rows(tokens.y), rows(tokens.expert_ids), rows(tokens.weights)};
-      Pass(submission, layer, part, some, config, backend, buffers_aligned).enqueue();
+      Pass(submission, layer, part, some, config, buffers_aligned).enqueue();
     }
   };
   Hash variant;
