@@ -48,8 +48,15 @@ void check_cover(const DeviceInfo& device, const Sizes& largest, const MakeProbl
   CHECK(configs.size() <= 20);
 }
 
+/// One of each vendor's kinds, which are those with a compiler's target, and all devices of no vendor.
+std::vector<Described> distinct_devices() {
+  std::vector<Described> devices = described_devices();
+  std::erase_if(devices, [](const Described& d) { return d.target.empty() && d.info.vendor != Vendor::other; });
+  return devices;
+}
+
 TEST_CASE("a prepared gemm is near the best at every size", "[selection]") {
-  for (const Described& device : described_devices()) {
+  for (const Described& device : distinct_devices()) {
     for (const Index groups : {1, 32}) {
       check_cover(device.info, {groups, 4000, 1536, 2048}, [](const Sizes& sizes) {
         const Operands operands{.type = DataType::bf16, .a_aligned = true, .b_aligned = true};
@@ -60,7 +67,7 @@ TEST_CASE("a prepared gemm is near the best at every size", "[selection]") {
 }
 
 TEST_CASE("a prepared gru is near the best at every size", "[selection]") {
-  for (const Described& device : described_devices()) {
+  for (const Described& device : distinct_devices()) {
     const Backend packed_for = packing_backend(DataType::bf16, device.info);
     check_cover(device.info, {256, 256}, [&](const Sizes& sizes) {
       return RnnProblem{.type = DataType::bf16,
