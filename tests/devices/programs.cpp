@@ -102,11 +102,12 @@ Operands packed_operands(DataType type, WeightFormat format, bool paired) {
           .b_packing = packing_of(MatrixForm{.format = format, .group_depth = 128, .has_zeros = true})};
 }
 
-// The choice for each weight format, with types and heights in turn: tiles for many rows, and streams for a few.
+// The choice for every other weight format, with types and heights in turn: tiles for many rows, and streams for a few.
 void write_packed_gemms(const std::filesystem::path& folder, const DeviceInfo& device, std::size_t turn) {
   constexpr std::array<Index, 4> heights{1, 4096, 8, 100};
   const bool full = environment("GATEFOLD_TEST_FULL") == "1";
-  for (const WeightFormat format : all_weight_formats) {
+  for (std::size_t i = full ? 0 : turn % 2; i < all_weight_formats.size(); i += full ? 1 : 2) {
+    const WeightFormat format = all_weight_formats[i];
     const Operands operands = packed_operands(types[++turn % types.size()], format, false);
     const GemmProblem problem{operands, 1, heights[turn % heights.size()], 4096, 4096};
     const Config chosen = first_choice(problem, device);

@@ -77,7 +77,9 @@ FewRowsPlan item_plan(const FewRowsConfig& config, const FewRowsWork& work, cons
   if (plan.slots * config.round > most_unrolled_products || fetched > most_fetched_values) return plan;
   // Such a compiler leaves longer loops rolled, and moves the weights that they index to memory.
   const bool wary = traits_of(config.backend).spills_readily && device.is_gpu;
-  if (wary && (plan.slots * config.round > 48 || plan.slots > std::min(12 * work.gates, 20))) return plan;
+  if (wary && (plan.slots * config.round > 48 || plan.slots > 20)) return plan;
+  // One that needs spare registers also loads a row's values for all iterations at once.
+  if (figures.spare_registers > 0 && plan.slots > 12 * work.gates) return plan;
 
   const auto polled = static_cast<int>(ceil_div(config.round * blocks_of(work.hidden), plan.items));
   const auto owned = static_cast<int>(ceil_div(config.rows, config.k_slices));

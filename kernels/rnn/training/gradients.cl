@@ -61,7 +61,7 @@ kernel void stage_factors(RNN_PARAMETERS, RnnFactors factors, long first_row, in
 
 // ---- From the products to the caller's gradients
 
-#define SHARES_AT_ONCE 4
+#define SHARES_AT_ONCE 2  // More would spill on Intel's widest GPUs.
 
 // VECTOR_SIZE rows of one column, over the shares of the depth.
 INLINE VectorValues total_of_shares(global const float* products, RnnProduct product, int row, int column) {
