@@ -136,10 +136,12 @@ double streamed_ns(const Config& config, const Operands& operands, const DeviceI
   // About 13 teams share a core, and each waits for memory once a block.
   const double alone = 130 + 340 * std::ceil(work.depth / config.tile_k) + 0.027 * operations / teams;
   const double waiting = std::max(1.0, core_tiles / std::max(1.0, 13.2 / teams)) * alone;
+  // The deepest rings leave registers for one work-group, which overlaps with no other.
+  const double crowding = teams * config.stages >= 64 && core_tiles > 1 ? 1.5 : 1;
   const double loading =
       core_tiles * (weights * weight_bytes(operands) + 0.5 * rows * work.depth) / figures.cache_bytes_per_ns;
   // A vendor's architecture has better loads and searches.
-  return smooth_max({computing, waiting, loading}, 3) * (config.backend == Backend::portable ? 1.05 : 1);
+  return smooth_max({computing, waiting, loading}, 3) * crowding * (config.backend == Backend::portable ? 1.05 : 1);
 }
 
 Program streamed_program(std::string_view file, const Config& config, const Operands& operands,

@@ -37,7 +37,8 @@ std::vector<TileConfig> fitting_tiles(Backend backend, const Operands& operands,
 
 double decoding_ns(const TileConfig& tile, const Operands& operands, const DeviceInfo& device) {
   if (!is_quantised(operands)) return 0;
-  return (operands.b_packing.operations + 1) * tile.n * tile.k / (0.4 * figures_of(device).vector_flops_per_ns);
+  return (operands.b_packing.operations + std::pow(32.0 / pack_depth(operands.b_packing), 2)) * tile.n * tile.k /
+         (0.4 * figures_of(device).vector_flops_per_ns);
 }
 
 double product_ns(const TileConfig& tile, const Operands& operands, const DeviceInfo& device, TileWork work) {

@@ -107,7 +107,9 @@ double streaming_ns(const TileConfig& tile, const GemmProblem& problem, const De
   if (problem.operands.ragged_depth) return row_pieces(problem, 1) * static_cast<double>(problem.columns) * weight_ns;
   const double all_ns = memory_ns(problem, figures);
   const double shortfall = is_quantised(problem.operands) ? 0 : shortfall_in_flight(tile, problem, device, work);
-  if (!traits_of(tile.backend).persistent) return all_ns * (1.08 + 0.6 * shortfall);
+  if (!traits_of(tile.backend).persistent) return all_ns * (1.13 + 0.6 * shortfall);
+  // Taller groups keep the matrix units busy meanwhile.
+  if (problem.rows > 96 * problem.groups) return all_ns * (1 + 0.6 * shortfall);
   const double wave_ns = 1.0 * figures.cores * occupancy(tile, problem.operands, device) * tile.n *
                          static_cast<double>(problem.depth) * weight_ns;
   // A group's further rows of tiles find only most of B in the cache.
@@ -223,7 +225,8 @@ std::vector<Candidate> candidates(const GemmProblem& problem, const DeviceInfo& 
   // Adds a configuration, and those in which up to `most` work-groups share a tile's depth.
   const auto add = [&](Config config, int most, const auto& estimate) {
     if (!problem.may_split || problem.by_token || !traits_of(config.backend).orders_work_groups) most = 1;
-    for (; config.k_splits <= most; config.k_splits *= 2) found.push_back({config, estimate(config)});
+    for (; config.k_splits <= most; config.k_splits += config.k_splits < 4 && most == 8 ? 1 : config.k_splits)
+      found.push_back({config, estimate(config)});
   };
   for (const Backend backend : problem.by_token ? std::span<const Backend>() : all_backends) {
     const bool persistent = traits_of(backend).persistent;
