@@ -1,6 +1,6 @@
 // Writes the programs that the dispatcher can pick on described GPUs, for offline compilers: FOLDER/TARGET/NAME.cl.
 // Types, layouts and options take turns over the tiles. Intel's registers are scarcest, so there every GEMM tile comes
-// in every type, and the largest in every layout.
+// in every type, and the largest in every layout at both sizes of type.
 
 #include <filesystem>
 #include <fstream>
@@ -57,9 +57,10 @@ void write_gemms(const std::filesystem::path& folder, const Described& device) {
       for (std::size_t tile = 0; tile < tiles.size(); ++tile) {
         // The first tiles have the most sums, and so the fewest registers to spare.
         const std::size_t turn = tile + static_cast<std::size_t>(type);
-        const bool wanted = is_intel_gpu(device.info) ? tile <= 1 || layout == turn % 2
-                            : type == DataType::f32   ? layout == tile % 4
-                                                      : layout == tile % 4 && (turn + tile / 4) % 2 == 0;
+        const bool wanted = is_intel_gpu(device.info)
+                                ? (tile <= 1 ? type == DataType::f32 || layout % 2 == turn % 2 : layout == turn % 2)
+                            : type == DataType::f32 ? layout == tile % 4
+                                                    : layout == tile % 4 && (turn + tile / 4) % 2 == 0;
         if (!wanted) continue;
         const bool routed = operands.gathered;
         const Epilogue epilogue{.output = type,
