@@ -157,6 +157,8 @@ BACKEND_TEST_CASE("an expert layer of odd sizes, at odd places", "[experts]") {
     if (full_run()) problem.rule = mixtral;
     check_tokens(stream, problem, mainly_few(), prefer);
     problem.hidden = problem.intermediate = 1;
+    // Two single products could cancel, and leave their roundings larger than any bound on their sum.
+    if (problem.rule) problem.rule->top_k = 1;
     check_tokens(stream, problem, mainly_few(), prefer);
     problem.hidden = 301;
     problem.intermediate = 0;

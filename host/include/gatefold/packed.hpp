@@ -16,7 +16,7 @@ namespace detail {
 struct PackedState;
 }
 
-/// How a file stores a matrix of N rows and depth K. docs/quantised.md gives the bytes of each.
+/// How a file stores a matrix of N rows and depth K. docs/quantised.md gives the shapes of each.
 enum class WeightFormat { dense, q8_0, q4_0, q4_k, q5_k, q6_k, mxfp4, fp8, int4 };
 inline constexpr std::array all_weight_formats{WeightFormat::dense, WeightFormat::q8_0, WeightFormat::q4_0,
                                                WeightFormat::q4_k,  WeightFormat::q5_k, WeightFormat::q6_k,
