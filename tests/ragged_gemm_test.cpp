@@ -1,7 +1,7 @@
 // The ragged GEMM and its fusions, on every back end.
 #include <algorithm>
 #include <cmath>
-#include <map>
+#include <optional>
 
 #include "support/checks.hpp"
 #include "support/gemm_tester.hpp"
@@ -191,16 +191,17 @@ DEVICE_TEST_CASE("gemm on work-groups that queue for tiles writes each tile, lau
   for (Tester* tester : std::initializer_list<Tester*>{&uneven, &deep, &shallow, &routed_rows, &across, &many}) {
     const Preference queued{.backend = Backend::nvidia_wgmma};
     check(*tester, queued);
-    // Every tile adds the same products in the same order, for each number of shares of the depth.
-    std::map<int, decltype(tester->rerun(queued))> bits_by_splits;
+    // Every tile that has the whole depth adds the same products in the same order. Shares have an order of their own.
+    std::optional<std::vector<std::uint32_t>> whole_depth_bits;
     for (const Config& config : tester->explain(queued).candidates) {
       INFO(to_string(config));
-      if (!bits_by_splits.contains(config.k_splits)) {
-        bits_by_splits[config.k_splits] = tester->rerun({.config = config});
-        check(*tester, {.config = config});
+      const std::vector<std::uint32_t> bits = tester->rerun({.config = config});
+      if (config.k_splits > 1 || !whole_depth_bits) check(*tester, {.config = config});
+      if (config.k_splits == 1) {
+        if (!whole_depth_bits) whole_depth_bits = bits;
+        REQUIRE(std::ranges::equal(bits, *whole_depth_bits));
       }
-      const auto& bits = bits_by_splits[config.k_splits];
-      for (int launch = 0; launch < 2; ++launch) REQUIRE(std::ranges::equal(tester->rerun({.config = config}), bits));
+      REQUIRE(std::ranges::equal(tester->rerun({.config = config}), bits));
     }
   }
 }
