@@ -269,7 +269,7 @@ std::uint64_t variant_of(const RaggedGemm& product) {
        {&product.c, &product.d, &product.bias, &product.offsets, &product.scatter, &product.row_scale}) {
     hash.add(view->present() ? static_cast<int>(view->type) + 1 : 0);
   }
-  return hash.add(product.c.present() && product.beta != 0 ? 1 : 0).add(static_cast<int>(product.activation)).value();
+  return hash.add(reads_c(product.c, product.beta) ? 1 : 0).add(static_cast<int>(product.activation)).value();
 }
 
 GemmProblem problem_of(const RaggedGemm& product, bool buffers_aligned) {
