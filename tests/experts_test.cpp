@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
+#include <utility>
 
 #include "reference/transfer.hpp"
 #include "support/experts_tester.hpp"

@@ -1,5 +1,7 @@
 #include "support/gru_training.hpp"
 
+#include <algorithm>
+
 #include "reference/accuracy.hpp"
 
 namespace gatefold::test {

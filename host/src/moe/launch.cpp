@@ -2,6 +2,8 @@
 
 #include "gemm/launch.hpp"
 
+#include <utility>
+
 #include "backend/streamed.hpp"
 #include "dispatch/choose.hpp"
 #include "moe/candidates.hpp"

@@ -1,6 +1,7 @@
 #include "moe/routing.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "device/figures.hpp"
 

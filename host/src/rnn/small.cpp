@@ -1,6 +1,7 @@
 #include "rnn/small.hpp"
 
 #include <cmath>
+#include <utility>
 
 #include "backend/few_rows.hpp"
 

@@ -2,6 +2,8 @@
 
 #include "gatefold/context.hpp"
 
+#include <utility>
+
 #include "refuse.hpp"
 #include "runtime/submission.hpp"
 
