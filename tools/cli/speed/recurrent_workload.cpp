@@ -8,10 +8,8 @@
 namespace gatefold::cli {
 namespace {
 
-/// Multiply-adds in one batch row, beyond which the reference takes seconds.
-constexpr double max_row_work = 2e9;
-/// On these weights each step keeps about two thirds of an error in the state, so this many leave under 1e-6 of it.
-constexpr std::int64_t steps_to_forget = 32;
+/// Multiply-adds that the reference does in a fraction of a second.
+constexpr double quick_work = 3e8;
 
 /// From half of the steps to all of them. The last row is full.
 reference::Tensor random_lengths(const RecurrentProblem& problem) {
@@ -31,76 +29,108 @@ reference::Tensor random_flags(const Context& context, const RecurrentProblem& p
   return {DataType::i32, {problem.steps, problem.batch}, flags};
 }
 
-double row_work(const RecurrentProblem& problem) {
-  return 1.0 * gates_of(problem.cell) * problem.steps * problem.hidden * (problem.input + problem.hidden) *
-         problem.layers;
+/// Of one batch row, with the reference's other costs counted as multiply-adds.
+double step_work(const RecurrentProblem& problem) {
+  const double cells = 1.0 * problem.layers * (problem.options.direction == Direction::bidirectional ? 2 : 1);
+  const double depth = 100.0 + problem.hidden + std::max(problem.input, problem.hidden);
+  return cells * gates_of(problem.cell) * (problem.hidden + 10.0) * depth;
 }
 
-/// The steps after which the reference has forgotten the state that it started from. Zero if it is to run them all.
-std::int64_t forgetting_steps(const RecurrentProblem& problem) {
-  const RecurrentOptions& options = problem.options;
-  const bool forgets =
-      (problem.layers == 1 || problem.backward) && problem.hidden >= 256 && options.direction == Direction::forward &&
-      !problem.lengths && !problem.length && !problem.mask && !problem.resets && !problem.attention && !options.clip &&
-      options.gate_activation.function == Activation::sigmoid && options.activation.function == Activation::tanh;
-  const std::int64_t steps = steps_to_forget * (problem.layers + (problem.backward ? 1 : 0));
-  return forgets && row_work(problem) > max_row_work && problem.steps > 2 * steps ? steps : 0;
-}
+/// The steps of one row that the reference runs. On these weights a step keeps about two thirds of an error in the
+/// state or its gradient. So where a whole row would take long, its start or its end will do, less a margin at the cut.
+class Excerpt {
+ public:
+  Excerpt(const RecurrentProblem& problem, reference::RecurrentInputs all, bool at_end)
+      : row(at_end ? problem.batch - 1 : 0),
+        inputs(std::move(all)),
+        direction_(problem.options.direction),
+        steps_(problem.steps),
+        trusted_steps_(problem.steps) {
+    const auto length = inputs.lengths.present() ? static_cast<std::int64_t>(inputs.lengths.get(row)) : problem.steps;
+    const std::int64_t margin = 28 + 6 * problem.layers;
+    const auto window = std::max(margin + 4, static_cast<std::int64_t>(quick_work / step_work(problem)));
+    if (length <= window) return;
+    steps_ = window;
+    trusted_steps_ = window - margin;
+    first_ = at_end ? length - window : 0;
+    first_trusted_ = at_end ? margin : 0;
+    inputs.lengths = {};
+    for (reference::Tensor* steps : {&inputs.x, &inputs.mask, &inputs.resets, &inputs.attention}) *steps = cut(*steps);
+  }
+
+  [[nodiscard]] reference::Tensor cut(const reference::Tensor& steps) const {
+    return steps.present() ? steps.sliced(0, first_, steps_) : steps;
+  }
+
+  template <class Row>
+  void probe_steps(std::vector<Probe>& probes, const View& all, std::shared_future<Row> found,
+                   std::vector<double> Row::*values) const {
+    const View trusted = all.transposed(0, 1).at(row).sliced(0, first_ + first_trusted_, trusted_steps_);
+    probes.push_back(probe(trusted, found, values, first_trusted_ * all.sizes[2]));
+  }
+
+  /// Of the states after each cell's last step, or before its first, those that lie away from the cut.
+  template <class Row>
+  void probe_states(std::vector<Probe>& probes, const View& all, bool after, std::shared_future<Row> found,
+                    std::vector<double> Row::*values) const {
+    for (std::int64_t cell = 0; all.present() && cell < all.sizes[0]; ++cell) {
+      const bool reverse = direction_ == Direction::bidirectional ? cell % 2 == 1 : direction_ == Direction::reverse;
+      const bool trusted = after == reverse ? first_trusted_ == 0 : first_trusted_ + trusted_steps_ == steps_;
+      if (trusted) probes.push_back(probe(all.at(cell).at(row), found, values, cell * all.sizes[2]));
+    }
+  }
+
+  std::int64_t row;
+  reference::RecurrentInputs inputs;
+
+ private:
+  template <class Row>
+  static Probe probe(const View& view, std::shared_future<Row> found, std::vector<double> Row::*values,
+                     std::int64_t offset) {
+    return {view, [=] {
+              const auto first = (found.get().*values).begin() + offset;
+              return std::vector(first, first + view.elements());
+            }};
+  }
+
+  Direction direction_;
+  std::int64_t first_ = 0, steps_;
+  std::int64_t first_trusted_ = 0, trusted_steps_;
+};
 
 using Model = std::shared_future<reference::Recurrent>;
 
 std::vector<Probe> recurrent_probes(const RecurrentProblem& problem, const Model& model,
                                     const reference::RecurrentInputs& inputs, const RecurrentSequence& device) {
-  // Shared, so that the probes of a row compute it once.
-  const auto run_steps = [&](std::int64_t row, std::int64_t first, std::int64_t count) {
-    reference::RecurrentInputs part = inputs;
-    part.x = inputs.x.sliced(0, first, count);
-    return std::async(std::launch::async, [model, part, row] { return model.get().run_row(part, row); }).share();
-  };
-  const std::int64_t window = forgetting_steps(problem);
-  const bool ends_only = window > 0;
-  const std::int64_t head_steps = ends_only ? window : problem.steps;
-
+  using Row = reference::RecurrentRow;
   std::vector<Probe> probes;
-  for (const std::int64_t row : spread(problem.batch, 2)) {
-    const View y = device.y.transposed(0, 1).at(row);
-    const auto head = run_steps(row, 0, head_steps);
-    const auto tail = ends_only ? run_steps(row, problem.steps - window, window) : head;
-    const auto final_state = [tail] { return tail.get().h_n; };
-    probes.push_back({y.sliced(0, 0, head_steps), [head] { return head.get().y; }});
-    probes.push_back({device.h_n.transposed(0, 1).at(row), final_state});
-    if (device.c_n.present())
-      probes.push_back({device.c_n.transposed(0, 1).at(row), [tail] { return tail.get().c_n; }});
-    const auto last_output = [tail, width = y.sizes[1]] {
-      return std::vector(tail.get().y.end() - width, tail.get().y.end());
-    };
-    if (ends_only) probes.push_back({y.at(problem.steps - 1), last_output});
+  for (const bool at_end : {false, true}) {
+    const Excerpt part(problem, inputs, at_end);
+    const auto found =
+        std::async(std::launch::async, [=] { return model.get().run_row(part.inputs, part.row); }).share();
+    part.probe_steps(probes, device.y, found, &Row::y);
+    part.probe_states(probes, device.h_n, true, found, &Row::h_n);
+    part.probe_states(probes, device.c_n, true, found, &Row::c_n);
   }
   return probes;
 }
 
 /// The weights' gradients take every row, and are checked only where that is quick.
 void add_gradient_probes(std::vector<Probe>& probes, const RecurrentProblem& problem, const Model& model,
-                         const std::vector<reference::CellWeights>& cells, reference::RecurrentInputs inputs,
-                         reference::OutputGradients given, const RecurrentGradients& device) {
-  // Gradients forget too, so those of the first steps need only the steps that follow them closely.
-  const std::int64_t window = forgetting_steps(problem);
-  if (window > 0) {
-    inputs.x = inputs.x.sliced(0, 0, window);
-    given = {.dy = given.dy};
-  }
-  const View dx = device.dx.sliced(0, 0, window > 0 ? steps_to_forget : problem.steps).transposed(0, 1);
-  for (const std::int64_t row : spread(problem.batch, 2)) {
+                         const std::vector<reference::CellWeights>& cells, const reference::RecurrentInputs& inputs,
+                         const reference::OutputGradients& given, const RecurrentGradients& device) {
+  using Row = reference::RowGradients;
+  for (const bool at_end : {false, true}) {
+    const Excerpt part(problem, inputs, at_end);
     const auto found =
-        std::async(std::launch::async, [=] { return model.get().backward_row(inputs, given, row); }).share();
-    probes.push_back({dx.at(row), [found, count = dx.at(row).elements()] {
-                        return std::vector(found.get().dx.begin(), found.get().dx.begin() + count);
-                      }});
-    probes.push_back({device.dh0.transposed(0, 1).at(row), [found] { return found.get().dh0; }});
-    if (device.dc0.present())
-      probes.push_back({device.dc0.transposed(0, 1).at(row), [found] { return found.get().dc0; }});
+        std::async(std::launch::async, [=] {
+          return model.get().backward_row(part.inputs, {part.cut(given.dy), given.dh_n, given.dc_n}, part.row);
+        }).share();
+    part.probe_steps(probes, device.dx, found, &Row::dx);
+    part.probe_states(probes, device.dh0, false, found, &Row::dh0);
+    part.probe_states(probes, device.dc0, false, found, &Row::dc0);
   }
-  if (row_work(problem) * static_cast<double>(problem.batch) > max_row_work / 2) return;
+  if (step_work(problem) * static_cast<double>(problem.steps * problem.batch) > quick_work) return;
   const auto totals = std::async(std::launch::async, [=] {
                         std::vector<reference::CellGradients> sums = reference::zero_gradients(cells);
                         for (std::int64_t row = 0; row < problem.batch; ++row)
