@@ -1,4 +1,7 @@
 // Steps that are skipped, and states that are cleared inside a sequence, on every back end and strategy.
+#include <algorithm>
+#include <vector>
+
 #include "reference/accuracy.hpp"
 #include "support/gru_checks.hpp"
 
@@ -72,6 +75,28 @@ STRATEGY_TEST_CASE("masks and resets over more steps than one launch takes, in r
   RecurrentTester early(stream, problem);
   early.inputs.lengths.assign({0, 9, 0, 0});
   check_gru(early, prefer);
+}
+
+STRATEGY_TEST_CASE("tiles of rows that end at different steps, or never begin", "[rnn][masks]") {
+  for (const Direction direction : {Direction::forward, Direction::reverse, Direction::bidirectional}) {
+    RecurrentTester tester(stream, {.cell = Cell::lstm,
+                                    .steps = 12,
+                                    .batch = 400,
+                                    .input = 8,
+                                    .hidden = 16,
+                                    .layers = 2,
+                                    .options = {.type = path_types(prefer).back(), .direction = direction},
+                                    .in_place = true,
+                                    .lengths = true,
+                                    .mask = true,
+                                    .resets = true});
+    std::vector<double> lengths(400);
+    for (int row = 0; row < std::ssize(lengths); ++row) {
+      lengths[row] = std::min(tester.inputs.lengths.get(row), row < 130 ? 1.0 : row < 390 ? 0.0 : 7.0);
+    }
+    tester.inputs.lengths.assign(lengths);
+    check_gru(tester, prefer);
+  }
 }
 
 }  // namespace

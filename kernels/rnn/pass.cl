@@ -78,12 +78,14 @@ typedef struct {
 // Backward, the GEMMs need the gradients of the other steps to be written as zero.
 #define SKIPS_ENDED (HAS_LENGTHS && !BACKWARD)
 
-INLINE Steps live_steps(const Rnn* rnn, int direction, int first_row, int rows) {
-  const int steps = rnn->pass.steps;
-  if (!SKIPS_ENDED) return (Steps){0, steps};
-  const int longest = longest_row(rnn, first_row, rows), first_step = rnn->pass.first_step;
+INLINE Steps steps_within(const Rnn* rnn, int direction, int longest) {
+  const int steps = rnn->pass.steps, first_step = rnn->pass.first_step;
   return runs_backward(rnn, direction) ? (Steps){clamp(rnn->pass.total_steps - longest - first_step, 0, steps), steps}
                                        : (Steps){0, clamp(longest - first_step, 0, steps)};
+}
+
+INLINE Steps live_steps(const Rnn* rnn, int direction, int first_row, int rows) {
+  return SKIPS_ENDED ? steps_within(rnn, direction, longest_row(rnn, first_row, rows)) : (Steps){0, rnn->pass.steps};
 }
 
 // The other steps, whose output is zero.

@@ -64,9 +64,10 @@ Grid unfused_grid(const RnnRun& run, Index matrices, Index columns) {
   return run.submission.grid_for(matrices * run.problem.batch * ceil_div(columns, unfused_vector_size));
 }
 
-void multiply(const RnnRun& run, const View& a, const View& b, const View& d, Index typical_rows) {
+void multiply(const RnnRun& run, const View& a, const View& b, const View& d, Index typical_rows,
+              const View& live_rows) {
   if (d.elements() == 0) return;
-  const RaggedGemm product{.a = a, .b = b, .d = d};
+  const RaggedGemm product{.a = a, .b = b, .offsets = live_rows, .d = d, .zero_tail = false};
   GemmProblem problem = problem_of(product, true);
   problem.rows = typical_rows;
   problem.may_split = false;

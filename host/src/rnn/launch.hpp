@@ -22,7 +22,12 @@ struct Pass {
   cl_mem x;
   cl_mem y;
   std::array<cl_mem, RNN_MOST_STATES> initial, final;
+  View live_rows{};  ///< [directions, steps] with lengths and a projected input: see `count_live_rows` in unfused.cl.
 };
+
+inline View live_rows_from(const Pass& pass, int direction, Index step) {
+  return pass.live_rows.present() ? pass.live_rows.at(direction).sliced(0, step, 1) : View{};
+}
 
 inline Layout layout_of(const View& view) { return {view.offset, view.strides[0], view.strides[1]}; }
 
@@ -64,8 +69,9 @@ void launch_pass(const RnnRun& run, Kernel& kernel, Grid grid, const Pass& pass,
        sequence.state_rows.buffer, sequence.workspace.buffer, scratch, more...});
 }
 
-/// `d = a b`, with the configuration that suits `typical_rows` rows.
-void multiply(const RnnRun& run, const View& a, const View& b, const View& d, Index typical_rows);
+/// `d = a b`, with the configuration that suits `typical_rows` rows. Any `live_rows` says where to stop.
+void multiply(const RnnRun& run, const View& a, const View& b, const View& d, Index typical_rows,
+              const View& live_rows);
 
 /// The drivers whose state lives in scratch memory.
 class TiledRecurrence {
@@ -79,7 +85,7 @@ class TiledRecurrence {
   void enqueue_unfused(const Pass& pass) const;
 
   const RnnRun& run_;
-  Index operands_start_, rest_start_;
+  Index operands_start_, products_start_, control_start_;
   cl_mem scratch_;
 };
 

@@ -37,7 +37,8 @@ class Passes {
         stages_x_(!is_ready(run.sequence.x) || (run.submission.prepares() && !reads_any_input(run.config))) {
     const Index rows = problem_.directions * problem_.batch;
     staged_step_bytes_ = stages_x_ ? round_up(rows * pitch_bytes(problem_.input), 64) : 0;
-    const Index input_step_bytes = staged_step_bytes_ + (projects() ? 4 * rows * run.model.packing.columns : 0);
+    projected_step_bytes_ = projects() ? 4 * rows * run.model.packing.columns : 0;
+    const Index input_step_bytes = staged_step_bytes_ + projected_step_bytes_ + (counts_rows() ? 8 : 0);
     input_bytes_ = bounded_bytes(problem_.steps, input_step_bytes, input_budget);
     chunk_ =
         std::min(recurrence_.most_steps(), input_step_bytes > 0 ? input_bytes_ / input_step_bytes : problem_.steps);
@@ -64,6 +65,7 @@ class Passes {
 
  private:
   [[nodiscard]] bool projects() const { return run_.config.project_input != 0; }
+  [[nodiscard]] bool counts_rows() const { return projects() && run_.features.has_lengths; }
   [[nodiscard]] Index pitch_bytes(Index width) const {
     return padded(nullptr, problem_.type, 0, 1, 1, width).strides[1] * size_of(problem_.type);
   }
@@ -137,7 +139,7 @@ class Passes {
     return staged;
   }
 
-  [[nodiscard]] View project(const View& x, int layer, int direction) const {
+  [[nodiscard]] View project(const View& x, int layer, int direction, const View& live_rows) const {
     const Index steps = x.sizes[0];
     const Index columns = run_.model.packing.columns;
     const View products(input_, DataType::f32, {problem_.directions * steps, problem_.batch, columns},
@@ -147,11 +149,25 @@ class Passes {
     multiply(
         run_, a,
         packed_matrix(run_.model, layer * problem_.directions + direction, run_.model.packing.input_start, x.sizes[2]),
-        d, input_bytes_ / (4 * columns * problem_.directions));
+        d, input_bytes_ / (4 * columns * problem_.directions), live_rows);
     return products;
   }
 
+  [[nodiscard]] View count_live_rows(const Pass& pass) const {
+    const View rows(input_, DataType::i32, {problem_.directions, pass.arguments.steps},
+                    chunk_ * (staged_step_bytes_ + projected_step_bytes_) / 4);
+    launch_pass(run_, unfused_kernel(run_, "count_live_rows"), run_.submission.grid_for(rows.elements()), pass, input_,
+                rows.offset);
+    return rows;
+  }
+
   void enqueue_pass(int layer, Index first_step, Index steps, const Timeline& x, const Timeline& y) const {
+    Pass pass = whole_pass(run_);
+    RnnPass& arguments = pass.arguments;
+    arguments.first_step = static_cast<int>(first_step);
+    arguments.steps = static_cast<int>(steps);
+    if (counts_rows() && steps > 0) pass.live_rows = count_live_rows(pass);
+
     View source = x.view;
     std::array<Index, 2> origins{x.origin, x.origin};
     const bool stages = layer == 0 && stages_x_;
@@ -162,12 +178,11 @@ class Passes {
         source = stage(part, direction);
         part = source.sliced(0, direction * steps, steps);
       }
-      if (projects()) source = project(part, layer, direction);
+      const Index earliest_step = time == first_time(direction, first_step, 1) ? 0 : steps - 1;
+      if (projects()) source = project(part, layer, direction, live_rows_from(pass, direction, earliest_step));
       origins.at(direction) = time - direction * steps;
     }
 
-    Pass pass = whole_pass(run_);
-    RnnPass& arguments = pass.arguments;
     pass.x = source.buffer;
     pass.y = y.view.buffer;
     arguments.x = layout_of(source);
@@ -176,8 +191,6 @@ class Passes {
     arguments.x_origin_reverse = static_cast<int>(origins[1]);
     arguments.x_matrices = static_cast<int>(source.sizes[0]);
     arguments.y_origin = static_cast<int>(y.origin);
-    arguments.first_step = static_cast<int>(first_step);
-    arguments.steps = static_cast<int>(steps);
     arguments.input = static_cast<int>(x.view.sizes[2]);
     arguments.first_cell = layer * problem_.directions;
     arguments.layers = pass_layers_;
@@ -191,6 +204,7 @@ class Passes {
   bool summed_;
   bool stages_x_;
   Index staged_step_bytes_ = 0;
+  Index projected_step_bytes_ = 0;
   Index input_bytes_ = 0;
   Index layer_bytes_ = 0;
   Index chunk_ = 1;

@@ -11,34 +11,33 @@ Index cell_tiles(const RnnRun& run) {
   return row_tiles(run) * ceil_div(units_of(run.problem), run.config.tile_n / run.problem.cell.gates);
 }
 
+// Whether a launch that finds where each tile's rows end is likely to be repaid.
+bool measures_tiles(const RnnRun& run) {
+  constexpr Index fewest_steps = 8;
+  return run.sequence.lengths.present() && !is_backward(run.problem) && run.problem.steps >= fewest_steps;
+}
+
 // Whether tiles can multiply h0 where it lies. In a single step they would still be reading it while others write h_n.
 bool is_operand(const RnnRun& run) {
   const View& h0 = run.sequence.h0;
-  return !is_backward(run.problem) && run.config.strategy != Strategy::unfused &&
+  return !is_backward(run.problem) && run.config.strategy != Strategy::unfused && !measures_tiles(run) &&
          is_small_tile(run.config, run.problem) && h0.present() && h0.type == run.problem.type &&
          !run.sequence.state_rows.present() && !run.features.has_resets && run.buffers_aligned &&
          has_aligned_chunks(h0, 2) && (run.problem.steps > 1 || !same_elements(h0, run.sequence.h_n));
 }
 
-// Whether a launch that finds where each tile's rows end is likely to be repaid.
-bool measures_tiles(const RnnRun& run) {
-  constexpr Index fewest_steps = 8;
-  return run.sequence.lengths.present() && !is_backward(run.problem) && run.config.strategy != Strategy::unfused &&
-         run.problem.steps >= fewest_steps;
-}
-
 }  // namespace
 
-// The scratch memory holds the values, the operands, and then the unfused products or each tile's longest row.
+// The scratch memory holds the values, the operands, any unfused products, and each tile's longest row.
 TiledRecurrence::TiledRecurrence(const RnnRun& run) : run_(run) {
   const RnnPacking& packing = run.model.packing;
   const Index copy = Index{packing.cells} * run.problem.batch * packing.hidden_pitch;
   operands_start_ = 4 * copy * run.problem.cell.values();
-  rest_start_ = operands_start_ + copy * run.problem.cell.operands * operand_copies(run.problem, run.features) *
-                                      size_of(run.problem.type);
+  products_start_ = operands_start_ + copy * run.problem.cell.operands * operand_copies(run.problem, run.features) *
+                                          size_of(run.problem.type);
   const bool unfused = run.config.strategy == Strategy::unfused;
-  const Index rest = unfused ? run.problem.batch * packing.directions * packing.columns : row_tiles(run);
-  scratch_ = run.submission.scratch(Scratch::work, rest_start_ + 4 * rest);
+  control_start_ = products_start_ + (unfused ? 4 * run.problem.batch * packing.directions * packing.columns : 0);
+  scratch_ = run.submission.scratch(Scratch::work, control_start_ + 4 * run.problem.batch);
 }
 
 Index TiledRecurrence::most_steps() const {
@@ -46,16 +45,16 @@ Index TiledRecurrence::most_steps() const {
 }
 
 void TiledRecurrence::begin(const Pass& pass) const {
-  if (measures_tiles(run_)) {
-    launch_pass(run_, unfused_kernel(run_, "measure_tiles"), run_.submission.grid_for(row_tiles(run_)), pass, scratch_,
-                run_.config.tile_m);
-  }
+  const RnnPass& arguments = pass.arguments;
+  const int cells = arguments.packing.cells;
+  const int starting_cell = is_backward(run_.problem) ? cells - arguments.packing.directions : 0;
+  const bool is_first = arguments.first_step == 0 && arguments.first_cell == starting_cell;
   // A wavefront moves the initial states itself. With no steps, the copy is all there is to do.
-  const bool needless = run_.config.strategy == Strategy::resident || pass.arguments.h0_is_operand != 0;
-  if (needless && run_.problem.steps > 0 && !run_.submission.prepares()) return;
-  const RnnPacking& packing = run_.model.packing;
-  launch_pass(run_, unfused_kernel(run_, "begin"), unfused_grid(run_, packing.cells, units_of(run_.problem)), pass,
-              scratch_);
+  const bool needless = (run_.config.strategy == Strategy::resident || arguments.h0_is_operand != 0) &&
+                        run_.problem.steps > 0 && !run_.submission.prepares();
+  if (!measures_tiles(run_) && (needless || !is_first)) return;
+  launch_pass(run_, unfused_kernel(run_, "begin"), unfused_grid(run_, cells, units_of(run_.problem)), pass, scratch_,
+              is_first ? 1 : 0, std::max(run_.config.tile_m, 1));
 }
 
 void TiledRecurrence::enqueue_unfused(const Pass& pass) const {
@@ -66,7 +65,8 @@ void TiledRecurrence::enqueue_unfused(const Pass& pass) const {
       scratch_, problem.type,
       {Index{RNN_STATE_RING + 1} * packing.cells, problem.batch, Index{problem.cell.operands} * packing.hidden_pitch},
       operands_start_ / size_of(problem.type));
-  const View products(scratch_, DataType::f32, {packing.directions, problem.batch, packing.columns}, rest_start_ / 4);
+  const View products(scratch_, DataType::f32, {packing.directions, problem.batch, packing.columns},
+                      products_start_ / 4);
   Kernel& finish_phase = unfused_kernel(run_, "finish_phase");
   const int first = pass.arguments.first_step * phases;
   const int steps = run_.submission.runs() ? pass.arguments.steps : 1;
@@ -78,10 +78,10 @@ void TiledRecurrence::enqueue_unfused(const Pass& pass) const {
       const int cell = pass.arguments.first_cell + direction;
       multiply(run_, operands.at(copy * packing.cells + cell).sliced(1, 0, depth),
                packed_matrix(run_.model, cell, second ? packing.second_start : 0, depth), products.at(direction),
-               problem.batch);
+               problem.batch, live_rows_from(pass, direction, (phase_index - first) / phases));
     }
     launch_pass(run_, finish_phase, unfused_grid(run_, packing.directions, units_of(problem)), pass, scratch_,
-                phase_index, rest_start_);
+                phase_index, products_start_);
   }
 }
 
@@ -90,10 +90,9 @@ void TiledRecurrence::enqueue(Pass pass) const {
   const Config& config = run_.config;
   Submission& submission = run_.submission;
   arguments.operands_start = operands_start_;
-  arguments.control_start = measures_tiles(run_) ? rest_start_ : 0;
+  arguments.control_start = measures_tiles(run_) ? control_start_ : 0;
   arguments.h0_is_operand = is_operand(run_) ? 1 : 0;
-  const int starting_cell = is_backward(run_.problem) ? arguments.packing.cells - arguments.packing.directions : 0;
-  if (arguments.first_step == 0 && arguments.first_cell == starting_cell) begin(pass);
+  begin(pass);
   if (arguments.steps == 0) return;
   if (config.strategy == Strategy::unfused) return enqueue_unfused(pass);
 

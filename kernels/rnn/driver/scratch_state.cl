@@ -47,9 +47,15 @@ INLINE void store_values(const Rnn* rnn, int count, int cell, int row, int unit,
 // Before step 0, at any site. Later launches find theirs in the ring.
 INLINE PhaseOperand starting_operand(const Rnn* rnn, Values values) { return first_operand(rnn, (Site){0}, 0, values); }
 
+// Whether `begin` has found the longest row of each tile, and written zeros for the steps past each row's end. Tiles
+// then leave out the steps in which all their rows have ended.
+INLINE bool is_measured(const Rnn* rnn) { return SKIPS_ENDED && rnn->pass.control_start != 0; }
+INLINE global int* longest_rows(const Rnn* rnn) { return (global int*)(rnn->scratch + rnn->pass.control_start); }
+
 // `step` is the one that these states come before.
 INLINE void store_states(const Rnn* rnn, int cell, int step, int row, int unit, Values values, PhaseOperand operand) {
-  if (step == rnn->pass.total_steps) store_final_states(rnn, cell, row, unit, VECTOR_SIZE, values);
+  const bool may_be_last = step == rnn->pass.total_steps || (is_measured(rnn) && step == max(length_of(rnn, row), 0));
+  if (may_be_last) store_final_states(rnn, cell, row, unit, VECTOR_SIZE, values);
   store_values(rnn, STATES, cell, row, unit, values);
   store_operand(rnn, copy_before(step), cell, row, unit, operand);
 }

@@ -16,16 +16,22 @@ INLINE void run_tile(Pipeline* pipeline, local Vector* partials, const Rnn* rnn,
 }
 
 INLINE void run_tiles(Pipeline* pipeline, local Vector* partials, const Rnn* rnn, Bytes maps, int diagonal) {
-  make_tensor_maps(pipeline, rnn, maps);
   if (!WHOLE_SEQUENCE) {
-    run_tile(pipeline, partials, rnn, maps, tile_on(rnn, diagonal, PHASES, WORK_GROUP_NUMBER));
+    const CellTile tile = tile_on(rnn, diagonal, PHASES, WORK_GROUP_NUMBER);
+    if (has_ended(rnn, tile)) return;
+    make_tensor_maps(pipeline, rnn, maps);
+    run_tile(pipeline, partials, rnn, maps, tile);
+    // PoCL 3.1 takes the first work-item's branches for all others between a conditional barrier and the kernel's end.
+    if (SKIPS_ENDED && WORK_GROUP_SIZE > 1 && !PERSISTENT_TILES) barrier(CLK_LOCAL_MEM_FENCE);
     return;
   }
+  make_tensor_maps(pipeline, rnn, maps);
   const int direction = WORK_GROUP_NUMBER / row_tiles(rnn), first_row = WORK_GROUP_NUMBER % row_tiles(rnn) * TILE_M;
   const int phase_tiles = unit_tiles(rnn), layer_tiles = PHASES * phase_tiles,
             step_tiles = rnn->pass.layers * layer_tiles;
-  for (int number = 0; number < rnn->pass.steps * step_tiles; ++number) {
-    const int phase_index = (rnn->pass.first_step + number / step_tiles) * PHASES + number % layer_tiles / phase_tiles;
+  const Steps steps = band_steps(rnn, direction, first_row);
+  for (int number = 0; number < (steps.end - steps.first) * step_tiles; ++number) {
+    const int phase_index = (steps.first + number / step_tiles) * PHASES + number % layer_tiles / phase_tiles;
     const CellTile tile = {
         {number % step_tiles / layer_tiles, direction, phase_index}, first_row, number % phase_tiles * TILE_UNITS};
     run_tile(pipeline, partials, rnn, maps, tile);

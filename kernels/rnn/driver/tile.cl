@@ -29,13 +29,6 @@ typedef union {
 
 // ---- The products
 
-// Once all of a tile's rows have ended, it only hands their states on.
-INLINE bool has_ended(const Rnn* rnn, CellTile tile) {
-  if (!SKIPS_ENDED || rnn->pass.control_start == 0) return false;  // The tiles were not measured.
-  const int longest = ((global const int*)(rnn->scratch + rnn->pass.control_start))[tile.first_row / TILE_M];
-  return time_of(rnn, tile.at.direction, step_of(tile.at)) >= longest;
-}
-
 INLINE void multiply_source(Pipeline* pipeline, Accumulator* sums, const Rnn* rnn, Bytes maps, CellTile tile,
                             bool recurrent) {
   const Moment at = tile.at;
@@ -59,7 +52,7 @@ INLINE void multiply_source(Pipeline* pipeline, Accumulator* sums, const Rnn* rn
     a.matrix = x_matrix(rnn, at.direction, time_of(rnn, at.direction, step));
     depth = rnn->pass.input;
   }
-  if ((!recurrent && (PROJECTED || BACKWARD || phase_of(at) == 1)) || has_ended(rnn, tile)) depth = 0;
+  if (!recurrent && (PROJECTED || BACKWARD || phase_of(at) == 1)) depth = 0;
   const Operand b = {weight_tensor(rnn, maps), cell, tile.first_unit * GATES, packing.columns, first_k};
   multiply(pipeline, sums, a, b, depth);
 }

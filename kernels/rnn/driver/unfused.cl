@@ -6,21 +6,46 @@
 #include "rnn/driver/scratch_state.cl"
 #include "rnn/place.cl"
 
-// Moves every cell's initial states into scratch memory. With no steps, they are the final ones too.
-kernel void begin(RNN_PARAMETERS) {
+// Does for a row what its tile will leave out.
+INLINE void skip_ended(const Rnn* rnn, Place at, int tile_rows) {
+  if (at.matrix >= rnn->pass.packing.directions) return;
+  if (at.matrix == 0 && at.column == 0 && at.row % tile_rows == 0) {
+    longest_rows(rnn)[at.row / tile_rows] = longest_row(rnn, at.row, tile_rows);
+  }
+  const Steps live = live_steps(rnn, at.matrix, at.row, 1);
+  for (int ended = 0; rnn->y && has_unit(rnn, 0, at.column) && ended < ended_count(rnn, live); ++ended) {
+    const int time = time_of(rnn, at.matrix, rnn->pass.first_step + ended_step(live, ended));
+    store_vector(rnn->y, y_index(rnn, at.matrix, time, at.row, at.column), OPERAND_TYPE,
+                 state_width(rnn, 0) - at.column, OUTPUT_ALIGNED, 0.0f);
+  }
+}
+
+// Before a call's first pass, moves every cell's initial states into scratch memory. With no steps, they are the final
+// ones too.
+kernel void begin(RNN_PARAMETERS, int is_first, int tile_rows) {
   const Rnn rnn = RNN_FROM_PARAMETERS;
   Place at;
   if (!find_place(pass.packing.cells, pass.batch, units_of(&rnn), VECTOR_SIZE, &at)) return;
-  const Values values = initial_values(&rnn, at.matrix, 0, at.row, at.column);
-  store_states(&rnn, at.matrix, 0, at.row, at.column, values, starting_operand(&rnn, values));
+  if (is_measured(&rnn)) skip_ended(&rnn, at, tile_rows);
+  if (!is_first) return;
+  // In reverse, a tile may start at any step up to this row's first.
+  const bool waits = is_measured(&rnn) && runs_backward(&rnn, at.matrix % pass.packing.directions);
+  const int first_step = waits ? pass.total_steps - longest_row(&rnn, at.row, 1) : 0;
+  const Values values = initial_values(&rnn, at.matrix, first_step, at.row, at.column);
+  const PhaseOperand operand = starting_operand(&rnn, values);
+  store_states(&rnn, at.matrix, 0, at.row, at.column, values, operand);
+  for (int copy = 1; waits && copy < RNN_STATE_RING; ++copy) {
+    store_operand(&rnn, copy, at.matrix, at.row, at.column, operand);
+  }
 }
 
-// The length of the longest row in each tile of rows.
-kernel void measure_tiles(RNN_PARAMETERS, int tile_rows) {
+// For each direction and step, the rows of x from its time to the end of the longest sequence.
+kernel void count_live_rows(RNN_PARAMETERS, long start) {
   const Rnn rnn = RNN_FROM_PARAMETERS;
-  const long tile = get_global_id(0);
-  if (tile * tile_rows >= pass.batch) return;
-  ((global int*)(scratch + pass.control_start))[tile] = longest_row(&rnn, tile * tile_rows, tile_rows);
+  Place at;
+  if (!find_place(pass.packing.directions, pass.steps, 1, 1, &at)) return;
+  const long times = longest_row(&rnn, 0, pass.batch) - time_of(&rnn, at.matrix, pass.first_step + at.row);
+  ((global int*)scratch)[start + get_global_id(0)] = convert_int_sat(times * pass.batch);
 }
 
 // Copies some times of x to where its rows are aligned and follow each other.
@@ -39,6 +64,7 @@ kernel void finish_phase(RNN_PARAMETERS, int phase_index, long recurrent_start) 
   Place at;
   if (!find_place(pass.packing.directions, pass.batch, units_of(&rnn), VECTOR_SIZE, &at)) return;
   const Moment moment = {0, at.matrix, phase_index};
+  if (is_measured(&rnn) && time_of(&rnn, moment.direction, step_of(moment)) >= length_of(&rnn, at.row)) return;
   const int cell = cell_index(&rnn, 0, moment.direction);
   global const float* from_state =
       (global const float*)(scratch + recurrent_start) + ((long)at.matrix * pass.batch + at.row) * pass.packing.columns;

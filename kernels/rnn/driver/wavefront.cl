@@ -30,7 +30,7 @@ struct Waiter {
 };
 
 INLINE int layer_tiles(const Rnn* rnn) { return rnn->pass.packing.directions * row_tiles(rnn) * unit_tiles(rnn); }
-INLINE int phases_before(const Rnn* rnn) { return rnn->pass.first_step * PHASES; }
+INLINE bool moves_states(const Rnn* rnn) { return !rnn->pass.h0_is_operand && !is_measured(rnn); }
 
 INLINE global int* progress_of(const Waiter* waiter, const Rnn* rnn, CellTile tile, int layer) {
   const int band = tile.at.direction * row_tiles(rnn) + tile.first_row / TILE_M;
@@ -58,7 +58,7 @@ INLINE void await_counters(Waiter* waiter, global const int* counters, int count
 // Until all units of a layer have finished so many `phases` for the tile's rows.
 INLINE void await_layer(Waiter* waiter, const Rnn* rnn, CellTile tile, int layer, int phases) {
   if (layer < 0 || layer >= rnn->pass.layers) return;
-  await_counters(waiter, progress_of(waiter, rnn, tile, layer), unit_tiles(rnn), phases - phases_before(rnn));
+  await_counters(waiter, progress_of(waiter, rnn, tile, layer), unit_tiles(rnn), phases - phases_before(rnn, tile));
 }
 
 INLINE void await_source(Waiter* waiter, const Pipeline* pipeline, const Rnn* rnn, CellTile tile, bool recurrent) {
@@ -67,7 +67,7 @@ INLINE void await_source(Waiter* waiter, const Pipeline* pipeline, const Rnn* rn
   if (!recurrent) {
     await_layer(waiter, rnn, tile, at.layer - 1, (step_of(at) + 1) * PHASES);
   } else if (at.phase_index == 0) {
-    await_counters(waiter, waiter->counters + STARTED_SHARES, 1, rnn->pass.h0_is_operand ? 0 : get_num_groups(0));
+    await_counters(waiter, waiter->counters + STARTED_SHARES, 1, moves_states(rnn) ? get_num_groups(0) : 0);
   } else {
     await_layer(waiter, rnn, tile, at.layer, at.phase_index);
     // The layer above has read the copy of the state that this step overwrites.
@@ -77,7 +77,7 @@ INLINE void await_source(Waiter* waiter, const Pipeline* pipeline, const Rnn* rn
 
 // The leader's way through the tickets, which only grow.
 typedef struct {
-  int diagonal, first_ticket;
+  int diagonals, diagonal, first_ticket;
   int next_alone;  // Negative unless this work-group finishes alone.
 } Queue;
 
@@ -89,13 +89,14 @@ INLINE CellTile draw_tile(Queue* queue, const Waiter* waiter, const Rnn* rnn) {
   while (true) {
     const int ticket = alone ? queue->next_alone++ : atomic_inc(waiter->counters + TICKETS);
     for (;; ++queue->diagonal) {
-      if (queue->diagonal == diagonals(rnn, lag(rnn))) return (CellTile){{NO_MORE, 0, 0}, 0, 0};
+      if (queue->diagonal == queue->diagonals) return (CellTile){{NO_MORE, 0, 0}, 0, 0};
       const int tiles = layers_on(rnn, queue->diagonal, lag(rnn)) * layer_tiles(rnn);
       if (ticket < queue->first_ticket + tiles) break;
       queue->first_ticket += tiles;
     }
     const CellTile tile = tile_on(rnn, queue->diagonal, lag(rnn), ticket - queue->first_ticket);
-    if (!alone || load_acquire(own_progress(waiter, rnn, tile)) <= tile.at.phase_index - phases_before(rnn))
+    if (has_ended(rnn, tile)) continue;
+    if (!alone || load_acquire(own_progress(waiter, rnn, tile)) <= tile.at.phase_index - phases_before(rnn, tile))
       return tile;
   }
 }
@@ -113,7 +114,7 @@ INLINE void report(Pipeline* pipeline, global int* counter) {
 
 // Returns whether a wait ran out.
 INLINE bool run_drawn_tiles(Pipeline* pipeline, const Rnn* rnn, Bytes maps, global int* counters, bool alone) {
-  Queue queue = {0, 0, alone ? 0 : -1};
+  Queue queue = {diagonals(rnn, lag(rnn)), 0, 0, alone ? 0 : -1};
   // Alone, the only tiles to wait for are this work-group's own.
   Waiter waiter = {counters, alone ? INT_MAX : rnn->pass.spin_limit, false};
   while (true) {
@@ -138,7 +139,7 @@ INLINE bool run_drawn_tiles(Pipeline* pipeline, const Rnn* rnn, Bytes maps, glob
 
 INLINE void run_wavefront(Pipeline* pipeline, const Rnn* rnn, Bytes maps, global int* counters, local int* shares) {
   make_tensor_maps(pipeline, rnn, maps);
-  if (rnn->pass.first_step == 0 && !rnn->pass.h0_is_operand && (pipeline->is_consumer || in_last_warp(pipeline))) {
+  if (rnn->pass.first_step == 0 && moves_states(rnn) && (pipeline->is_consumer || in_last_warp(pipeline))) {
     start_states(pipeline, rnn, shares, counters + CLAIMED_SHARES, counters + STARTED_SHARES);
   }
   NO_UNROLL
