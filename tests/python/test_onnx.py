@@ -1,3 +1,4 @@
+import copy
 import importlib
 
 import numpy as np
@@ -82,6 +83,9 @@ def test_the_onnx_package_s_node_tests(case):
         ("LSTM", 16, {}, {}),
         ("LSTM", 64, {}, {}),
         ("LSTM", 128, {}, {}),
+        ("RNN", 16, {"num_layers": 2, "bidirectional": True}, {}),
+        ("RNN", 64, {"bias": False}, {}),
+        ("RNN", 128, {"nonlinearity": "relu"}, {}),
         ("RNN", 16, {"nonlinearity": "relu"}, {"dynamo": False}),
     ],
 )
@@ -92,6 +96,36 @@ def test_pytorch_s_default_exports(tmp_path, random, name, hidden, options, expo
     for node in range(module.num_layers):
         y = gatefold.from_onnx(tmp_path / "model.onnx", node)(y)[0]
     assert_allclose(y, expected, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_an_unrolled_rnn_is_imported_only_as_it_was_exported(random):
+    module, x, h0 = torch.nn.RNN(8, 16, batch_first=True).eval(), random(2, 3, 8), random(1, 2, 16)
+    inputs = torch.from_numpy(x), torch.from_numpy(h0)
+    exported = torch.onnx.export(module, inputs, verbose=False).model_proto
+    y = gatefold.from_onnx(exported)(x.swapaxes(0, 1), h0)[0]
+    assert_allclose(y.swapaxes(0, 1), module(*inputs)[0].detach(), atol=1e-6)
+
+    def sum_of_step(nodes, step):
+        activation = [node for node in nodes if node.op_type == "Tanh"][step]
+        return next(node for node in nodes if node.output == activation.input)
+
+    def other_weights(graph):
+        graph.initializer.append(numpy_helper.from_array(random(16, 16), "other"))
+        [node for node in graph.node if node.op_type == "MatMul"][-1].input[1] = "other"
+
+    def repeated_frame(graph):
+        sum_of_step(graph.node, 2).input[1] = sum_of_step(graph.node, 1).input[1]
+
+    def folded_start(graph):
+        graph.initializer.append(numpy_helper.from_array(h0, "start"))
+        sum_of_step(graph.node, 0).input[0] = "start"
+
+    for spoil in (other_weights, repeated_frame, folded_start):
+        model = copy.deepcopy(exported)
+        spoil(model.graph)
+        with pytest.raises(InvalidArgument, match="dynamo=False"):
+            gatefold.from_onnx(model)
 
 
 def test_attributes_and_constant_inputs_agree_with_onnx_runtime(tmp_path, one_node, random):

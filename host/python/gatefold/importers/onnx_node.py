@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from gatefold._core import InvalidArgument
 from gatefold.importers.layer import Description
 from gatefold.importers.onnx_constants import Constants, Scope, walk
+from gatefold.importers.onnx_unrolled import rolled_up
 
 _ACTIVATIONS = {"GRU": ["sigmoid", "tanh"], "LSTM": ["sigmoid", "tanh", "tanh"], "RNN": ["tanh"]}
 _INPUTS = ("X", "W", "R", "B", "lengths", "h0", "c0", "P")
@@ -20,15 +21,13 @@ _DIRECTIONS = {"forward": 1, "reverse": 1, "bidirectional": 2}
 
 
 def _find(model: onnx.ModelProto, wanted: str | int | None) -> tuple[onnx.NodeProto, Scope]:
-    found = [
-        (node, scope)
-        for node, scope in walk(model.graph, ChainMap())
-        if node.op_type in _ACTIVATIONS and node.domain in ("", "ai.onnx")
-    ]
+    nodes = list(walk(model.graph, ChainMap()))
+    found = [(node, scope) for node, scope in nodes if node.op_type in _ACTIVATIONS and node.domain in ("", "ai.onnx")]
+    found += rolled_up(model, nodes[0][1]) if nodes else []
     if not found:
         raise InvalidArgument(
-            "the model has no GRU, LSTM or RNN node. Quantisers replace them, and PyTorch unrolls an nn.RNN unless "
-            "it is exported with dynamo=False"
+            "the model has no GRU, LSTM or RNN node. Quantisers replace them. PyTorch unrolls an nn.RNN, which loses "
+            "weights if it has one step or a constant h0; export that with dynamo=False, or use from_torch"
         )
     matches = [each for index, each in enumerate(found) if wanted in (None, index, each[0].name)]
     if len(matches) != 1:
