@@ -1,6 +1,7 @@
 #include "invocation.hpp"
 
 #include <atomic>
+#include <unordered_map>
 
 namespace gatefold::python {
 namespace {
@@ -148,7 +149,11 @@ void Invocation::run_and_wait(const std::function<void(Stream&, const Call&)>& w
 }
 
 nb::handle Fields::at(const char* name) const {
-  PyObject* const value = PyDict_GetItemString(values_.ptr(), name);
+  // Names are literals, and making and hashing a string for each took a third of a call. The GIL guards the map.
+  static std::unordered_map<const char*, nb::handle> keys;
+  nb::handle& key = keys[name];
+  if (!key) key = Attributes::name(name);
+  PyObject* const value = PyDict_GetItem(values_.ptr(), key.ptr());
   return value != nullptr ? value : Py_None;
 }
 
