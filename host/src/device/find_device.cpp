@@ -2,6 +2,7 @@
 
 #include <cctype>
 #include <charconv>
+#include <cstdlib>
 #include <exception>
 #include <mutex>
 #include <tuple>
@@ -26,6 +27,16 @@ void add_devices(const cl::Platform& platform, std::vector<DeviceInfo>& found) {
   std::vector<cl::Device> devices;
   platform.getDevices(CL_DEVICE_TYPE_ALL, &devices);
   for (const cl::Device& device : devices) found.push_back(read_device_info(device));
+}
+
+// Khronos's loader cuts this list in place as it reads it, which would hide drivers from child processes, and from a
+// second loader such as pyopencl's.
+cl_int count_platforms(cl_uint& count) {
+  char* const drivers = std::getenv("OCL_ICD_FILENAMES");
+  const std::string whole = drivers != nullptr ? drivers : "";
+  const cl_int status = clGetPlatformIDs(0, nullptr, &count);
+  if (drivers != nullptr && whole != drivers) whole.copy(drivers, whole.size());
+  return status;
 }
 
 std::string lower_case(std::string_view text) {
@@ -56,7 +67,7 @@ std::vector<DeviceInfo> list_devices() {
   return detail::translating_errors([] {
     std::vector<DeviceInfo> found;
     cl_uint platform_count = 0;
-    const cl_int status = clGetPlatformIDs(0, nullptr, &platform_count);
+    const cl_int status = detail::count_platforms(platform_count);
     if (status == detail::platform_not_found || (status == CL_SUCCESS && platform_count == 0)) return found;
     detail::check(status, "clGetPlatformIDs");
     std::vector<cl::Platform> platforms;
