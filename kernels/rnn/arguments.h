@@ -105,14 +105,17 @@ ARGUMENT_STRUCT(RnnStoredCell, {
 })
 
 // The columns of what a layer's weights multiplied: x and a one; then for each direction h and a one, and from
-// `second_start` on a second phase's operand.
+// `second_start` on a second phase's operand. From `below_start` on lie those of the layer below, from which a
+// product recovers x.
 ARGUMENT_STRUCT(RnnFactors, {
   int state_start;
   int direction_stride;
   int second_start;
+  int below_start;
   int width;   // Of all.
   int widest;  // That one work-item has to read.
   int x_is_aligned;
+  int unused;
 })
 
 // A weight's gradient in f32, as a matrix for each share of the times and rows.

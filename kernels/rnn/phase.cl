@@ -50,12 +50,8 @@ INLINE PhaseEnd end_phase(int phase, Terms terms, Values* values, StepInput row)
 
 // Stores what training needs later. A driver first hands on the operand, for which others may be waiting.
 INLINE void record_phase(const Rnn* rnn, Site at, int step, int phase, const PhaseEnd* end) {
-  if (!TRAINING) return;
+  if (!TRAINING || phase == 1) return;
   const int time = time_of(rnn, at.direction, step);
-  if (phase == 1) {
-    store_field(rnn, at, time, SECOND_RESULT, end->output);
-    return;
-  }
   UNROLL
   for (int term = 0; term < TERMS; ++term) store_field(rnn, at, time, term, end->terms.of[term]);
   UNROLL

@@ -137,7 +137,7 @@ class GATEFOLD_EXPORT Recurrent {
   [[nodiscard]] int output_size() const;
   [[nodiscard]] int layers() const;
   [[nodiscard]] int directions() const;
-  /// Values for each step and row: L * D times 5H for a GRU, 6H for an LSTM (5H + 2P with a projection), or 2H.
+  /// Values for each step and row: L * D times 5H for a GRU, 6H for an LSTM (5H + P with a projection), or 2H.
   [[nodiscard]] std::int64_t workspace_width() const;
 
  protected:

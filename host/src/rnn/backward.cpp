@@ -123,8 +123,10 @@ class LayerGradients {
     factors.state_start = static_cast<int>(whole_planes(input_of(layer_, layer) + 1));
     factors.direction_stride = static_cast<int>(state_width + (layer_.cell.phases - 1) * plane_);
     factors.second_start = static_cast<int>(state_width);
-    factors.width = factors.state_start + layer_.directions * factors.direction_stride;
-    factors.widest = std::max(layer == 0 ? layer_.input : 0, layer_.hidden);
+    factors.below_start = factors.state_start + layer_.directions * factors.direction_stride;
+    const bool projected = layer > 0 && layer_.cell.projects();
+    factors.width = factors.below_start + (projected ? layer_.directions * static_cast<int>(plane_) : 0);
+    factors.widest = std::max(layer == 0 ? layer_.input : 0, static_cast<int>(plane_));
     factors.x_is_aligned = run_.buffers_aligned && steps_by(run_.sequence.x, 2, unfused_vector_size) ? 1 : 0;
     Pass pass{whole_pass(run_).arguments, layer == 0 ? run_.sequence.x.buffer : nullptr, nullptr, {}, {}};
     pass.arguments.x = layout_of(run_.sequence.x);
@@ -135,10 +137,25 @@ class LayerGradients {
       launch_pass(run_, kernel("stage_factors"),
                   run_.submission.grid_for(chunk.rows * ceil_div(factors.widest, unfused_vector_size)), pass, nullptr,
                   factors, chunk.first, static_cast<int>(chunk.rows));
+      const View staged(pass.y, layer_.type, {chunk.rows, factors.width});
+      if (projected) recover_input(layer, chunk, staged, factors);
       for (int direction = 0; direction < layer_.directions; ++direction) {
-        enqueue_cell(layer, direction, chunk, View(pass.y, layer_.type, {chunk.rows, factors.width}), factors);
+        enqueue_cell(layer, direction, chunk, staged, factors);
       }
     });
+  }
+
+  // The workspace has no room for what the projections of the layer below gave, so they are applied again.
+  void recover_input(int layer, Chunk chunk, const View& staged, const RnnFactors& factors) const {
+    const int input = layer_.upper_input;
+    const Index depth = factors.width - factors.below_start;
+    cl_mem weights = run_.submission.scratch({"products"}, input * depth * size_of(layer_.type));
+    launch("unpack_projections", input * depth,
+           {packing_, run_.model.weights.get(), (layer - 1) * layer_.directions, input, weights});
+    enqueue_product({.a = staged.sliced(1, factors.below_start, depth),
+                     .b = View(weights, layer_.type, {input, depth}).transposed(0, 1),
+                     .d = staged.sliced(1, 0, input)},
+                    chunk.whole, {&GemmProblem::rows});
   }
 
   // A small gradient has too few tiles to fill the device, so groups share its depth. Unless work-groups even out

@@ -59,7 +59,7 @@ inline int recorded_values(const RnnProblem& problem) {
 /// Of kernels/rnn/training/workspace.cl, for all cells.
 inline Index workspace_width(const RnnProblem& problem) {
   const Cell& cell = problem.cell;
-  const Index record = Index{cell.sums + cell.states - 1} * problem.hidden + Index{cell.phases} * problem.state_size;
+  const Index record = Index{cell.sums + cell.states - 1} * problem.hidden + problem.state_size;
   return record * problem.layers * problem.directions;
 }
 

@@ -25,7 +25,7 @@ INLINE void prefetch_step_input(const Rnn* rnn, Site at, int time, int lead) {
   const int later = runs_backward(rnn, at.direction) ? lead : -lead;
   ConstBytes record = record_of(rnn, at, time) + later * rnn->pass.workspace.matrix_stride * OPERAND_SIZE;
   UNROLL
-  for (int field = 0; field < SECOND_RESULT; ++field) {
+  for (int field = 0; field < FIELDS; ++field) {
     if (at.unit < field_width(rnn, field)) prefetch_line(record + field_start(rnn, field) * OPERAND_SIZE);
   }
   if (rnn->x && at.unit < KNOWN_STATE_SIZE)
@@ -77,12 +77,11 @@ INLINE PhaseEnd end_phase(int phase, Terms product, Values* gradients, StepInput
     end.output = end.operand.of[0] = live ? gradients->of[0] : (Vector)0.0f;
     if (PHASES == 2) return end;
   }
-  Values earlier = *gradients;
-  const Terms sums = backward(recorded_terms(&input.record), recorded_states(&input.record),
-                              phase == 0 ? gradients->of[0] : product.of[0], &earlier);
-  if (live) *gradients = earlier;
-  UNROLL
-  for (int sum = 0; sum < TERMS; ++sum) end.terms.of[sum] = live ? sums.of[sum] : (Vector)0.0f;
+  // Selecting afterwards would keep the old gradients beside the new, and spill on Intel's GPUs.
+  if (live) {
+    end.terms = backward(recorded_terms(&input.record), recorded_states(&input.record),
+                         phase == 0 ? gradients->of[0] : product.of[0], gradients);
+  }
   UNROLL
   for (int plane = 0; plane < OPERANDS; ++plane) end.operand.of[plane] = end.terms.of[sum_in_plane(plane)];
   return end;

@@ -51,8 +51,12 @@ kernel void stage_factors(RNN_PARAMETERS, RnnFactors factors, long first_row, in
     }
     if (pass.first_cell == 0) continue;
     site.cell -= directions;
-    const Vector output =
-        PHASES == 2 ? widened(load_field(rnn, site, time, SECOND_RESULT)) : first_result(rnn, site, time);
+    const Vector output = first_result(rnn, site, time);
+    if (PHASES == 2) {
+      store_factor(rnn, start + factors.below_start + direction * plane_width(rnn), plane_width(rnn) - at.column, live,
+                   output);
+      continue;
+    }
     const bool summed = pass.input == state_size;
     below = summed ? below + output : output;
     store_factor(rnn, start + (summed ? 0 : direction * state_size), states_left, live, below);

@@ -49,3 +49,16 @@ kernel void transpose_input(RnnPacking packing, ConstBytes weights, int first_ce
   store_vector(result, ((long)at.column * planes + at.matrix) * width + unit, OPERAND_TYPE, VECTOR_SIZE, true,
                values.vector);
 }
+
+// One layer's projections as [output, directions, a plane], with zeros where an output is the other direction's.
+kernel void unpack_projections(RnnPacking packing, ConstBytes weights, int first_cell, int outputs, Bytes result) {
+  const int width = ROUND_UP(packing.hidden, RNN_PLANE_GRAIN);
+  Place at;
+  if (PHASES == 1 || !find_place(outputs, packing.directions, width, 1, &at)) return;
+  const bool own = outputs == packing.state_size || at.matrix / packing.state_size == at.row;
+  const float weight =
+      packed_weight(weights, packing, first_cell + at.row, (Section){packing.second_start, packing.hidden}, GATES - 1,
+                    at.matrix % packing.state_size, at.column);
+  store_value(result, ((long)at.matrix * packing.directions + at.row) * width + at.column, OPERAND_TYPE,
+              own ? weight : 0.0f);
+}

@@ -1,7 +1,7 @@
 // What training keeps in memory: the workspace, and the gradients of the sums.
 //
 // For each time, row and cell the workspace has a record, in the operand type and without padding: the first phase's
-// sums, the states before the step, and a second phase's result. Everything else follows from those. A sum also loses
+// sums, and the states before the step. Everything else follows from those. A sum also loses
 // less by rounding than a gate near saturation would. Records of skipped steps may hold anything.
 //
 // For each time and row of a layer, the gradients have a plane for each direction and sum, and then one for each
@@ -19,7 +19,7 @@
 
 // A record's fields start with the terms.
 #define OLD_STATE TERMS
-#define SECOND_RESULT (TERMS + STATES)
+#define FIELDS (TERMS + STATES)
 
 // Some units of one row and cell.
 typedef struct {
@@ -27,18 +27,15 @@ typedef struct {
   int units;  // At most so many of a vector are this work-item's.
 } Site;
 
-INLINE int field_width(const Rnn* rnn, int field) {
-  return field == OLD_STATE || field == SECOND_RESULT ? KNOWN_STATE_SIZE : KNOWN_HIDDEN;
-}
+INLINE int field_width(const Rnn* rnn, int field) { return field == OLD_STATE ? KNOWN_STATE_SIZE : KNOWN_HIDDEN; }
 
 INLINE int field_start(const Rnn* rnn, int field) {
-  const int narrow_fields = (field > OLD_STATE) + (field > SECOND_RESULT);
-  return (field - narrow_fields) * KNOWN_HIDDEN + narrow_fields * KNOWN_STATE_SIZE;
+  return field > OLD_STATE ? (field - 1) * KNOWN_HIDDEN + KNOWN_STATE_SIZE : field * KNOWN_HIDDEN;
 }
 
 // A site's place in a record's first field. Others then lie a constant distance from it.
 INLINE Bytes record_of(const Rnn* rnn, Site at, int time) {
-  const int in_row = at.cell * field_start(rnn, SECOND_RESULT + PHASES - 1) + at.unit;
+  const int in_row = at.cell * field_start(rnn, FIELDS) + at.unit;
   return rnn->workspace + (index_in(rnn->pass.workspace, 0, at.row) + in_row) * OPERAND_SIZE +
          time * (rnn->pass.workspace.matrix_stride * OPERAND_SIZE);
 }
@@ -93,13 +90,13 @@ INLINE Loaded load_field(const Rnn* rnn, Site at, int time, int field) {
 
 // What a step's first phase started from.
 typedef struct {
-  Loaded fields[SECOND_RESULT];
+  Loaded fields[FIELDS];
 } Record;
 
 INLINE Record load_record(const Rnn* rnn, Site at, int time) {
   Record record;
   UNROLL
-  for (int field = 0; field < SECOND_RESULT; ++field) record.fields[field] = load_field(rnn, at, time, field);
+  for (int field = 0; field < FIELDS; ++field) record.fields[field] = load_field(rnn, at, time, field);
   return record;
 }
 
