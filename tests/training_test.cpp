@@ -247,6 +247,16 @@ DEVICE_TEST_CASE("gradients of empty, long and indexed sequences", "[rnn][traini
   }
 }
 
+DEVICE_TEST_CASE("a projection of any width keeps the workspace within six values a unit", "[rnn][training]") {
+  RecurrentCase problem = projected_lstm;
+  problem.layers = 3;
+  problem.projection = problem.hidden - 1;
+  problem.options.merge = Merge::concat;
+  TrainingTester tester(stream, problem);
+  check(tester, pinned(stream, tester, projected_lstm));
+  REQUIRE(tester.model->workspace_width() <= 6 * problem.hidden * problem.layers * 2);
+}
+
 DEVICE_TEST_CASE("weights' gradients are added on request, and each is optional", "[rnn][training]") {
   TrainingTester adding(stream, projected_lstm);
   adding.accumulate();

@@ -186,11 +186,9 @@ void write_recurrent_choices(const std::filesystem::path& folder, const DeviceIn
 
 // A training step's two recurrences: on chip for a narrow batch, and by tiles for a wide one.
 void write_training(const std::filesystem::path& folder, const DeviceInfo& device) {
-  // 128 registers do not hold the end of an LSTM's backward step.
-  const Cell wide = figures_of(device).item_registers > 128 ? lstm_cell : vanilla_cell;
   const std::vector<RnnProblem> problems{
       {.type = DataType::bf16, .input = 256, .hidden = 256, .steps = 100, .batch = 4},
-      {.cell = wide, .type = DataType::f16, .input = 1024, .hidden = 1024, .steps = 100, .batch = 512}};
+      {.cell = lstm_cell, .type = DataType::f16, .input = 1024, .hidden = 1024, .steps = 100, .batch = 512}};
   for (RnnProblem forward : problems) {
     forward.packed_for = packing_backend(forward.type, device);
     forward.mode = RnnMode::training;

@@ -28,9 +28,7 @@ TrainingTester::TrainingTester(Stream& stream, const RecurrentCase& problem) : R
   const RecurrentCase& c = problem;
   Random random(c.seed + 1);
   const std::int64_t state = c.projection > 0 ? c.projection : c.hidden;
-  const std::int64_t record = c.cell == Cell::rnn ? 2 * c.hidden
-                              : c.projection > 0  ? 5 * c.hidden + 2 * state
-                                                  : (c.cell == Cell::gru ? 5 : 6) * c.hidden;
+  const std::int64_t record = (c.cell == Cell::rnn ? 1 : c.cell == Cell::gru ? 4 : 5) * c.hidden + state;
   workspace = frames(std::ssize(weights) * record);
   dx = frames(c.input);
   if (y.present()) given.dy = random.fill(frames(y.size(2)));

@@ -84,8 +84,12 @@ double fused_ns(const Config& config, const RnnProblem& problem, const DeviceInf
   const int layers = layers_per_pass(config, problem);
   const auto steps = static_cast<double>(std::max<Index>(problem.steps, 1));
   const double passes = 1.0 * problem.layers / layers;
-  if (config.strategy == Strategy::sequence)
-    return launch + passes * (launch + steps * step_ns(config, problem, device));
+  if (config.strategy == Strategy::sequence) {
+    // What the loop over tiles keeps, and a backward step's values, do not fit in a small register file together.
+    const BackendTraits& traits = traits_of(config.backend);
+    const bool spills = is_backward(problem) && device.is_gpu && traits.spills_readily && !traits.helper;
+    return launch + passes * (launch + steps * step_ns(config, problem, device) * (spills ? 2 : 1));
+  }
   // The wavefront takes some steps to widen and to narrow.
   const double diagonals = steps + layers - 1;
   const double phase = phase_ns(config, problem, device, steps * layers / diagonals);
