@@ -4,9 +4,12 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdlib>
+#include <cstring>
 #include <map>
 #include <tuple>
 #include <type_traits>
+#include <utility>
 
 namespace gatefold::test {
 namespace {
@@ -114,7 +117,10 @@ QUERY(clGetProgramInfo, cl_program)
 QUERY(clGetEventInfo, cl_event)
 
 // clang-format off
-FALLIBLE(cl_int, clGetPlatformIDs, (cl_uint a, cl_platform_id* b, cl_uint* c), a, b, c)
+INTERPOSED(cl_int, clGetPlatformIDs, (cl_uint a, cl_platform_id* b, cl_uint* c)) {
+  if (std::exchange(cuts_driver_list, false)) *std::strchr(std::getenv("OCL_ICD_FILENAMES"), ':') = '\0';
+  return call_or_fail<cl_int>("clGetPlatformIDs", a, b, c);
+}
 FALLIBLE(cl_int, clGetDeviceIDs, (cl_platform_id a, cl_device_type b, cl_uint c, cl_device_id* d, cl_uint* e),
          a, b, c, d, e)
 FALLIBLE(cl_context, clCreateContext, (const cl_context_properties* a, cl_uint b, const cl_device_id* c,

@@ -48,6 +48,9 @@ class Disguise {
 /// If set, this thread's builds call it first with their source and options. A status stands in for the driver's.
 inline thread_local std::function<std::optional<cl_int>(const std::string&, const std::string&)> before_build;
 
+/// If set, this thread's next `clGetPlatformIDs` ends OCL_ICD_FILENAMES at its first colon, as Khronos's loader does.
+inline thread_local bool cuts_driver_list = false;
+
 /// The largest work-group that this thread has launched.
 inline thread_local std::size_t largest_work_group = 0;
 

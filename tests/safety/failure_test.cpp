@@ -1,4 +1,5 @@
 // Each OpenCL call fails in turn.
+#include <cstdlib>
 #include <set>
 
 #include "safety/driver.hpp"
@@ -132,6 +133,16 @@ TEST_CASE("a failure while looking for a device is named unless another platform
   Trial trial{.attempt = open, .recover = open};
   if (has_others) trial.harmless = {"clGetDeviceIDs", "clGetDeviceInfo", "clGetPlatformInfo"};
   require_among(fail_each_call(trial), {"clGetPlatformIDs", "clGetDeviceIDs", "clCreateContext"});
+}
+
+TEST_CASE("a loader that cuts its list of drivers hides none from later readers") {
+  shared_context();  // The real loader reads the variable only once.
+  Sandbox sandbox;
+  sandbox.set("OCL_ICD_FILENAMES", "first.so:second.so");
+  cuts_driver_list = true;
+  list_devices();
+  REQUIRE_FALSE(cuts_driver_list);
+  REQUIRE(std::string(std::getenv("OCL_ICD_FILENAMES")) == "first.so:second.so");
 }
 
 TEST_CASE("a failed build is tried again and a failure of the cache costs only a compile", "[failure][cache]") {
