@@ -48,7 +48,8 @@ std::vector<double> Matrix::multiply(const std::vector<double>& row) const {
   std::vector<double> sums(columns_);
   const float* line = values_.data();
   for (const double factor : row) {
-    for (std::size_t j = 0; j < sums.size(); ++j) sums[j] += factor * line[j];
+    std::transform(sums.begin(), sums.end(), line, sums.begin(),
+                   [factor](double sum, double weight) { return sum + factor * weight; });
     line += sums.size();
   }
   return sums;
