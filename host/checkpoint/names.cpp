@@ -25,6 +25,22 @@ GateActivation parse_gate_activation(std::string_view text) {
   return result;
 }
 
+Activation parse_gemm_activation(std::string_view text) {
+  using enum Activation;
+  if (text == "none") return none;  // Spares Python's commonest call the list below.
+  return look_up_printed(text, std::array{none, relu, sigmoid, tanh, gelu, silu, swiglu, clamped_swiglu});
+}
+
+Activation parse_expert_activation(std::string_view text) {
+  return look_up_printed(text, std::array{Activation::swiglu, Activation::clamped_swiglu});
+}
+
+Scoring parse_scoring(std::string_view text) {
+  return look_up<Scoring>(text, {{"softmax", Scoring::softmax}, {"sigmoid", Scoring::sigmoid}});
+}
+
+WeightFormat parse_weight_format(std::string_view text) { return look_up_printed(text, all_weight_formats); }
+
 bool parse_bit(std::string_view text) {
   if (text != "0" && text != "1") refuse("'{}' is not 0 or 1", text);
   return text == "1";

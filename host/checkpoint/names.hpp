@@ -7,14 +7,17 @@
 
 #include "checkpoint/refuse.hpp"
 #include "gatefold/checkpoint.hpp"
+#include "gatefold/experts.hpp"
+#include "src/rnn/cells.hpp"
 
 namespace gatefold::checkpoint {
 
 inline constexpr std::array all_cells{CellKind::gru, CellKind::lstm, CellKind::rnn};
 
-constexpr std::string_view name_of(CellKind cell) {
-  return cell == CellKind::gru ? "gru" : cell == CellKind::lstm ? "lstm" : "rnn";
+constexpr const detail::Cell& row_of(CellKind cell) {
+  return cell == CellKind::gru ? detail::gru_cell : cell == CellKind::lstm ? detail::lstm_cell : detail::vanilla_cell;
 }
+constexpr std::string_view name_of(CellKind cell) { return row_of(cell).name; }
 
 template <class Value>
 using Names = std::vector<std::pair<std::string_view, Value>>;
@@ -41,6 +44,10 @@ CellKind parse_cell(std::string_view text);
 Merge parse_merge(std::string_view text);
 /// Takes `hard_sigmoid:SLOPE` too.
 GateActivation parse_gate_activation(std::string_view text);
+Activation parse_gemm_activation(std::string_view text);
+Activation parse_expert_activation(std::string_view text);
+Scoring parse_scoring(std::string_view text);
+WeightFormat parse_weight_format(std::string_view text);
 /// 0 or 1.
 bool parse_bit(std::string_view text);
 /// A finite number, whatever the locale.

@@ -9,8 +9,6 @@
 namespace gatefold::checkpoint {
 namespace {
 
-constexpr int gates_of(CellKind cell) { return cell == CellKind::gru ? 3 : cell == CellKind::lstm ? 4 : 1; }
-
 std::string_view title_of(CellKind cell) {
   return cell == CellKind::gru ? "GRU" : cell == CellKind::lstm ? "LSTM" : "plain RNN";
 }
@@ -171,14 +169,14 @@ class Loader {
 
   void set_cell(CellKind cell) {
     network_.cell = cell;
-    gates_ = gates_of(cell);
+    gates_ = row_of(cell).gates;
   }
 
   /// The number of gates tells the cells apart.
   void set_hidden(const std::string& matrix, std::int64_t gate_units, std::int64_t hidden) {
     network_.hidden = hidden;
     for (const CellKind shown : all_cells) {
-      if (hidden == 0 || gate_units != gates_of(shown) * hidden) continue;
+      if (hidden == 0 || gate_units != row_of(shown).gates * hidden) continue;
       if (request_.cell && request_.cell != shown) {
         refuse("{} is {}, so this layer is {} {}: ask for '{}'", named(matrix), files_.shape(named(matrix)),
                shown == CellKind::lstm ? "an" : "a", title_of(shown), name_of(shown));
@@ -336,11 +334,14 @@ LoadedLayer StoredNetwork::pack(Stream& stream, const Call& call) const {
                   : shape.size() == 2 ? View(copy, array.type, {shape[0], shape[1]})
                                       : View(copy, array.type, {shape[0], shape[1], shape[2]});
   }
-  const std::vector<CellWeights> weights = arrange(views);
-  const auto loaded = [&](const Recurrent& layer) { return LoadedLayer{layer, cell, options, batch_first}; };
-  if (cell == CellKind::gru) return loaded(Gru(stream, weights, options, call));
-  if (cell == CellKind::lstm) return loaded(Lstm(stream, weights, options, call));
-  return loaded(Rnn(stream, weights, options, call));
+  return {make_layer(stream, cell, arrange(views), options, call), cell, options, batch_first};
+}
+
+Recurrent make_layer(Stream& stream, CellKind cell, std::span<const CellWeights> weights,
+                     const RecurrentOptions& options, const Call& call) {
+  if (cell == CellKind::gru) return Gru(stream, weights, options, call);
+  if (cell == CellKind::lstm) return Lstm(stream, weights, options, call);
+  return Rnn(stream, weights, options, call);
 }
 
 StoredNetwork load_network(const TensorFiles& files, const LoadOptions& options) {

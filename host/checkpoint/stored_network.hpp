@@ -38,6 +38,9 @@ struct StoredNetwork {
   [[nodiscard]] LoadedLayer pack(Stream& stream, const Call& call = {}) const;
 };
 
+Recurrent make_layer(Stream& stream, CellKind cell, std::span<const CellWeights> weights,
+                     const RecurrentOptions& options, const Call& call = {});
+
 /// Checks every shape, and converts the matrices to `options.type`. Refuses weights that it would leave out.
 StoredNetwork load_network(const TensorFiles& files, const LoadOptions& options);
 

@@ -68,11 +68,11 @@ class Invocation {
   void run(const std::function<void(Stream&, const Call&)>& work);
 
   /// Makes an object that packs weights, and waits for that, so that any stream may use it.
-  template <class Packed, class... Arguments>
-  Packed pack(const Arguments&... arguments) {
-    std::optional<Packed> packed;
-    run_and_wait([&](Stream& stream, const Call& call) { packed.emplace(stream, arguments..., call); });
-    return *packed;
+  template <class Pack>
+  auto make(const Pack& pack) {
+    std::optional<std::invoke_result_t<Pack, Stream&, Call>> made;
+    run_and_wait([&](Stream& stream, const Call& call) { made.emplace(pack(stream, call)); });
+    return *made;
   }
   void run_and_wait(const std::function<void(Stream&, const Call&)>& work);
 

@@ -5,18 +5,6 @@
 namespace gatefold::python {
 namespace {
 
-Activation parse_activation(std::string_view text) {
-  using enum Activation;
-  if (text == "none") return none;  // Spares the commonest call the list below.
-  return checkpoint::look_up_printed(text, std::array{none, relu, sigmoid, tanh, gelu, silu, swiglu, clamped_swiglu});
-}
-
-WeightFormat parse_format(std::string_view text) { return checkpoint::look_up_printed(text, all_weight_formats); }
-
-Scoring parse_scoring(std::string_view text) {
-  return checkpoint::look_up<Scoring>(text, {{"softmax", Scoring::softmax}, {"sigmoid", Scoring::sigmoid}});
-}
-
 SwigluClamp clamp_of(const Fields& fields) {
   if (fields.at("clamp").is_none()) return {};
   const auto values = fields.get<std::vector<float>>("clamp");
@@ -40,7 +28,7 @@ template <class Product>
 Product with_epilogue(const Fields& fields) {
   auto product = product_of<Product>(fields);
   product.bias = fields.input("bias");
-  product.activation = fields.word("activation", parse_activation);
+  product.activation = fields.word("activation", checkpoint::parse_gemm_activation);
   product.clamp = clamp_of(fields);
   return product;
 }
@@ -104,15 +92,17 @@ StoredMatrix matrix_of(const Fields& fields, const char* name) {
   if (fields.at(name).is_none()) return {};
   const Fields matrix = fields.of(fields.at(name), "StoredMatrix");
   return checkpoint::within(name, [&] {
-    return StoredMatrix{matrix.word("format", parse_format), matrix.input("values"), matrix.input("scales"),
-                        matrix.input("zeros")};
+    return StoredMatrix{matrix.word("format", checkpoint::parse_weight_format), matrix.input("values"),
+                        matrix.input("scales"), matrix.input("zeros")};
   });
 }
 
 PackedMatrix make_packed(nb::handle stream, const nb::kwargs& values) {
   Invocation invocation(stream);
   const Fields fields(invocation, values);
-  return invocation.pack<PackedMatrix>(matrix_of(fields, "stored"), fields.get<std::optional<std::int64_t>>("groups"));
+  const StoredMatrix stored = matrix_of(fields, "stored");
+  const auto groups = fields.get<std::optional<std::int64_t>>("groups");
+  return invocation.make([&](Stream& on, const Call& call) { return PackedMatrix(on, stored, groups, call); });
 }
 
 void fill_packed(PackedMatrix& packed, nb::handle stream, std::int64_t first_group, const nb::kwargs& values) {
@@ -136,7 +126,7 @@ Router router_of(const Fields& fields) {
           .bias = fields.input("bias"),
           .choice_bias = fields.input("choice_bias"),
           .rule = {.top_k = fields.get<int>("top_k"),
-                   .scoring = fields.word("scoring", parse_scoring),
+                   .scoring = fields.word("scoring", checkpoint::parse_scoring),
                    .renormalise = fields.get<bool>("renormalise"),
                    .groups = fields.get<int>("groups"),
                    .top_groups = fields.get<int>("top_groups"),
@@ -146,11 +136,12 @@ Router router_of(const Fields& fields) {
 ExpertLayer make_experts(nb::handle stream, const nb::kwargs& values) {
   Invocation invocation(stream);
   const Fields fields(invocation, values);
-  ExpertOptions options{.activation = fields.word("activation", parse_activation),
+  ExpertOptions options{.activation = fields.word("activation", checkpoint::parse_expert_activation),
                         .clamp = clamp_of(fields),
                         .experts = fields.get<std::optional<std::int64_t>>("experts")};
   if (!fields.at("router").is_none()) options.router = router_of(fields.of(fields.at("router"), "Router"));
-  return invocation.pack<ExpertLayer>(experts_of(fields), options);
+  const ExpertWeights weights = experts_of(fields);
+  return invocation.make([&](Stream& on, const Call& call) { return ExpertLayer(on, weights, options, call); });
 }
 
 void fill_experts(ExpertLayer& layer, nb::handle stream, std::int64_t first_expert, const nb::kwargs& values) {

@@ -1,5 +1,6 @@
 // Recurrent layers and their checkpoints.
 #include "checkpoint/names.hpp"
+#include "checkpoint/stored_network.hpp"
 #include "invocation.hpp"
 
 namespace gatefold::python {
@@ -47,9 +48,9 @@ LoadedLayer make_layer(nb::handle stream, const nb::kwargs& values) {
                                  .clip = fields.get<std::optional<float>>("clip")};
   const bool batch_first = fields.get<bool>("batch_first");
   const std::vector<CellWeights> weights = cells_of(fields, std::mem_fn(&Fields::input));
-  if (cell == CellKind::gru) return {invocation.pack<Gru>(weights, options), cell, options, batch_first};
-  if (cell == CellKind::lstm) return {invocation.pack<Lstm>(weights, options), cell, options, batch_first};
-  return {invocation.pack<Rnn>(weights, options), cell, options, batch_first};
+  return invocation.make([&](Stream& on, const Call& call) {
+    return LoadedLayer{checkpoint::make_layer(on, cell, weights, options, call), cell, options, batch_first};
+  });
 }
 
 /// `source` is a path, or a file's bytes.
@@ -66,9 +67,7 @@ LoadedLayer load_layer(nb::handle stream, nb::handle source, const nb::kwargs& v
                             .activation = fields.optional_word("activation", parse_gate_activation),
                             .clip = fields.get<std::optional<float>>("clip")};
   const auto load = [&](const auto& from) {
-    std::optional<LoadedLayer> layer;
-    invocation.run_and_wait([&](Stream& on, const Call& call) { layer = load_recurrent(on, from, options, call); });
-    return *layer;
+    return invocation.make([&](Stream& on, const Call& call) { return load_recurrent(on, from, options, call); });
   };
   if (!nb::isinstance<nb::bytes>(source)) return load(std::filesystem::path(nb::cast<std::string>(source)));
   const auto contents = nb::borrow<nb::bytes>(source);

@@ -12,19 +12,4 @@ Backend parse_backend(std::string_view text) { return look_up_printed(text, all_
 
 Strategy parse_strategy(std::string_view text) { return look_up_printed(text, all_strategies); }
 
-Activation parse_gemm_activation(std::string_view text) {
-  using enum Activation;
-  return look_up_printed(text, std::array{none, relu, sigmoid, tanh, gelu, silu, swiglu, clamped_swiglu});
-}
-
-Activation parse_expert_activation(std::string_view text) {
-  return look_up_printed(text, std::array{Activation::swiglu, Activation::clamped_swiglu});
-}
-
-Scoring parse_scoring(std::string_view text) {
-  return checkpoint::look_up<Scoring>(text, {{"softmax", Scoring::softmax}, {"sigmoid", Scoring::sigmoid}});
-}
-
-WeightFormat parse_weight_format(std::string_view text) { return look_up_printed(text, all_weight_formats); }
-
 }  // namespace gatefold::cli

@@ -4,20 +4,19 @@
 #include <string_view>
 
 #include "checkpoint/names.hpp"
-#include "gatefold/experts.hpp"
 
 namespace gatefold::cli {
 
 using checkpoint::parse_bit;
+using checkpoint::parse_expert_activation;
 using checkpoint::parse_gate_activation;
+using checkpoint::parse_gemm_activation;
 using checkpoint::parse_merge;
+using checkpoint::parse_scoring;
+using checkpoint::parse_weight_format;
 
 DataType parse_dtype(std::string_view text);
 Backend parse_backend(std::string_view text);
 Strategy parse_strategy(std::string_view text);
-Activation parse_gemm_activation(std::string_view text);
-Activation parse_expert_activation(std::string_view text);
-Scoring parse_scoring(std::string_view text);
-WeightFormat parse_weight_format(std::string_view text);
 
 }  // namespace gatefold::cli
