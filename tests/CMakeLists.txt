@@ -1,6 +1,12 @@
 find_package(Catch2 REQUIRED)
 find_package(Threads REQUIRED)
 
+# Nearly all of a test file's compile time goes to Catch2, so by default each program is one unit.
+if(NOT CMAKE_UNITY_BUILD)
+  set(CMAKE_UNITY_BUILD ON)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+endif()
+
 # A test that does not see the user's tuning file. The command follows the name.
 function(gatefold_add_test name)
   add_test(NAME ${name} COMMAND ${ARGN})

@@ -166,7 +166,8 @@ void write_recurrent_tiles(const std::filesystem::path& folder, const Cell& cell
 }
 
 // The drivers that keep weights on chip are compiled for a layer's sizes, so these are the choices for some layers.
-void write_recurrent_choices(const std::filesystem::path& folder, const DeviceInfo& device) {
+// Neighbouring devices take each in different types.
+void write_recurrent_choices(const std::filesystem::path& folder, const DeviceInfo& device, std::size_t device_turn) {
   const std::vector<RnnProblem> problems{
       {.input = 8, .hidden = 8, .steps = 512, .batch = 33},
       {.cell = lstm_cell, .input = 128, .hidden = 128, .steps = 100, .batch = 1},
@@ -179,7 +180,9 @@ void write_recurrent_choices(const std::filesystem::path& folder, const DeviceIn
     for (const DataType type : {DataType::f32, turn % 4 == 0 ? DataType::f16 : DataType::bf16}) {
       problem.type = type;
       problem.packed_for = packing_backend(type, device);
-      write_recurrent(folder, first_choice(problem, device), problem, turn++, device);
+      if (environment("GATEFOLD_TEST_FULL") == "1" || (turn + turn / 2 + device_turn) % 2 == 0)
+        write_recurrent(folder, first_choice(problem, device), problem, turn, device);
+      ++turn;
     }
   }
 }
@@ -232,11 +235,11 @@ int main(int count, char** arguments) {
     gatefold::test::write_experts(folder, device.info,
                                   gatefold::all_weight_formats[turn++ % gatefold::all_weight_formats.size()]);
     using namespace gatefold::detail;
-    gatefold::test::write_recurrent_tiles(folder, gru_cell, is_intel_gpu(device.info) ? 3 : 9, device.info);
+    gatefold::test::write_recurrent_tiles(folder, gru_cell, is_intel_gpu(device.info) ? 3 : 11, device.info);
     for (const auto& cell : {with_reset_before(gru_cell), lstm_cell, vanilla_cell}) {
-      gatefold::test::write_recurrent_tiles(folder, cell, is_intel_gpu(device.info) ? 5 : 15, device.info);
+      gatefold::test::write_recurrent_tiles(folder, cell, is_intel_gpu(device.info) ? 7 : 17, device.info);
     }
-    gatefold::test::write_recurrent_choices(folder, device.info);
+    gatefold::test::write_recurrent_choices(folder, device.info, turn);
     gatefold::test::write_training(folder, device.info);
     gatefold::test::write_sum(folder, device.info);
   }
