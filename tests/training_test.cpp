@@ -353,6 +353,17 @@ DEVICE_TEST_CASE("after prepare a smaller training step neither compiles nor all
   }
 }
 
+DEVICE_TEST_CASE("ten times the steps take at most ten times the scratch memory", "[rnn][training]") {
+  const auto scratch_for = [&](std::int64_t steps) {
+    Stream fresh(stream.context());
+    RecurrentCase problem = gru_stack;
+    problem.steps = steps;
+    check_like(fresh, {fresh, problem}, gru_stack);
+    return fresh.scratch_bytes();
+  };
+  REQUIRE(scratch_for(600) <= 10 * scratch_for(60));
+}
+
 // ---- Refusals
 
 DEVICE_TEST_CASE("variants without a backward form are refused by name", "[rnn][training]") {
