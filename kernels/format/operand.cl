@@ -42,6 +42,7 @@ typedef struct {
   int first, end;  // Lines. Those from `end` on may be read if they lie in the tensor, but no result may use them.
   int first_k;
   bool evict_first;  // Nothing reads it again soon, so it need not stay in the cache.
+  int unused_lines;  // No result uses so many of the first lines, and a main loop may leave them out.
 } Operand;
 
 // Where a tile's line lies in the tensor, and how many lines from there on belong to the operand.

@@ -15,11 +15,18 @@
 // Widening 16-bit panels ahead pays only if they are swept many times.
 #define B_IN_PLACE (B_IN_PANELS && (B_TYPE == F32 || TILE_M <= 4 * REGISTER_ROWS))
 
+// Where nothing is packed, local memory does not limit a block.
+#define BLOCK_DEPTH (A_IN_PLACE && B_IN_PLACE ? 256 : TILE_K)
+// A single sweep reads steadily, and then the hardware prefetches better.
+#define PREFETCHES_B (B_IN_PLACE && TILE_M > REGISTER_ROWS)
+
 // Part of the product's depth.
 typedef struct {
   Operand a, b;
   int first_k, depth;
   ConstBytes panels[ITEM_VECTORS];  // With B_IN_PANELS, where each vector's panel starts.
+  // Each sweep down the rows asks for a share of the next block: so many bytes on in a panel, and so many for each k.
+  long ahead, ahead_step;
 } Block;
 
 // The hardware follows a row only once it has missed a few times.
@@ -139,6 +146,8 @@ INLINE void sweep(Accumulator* sums, local const TileMemory* memory, const Block
     Vector columns[REGISTER_VECTORS];
     UNROLL
     for (int vector = 0; vector < REGISTER_VECTORS; ++vector) {
+      if (PREFETCHES_B && vector < vectors)
+        prefetch_line(block->panels[first_vector + vector] + block->ahead + k * block->ahead_step);
       columns[vector] = B_IN_PLACE ? load_panel(block, first_vector + vector, k) : memory->b[k][first_vector + vector];
     }
     UNROLL
@@ -159,6 +168,8 @@ INLINE void sweep_within(Accumulator* sums, local const TileMemory* memory, cons
                          int rows_left, int vectors_left) {
   if (!B_IN_PANELS && vectors_left <= REGISTER_VECTORS / 2) {
     sweep(sums, memory, block, row, vector, REGISTER_ROWS, REGISTER_VECTORS / 2);
+  } else if (REGISTER_VECTORS > 1 && block->b.unused_lines > 0) {
+    sweep(sums, memory, block, row, vector, REGISTER_ROWS, 1);
   } else if (rows_left > 2 * REGISTER_ROWS / 3) {
     sweep(sums, memory, block, row, vector, REGISTER_ROWS, REGISTER_VECTORS);
   } else if (rows_left > REGISTER_ROWS / 3) {
@@ -179,18 +190,27 @@ INLINE void multiply(Pipeline* pipeline, Accumulator* sums, Operand a, Operand b
     const long column = min(b.first + vector * VECTOR_SIZE, b.end - VECTOR_SIZE);
     block.panels[vector] = b.tensor.data + B_BYTES(element_index(b, TRAITS_B, (Line){0, 1}, 0) + column * depth);
   }
-  for (; block.first_k < depth; block.first_k += TILE_K) {
-    block.depth = min(depth - block.first_k, TILE_K);
+  const int k_bytes = VECTOR_SIZE * SIZE_OF(B_TYPE), first_vector = b.unused_lines / VECTOR_SIZE;
+  block.ahead_step = CEIL_DIV(k_bytes, CEIL_DIV(max(rows, 1), REGISTER_ROWS));
+  for (; block.first_k < depth; block.first_k += BLOCK_DEPTH) {
+    block.depth = min(depth - block.first_k, BLOCK_DEPTH);
+    // The next tile's panels follow this one's.
+    block.ahead =
+        (long)k_bytes * (block.first_k + BLOCK_DEPTH < depth ? block.first_k + BLOCK_DEPTH : ITEM_VECTORS * depth);
     if (B_K_MAJOR) {
       pack_b_columns(memory, &block);
     } else if (!B_IN_PLACE) {
       pack_b_rows(memory, &block);
     }
-    for (int row = 0; row < rows; row += REGISTER_ROWS) {
+    for (int row = 0, height; row < rows; row += height, block.ahead += block.ahead_step * block.depth) {
+      // A last sweep of a third of the height would have too few sums to hide their latency.
+      const int left = rows - row;
+      height = left > REGISTER_ROWS && left <= 4 * REGISTER_ROWS / 3 ? 2 * REGISTER_ROWS / 3 : min(left, REGISTER_ROWS);
       if (!A_IN_PLACE) pack_a(memory, &block, row);
-      if (A_K_MAJOR && !A_GATHERED && row + REGISTER_ROWS < rows) prefetch_a(&block, row + REGISTER_ROWS);
-      for (int vector = 0; vector < ITEM_VECTORS && vector < vectors; vector += REGISTER_VECTORS) {
-        sweep_within(sums, memory, &block, row, vector, rows - row, vectors - vector);
+      if (A_K_MAJOR && !A_GATHERED && height < left) prefetch_a(&block, row + height);
+      for (int vector = first_vector;
+           vector < ITEM_VECTORS && vector<vectors; vector += first_vector> 0 ? 1 : REGISTER_VECTORS) {
+        sweep_within(sums, memory, &block, row, vector, height, vectors - vector);
       }
     }
   }

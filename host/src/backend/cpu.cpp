@@ -36,7 +36,7 @@ RegisterTile register_tile(const TileConfig& tile, const DeviceInfo& device) {
   const int vectors = tile.n / vector_size;
   if (tile.m == 1) return {1, vectors};
   if (device.float_vector_width >= vector_size) return {24 / vectors, vectors};
-  return {tile.m % 6 == 0 ? 6 : 4, 1};
+  return {6, 1};
 }
 
 Index block_bytes(const TileConfig& tile, const Operands& /*operands*/) {

@@ -62,7 +62,11 @@ double phase_ns(const Config& config, const RnnProblem& problem, const DeviceInf
       cells * problem.directions * unit_tiles * tile.n * depth * size_of(problem.type), figures_of(device));
   const double recording = recording_ns(tile, problem, device, rows);
   if (config.strategy == Strategy::sequence) {
-    const double tile_ns = product_ns(tile, operands, device, {row_tiles * problem.directions, depth, 1, rows});
+    // With a core for each tile, the tallest decides.
+    const double tiles = row_tiles * problem.directions;
+    const bool tallest = !device.is_gpu && tiles <= figures_of(device).cores;
+    const double tile_ns =
+        product_ns(tile, operands, device, {tiles, depth, 1, tallest ? std::min<double>(problem.batch, tile.m) : rows});
     return cells * unit_tiles * (tile_ns + recording) + streaming / 4;  // The products hide the rest.
   }
   const TileWork work{cells * problem.directions * row_tiles * unit_tiles, depth, 1, rows};
@@ -175,7 +179,10 @@ Program tiled_program(const Config& config, const RnnProblem& problem, const Rnn
   Program program = tile_program(waits ? "rnn/driver/wavefront.cl" : "rnn/driver/stepwise.cl", tile_of(config),
                                  cell_operands(problem), device);
   define_cell(program, problem, features, traits_of(config.backend).vector_size);
+  const double weight_bytes = (mean_input(problem) + problem.state_size) * problem.cell.gates * problem.hidden *
+                              layers_per_pass(config, problem) * problem.directions * size_of(problem.type);
   program.define({{"OPERAND_COPIES", operand_copies(problem, features)},
+                  {"WEIGHTS_EXCEED_CACHE", device.is_gpu && weight_bytes > figures_of(device).cache_bytes},
                   {"WHOLE_SEQUENCE", config.strategy == Strategy::sequence},
                   {"PROJECTED", config.project_input},
                   {"SMALL_TILE", is_small_tile(config, problem)}});

@@ -17,7 +17,7 @@ INLINE void run_tile(Pipeline* pipeline, local Vector* partials, const Rnn* rnn,
 
 INLINE void run_tiles(Pipeline* pipeline, local Vector* partials, const Rnn* rnn, Bytes maps, int diagonal) {
   if (!WHOLE_SEQUENCE) {
-    const CellTile tile = tile_on(rnn, diagonal, PHASES, WORK_GROUP_NUMBER);
+    const CellTile tile = tile_on(rnn, diagonal, PHASES, get_group_id(0));
     if (has_ended(rnn, tile)) return;
     make_tensor_maps(pipeline, rnn, maps);
     run_tile(pipeline, partials, rnn, maps, tile);
@@ -26,7 +26,7 @@ INLINE void run_tiles(Pipeline* pipeline, local Vector* partials, const Rnn* rnn
     return;
   }
   make_tensor_maps(pipeline, rnn, maps);
-  const int direction = WORK_GROUP_NUMBER / row_tiles(rnn), first_row = WORK_GROUP_NUMBER % row_tiles(rnn) * TILE_M;
+  const int direction = get_group_id(0) / row_tiles(rnn), first_row = get_group_id(0) % row_tiles(rnn) * TILE_M;
   const int phase_tiles = unit_tiles(rnn), layer_tiles = PHASES * phase_tiles,
             step_tiles = rnn->pass.layers * layer_tiles;
   const Steps steps = band_steps(rnn, direction, first_row);

@@ -2,7 +2,7 @@
 // phase's end. A tile is TILE_M batch rows by TILE_UNITS hidden units.
 //
 // Needs the macros of scratch_state.cl; PROJECTED: 1 if x holds the products with the input weights, in f32 and packed
-// order; and SMALL_TILE.
+// order; WEIGHTS_EXCEED_CACHE; and SMALL_TILE.
 //
 // A SMALL_TILE has the registers to read h0 where it lies, and to fetch its biases and old states all at once, after
 // the products. A larger one starts its sums at their biases, and waits for those before each pass.
@@ -53,7 +53,11 @@ INLINE void multiply_source(Pipeline* pipeline, Accumulator* sums, const Rnn* rn
     depth = rnn->pass.input;
   }
   if (!recurrent && (PROJECTED || BACKWARD || phase_of(at) == 1)) depth = 0;
-  const Operand b = {weight_tensor(rnn, maps), cell, tile.first_unit * GATES, packing.columns, first_k};
+  Operand b = {weight_tensor(rnn, maps), cell, tile.first_unit * GATES, packing.columns, first_k};
+  // Where the weights exceed the cache, it is kept for the recurrent ones, since the next step waits for their product.
+  b.evict_first = WEIGHTS_EXCEED_CACHE && !recurrent && row_tiles(rnn) == 1;
+  // A second phase uses only the last gate's product.
+  b.unused_lines = phase_of(at) == 1 ? LAST_GATE * STRIP : 0;
   multiply(pipeline, sums, a, b, depth);
 }
 
