@@ -14,6 +14,14 @@ void check_copy(cl_int status) {
 
 }  // namespace
 
+void repeat(Stream& stream, cl_mem buffer, std::size_t filled, std::size_t total) {
+  for (; filled < total; filled *= 2) {
+    check_copy(clEnqueueCopyBuffer(stream.get(), buffer, buffer, 0, filled, std::min(filled, total - filled), 0,
+                                   nullptr, nullptr));
+    stream.finish();
+  }
+}
+
 DeviceTensor upload(Stream& stream, const Tensor& tensor) {
   const std::span<const std::byte> block = tensor.bytes();
   const auto total = static_cast<std::size_t>(extent(tensor.view()) * size_of(tensor.type()));
@@ -24,11 +32,7 @@ DeviceTensor upload(Stream& stream, const Tensor& tensor) {
   }
   const Buffer buffer(stream.context(), total);
   stream.write(buffer, block);
-  for (std::size_t filled = block.size(); filled < total; filled *= 2) {
-    check_copy(clEnqueueCopyBuffer(stream.get(), buffer.get(), buffer.get(), 0, filled,
-                                   std::min(filled, total - filled), 0, nullptr, nullptr));
-    stream.finish();
-  }
+  repeat(stream, buffer.get(), block.size(), total);
   return {buffer, tensor.view(buffer)};
 }
 

@@ -21,4 +21,7 @@ Tensor download(Stream& stream, const View& view);
 gatefold::Recurrent pack(Stream& stream, Cell cell, std::span<const gatefold::CellWeights> weights,
                          const RecurrentOptions& options);
 
+/// Repeats a buffer's first `filled` bytes until there are `total`.
+void repeat(Stream& stream, cl_mem buffer, std::size_t filled, std::size_t total);
+
 }  // namespace gatefold::reference

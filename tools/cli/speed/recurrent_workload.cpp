@@ -63,7 +63,7 @@ class Excerpt {
   }
 
   template <class Row>
-  void probe_steps(std::vector<Probe>& probes, const View& all, std::shared_future<Row> found,
+  void probe_steps(std::vector<Probe>& probes, const View& all, const std::shared_future<Row>& found,
                    std::vector<double> Row::*values) const {
     const View trusted = all.transposed(0, 1).at(row).sliced(0, first_ + first_trusted_, trusted_steps_);
     probes.push_back(probe(trusted, found, values, first_trusted_ * all.sizes[2]));
@@ -71,7 +71,7 @@ class Excerpt {
 
   /// Of the states after each cell's last step, or before its first, those that lie away from the cut.
   template <class Row>
-  void probe_states(std::vector<Probe>& probes, const View& all, bool after, std::shared_future<Row> found,
+  void probe_states(std::vector<Probe>& probes, const View& all, bool after, const std::shared_future<Row>& found,
                     std::vector<double> Row::*values) const {
     for (std::int64_t cell = 0; all.present() && cell < all.sizes[0]; ++cell) {
       const bool reverse = direction_ == Direction::bidirectional ? cell % 2 == 1 : direction_ == Direction::reverse;
@@ -85,7 +85,7 @@ class Excerpt {
 
  private:
   template <class Row>
-  static Probe probe(const View& view, std::shared_future<Row> found, std::vector<double> Row::*values,
+  static Probe probe(const View& view, const std::shared_future<Row>& found, std::vector<double> Row::*values,
                      std::int64_t offset) {
     return {view, [=] {
               const auto first = (found.get().*values).begin() + offset;

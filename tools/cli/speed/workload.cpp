@@ -11,7 +11,7 @@ namespace {
 constexpr std::int64_t random_block_elements = 65521;
 /// Rows further apart are read one by one, since a read costs about as much as copying this many bytes.
 constexpr std::int64_t max_bytes_between_rows = 64 << 10;
-/// On NVIDIA's driver, one fill of several GB never ends.
+/// On NVIDIA's driver, a fill that reaches gigabytes into a buffer hangs or faults.
 constexpr std::int64_t max_filled_bytes = 1 << 30;
 
 void append_sample(Stream& stream, const View& view, double scale, std::vector<double>& values) {
@@ -42,12 +42,12 @@ void Workload::poison(Stream& stream) const {
   const std::uint16_t nan_in_every_type = 0xFFFF;
   for (const View& output : outputs) {
     const std::int64_t bytes = reference::extent(output) * size_of(output.type);
-    for (std::int64_t first = 0; first < bytes; first += max_filled_bytes) {
-      const cl_int status =
-          clEnqueueFillBuffer(stream.get(), output.buffer, &nan_in_every_type, sizeof nan_in_every_type, first,
-                              std::min(max_filled_bytes, bytes - first), 0, nullptr, nullptr);
-      if (status != CL_SUCCESS) throw DeviceError(fmt::format("filling an output failed with OpenCL error {}", status));
-    }
+    if (bytes == 0) continue;
+    const std::int64_t filled = std::min(bytes, max_filled_bytes);
+    const cl_int status = clEnqueueFillBuffer(stream.get(), output.buffer, &nan_in_every_type, sizeof nan_in_every_type,
+                                              0, filled, 0, nullptr, nullptr);
+    if (status != CL_SUCCESS) throw DeviceError(fmt::format("filling an output failed with OpenCL error {}", status));
+    reference::repeat(stream, output.buffer, filled, bytes);
   }
 }
 
