@@ -151,5 +151,31 @@ DEVICE_TEST_CASE("pinned memory carries data to the device and back with one wai
   CHECK(HostBuffer(stream.context(), 0).as().empty());
 }
 
+DEVICE_TEST_CASE("packed weights of more than 4 GiB are cleared, filled and read", "[packed]") {
+  constexpr std::int64_t width = 1024, groups = 1300;
+  const DeviceInfo& device = stream.context().device();
+  if (!device.is_gpu || device.max_allocation_bytes < 2 * groups * width * width * 4)
+    skip("it needs a GPU's largest buffers");
+  const std::vector<float> ones(width * width, 1);
+  std::vector<std::int32_t> ends(groups);
+  ends.back() = 1;
+  const Buffer values(stream.context(), std::as_bytes(std::span(ones))), d(stream.context(), 4 * width);
+  const Buffer offsets(stream.context(), std::as_bytes(std::span(ends)));
+  const StoredMatrix stored{.values = View(values, f32, {1, width, width})};
+  PackedMatrix packed(stream, stored, groups);
+  const auto last_product = [&] {
+    grouped_gemm(stream, {.a = View(values, f32, {1, width}),
+                          .offsets = View(offsets, i32, {groups}),
+                          .d = View(d, f32, {1, width}),
+                          .packed_b = &packed});
+    std::vector<float> result(width);
+    stream.read(d, std::as_writable_bytes(std::span(result)));
+    return result;
+  };
+  REQUIRE(last_product() == std::vector<float>(width, 0));
+  packed.fill(stream, groups - 1, stored);
+  REQUIRE(last_product() == std::vector<float>(width, width));
+}
+
 }  // namespace
 }  // namespace gatefold::test

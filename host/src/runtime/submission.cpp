@@ -48,10 +48,18 @@ const cl::Event& Submission::enqueue(const char* name, bool needs_event, const C
   return latest_;
 }
 
+// On NVIDIA's driver a fill that reaches gigabytes into a buffer hangs or faults, so those parts are copies.
 void Submission::fill(cl_mem buffer, cl_uint word, Index bytes) {
+  const Index part = std::min(bytes, 1024 * mebibyte);
   enqueue("clEnqueueFillBuffer", false, [&](auto... events) {
-    return clEnqueueFillBuffer(stream_.queue_.get(), buffer, &word, sizeof word, 0, bytes, events...);
+    return clEnqueueFillBuffer(stream_.queue_.get(), buffer, &word, sizeof word, 0, part, events...);
   });
+  for (Index first = part; first < bytes; first += part) {
+    enqueue("clEnqueueCopyBuffer", false, [&](auto... events) {
+      return clEnqueueCopyBuffer(stream_.queue_.get(), buffer, buffer, 0, first, std::min(part, bytes - first),
+                                 events...);
+    });
+  }
 }
 
 cl_mem Submission::scratch(const Scratch& kind, Index bytes) {
