@@ -24,6 +24,7 @@
 typedef struct {
   Operand a, b;
   int first_k, depth;
+  int height;                       // Of the sweeps at hand, which may multiply more rows than that.
   ConstBytes panels[ITEM_VECTORS];  // With B_IN_PANELS, where each vector's panel starts.
   // Each sweep down the rows asks for a share of the next block: so many bytes on in a panel, and so many for each k.
   long ahead, ahead_step;
@@ -146,8 +147,8 @@ INLINE void sweep(Accumulator* sums, local const TileMemory* memory, const Block
     Vector columns[REGISTER_VECTORS];
     UNROLL
     for (int vector = 0; vector < REGISTER_VECTORS; ++vector) {
-      if (PREFETCHES_B && vector < vectors)
-        prefetch_line(block->panels[first_vector + vector] + block->ahead + k * block->ahead_step);
+      if (vector >= vectors) continue;
+      if (PREFETCHES_B) prefetch_line(block->panels[first_vector + vector] + block->ahead + k * block->ahead_step);
       columns[vector] = B_IN_PLACE ? load_panel(block, first_vector + vector, k) : memory->b[k][first_vector + vector];
     }
     UNROLL
@@ -158,25 +159,31 @@ INLINE void sweep(Accumulator* sums, local const TileMemory* memory, const Block
   }
   UNROLL
   for (int row = 0; row < REGISTER_ROWS; ++row) {
-    if (row < rows) add_row(sums, first_row + row, first_vector, registers[row], vectors);
+    if (row < rows && row < block->height) add_row(sums, first_row + row, first_vector, registers[row], vectors);
   }
 }
 
 // At an edge, half the width or a third or two thirds of the height may be enough for the rows and vectors that are
 // left.
 INLINE void sweep_within(Accumulator* sums, local const TileMemory* memory, const Block* block, int row, int vector,
-                         int rows_left, int vectors_left) {
+                         int vectors_left) {
   if (!B_IN_PANELS && vectors_left <= REGISTER_VECTORS / 2) {
     sweep(sums, memory, block, row, vector, REGISTER_ROWS, REGISTER_VECTORS / 2);
   } else if (REGISTER_VECTORS > 1 && block->b.unused_lines > 0) {
     sweep(sums, memory, block, row, vector, REGISTER_ROWS, 1);
-  } else if (rows_left > 2 * REGISTER_ROWS / 3) {
+  } else if (block->height > 2 * REGISTER_ROWS / 3) {
     sweep(sums, memory, block, row, vector, REGISTER_ROWS, REGISTER_VECTORS);
-  } else if (rows_left > REGISTER_ROWS / 3) {
+  } else if (block->height > REGISTER_ROWS / 3) {
     sweep(sums, memory, block, row, vector, 2 * REGISTER_ROWS / 3, REGISTER_VECTORS);
   } else {
     sweep(sums, memory, block, row, vector, REGISTER_ROWS / 3, REGISTER_VECTORS);
   }
+}
+
+// A last sweep of a third of the height would have too few sums to hide their latency.
+INLINE int sweep_height(int rows_left) {
+  if (rows_left <= REGISTER_ROWS) return rows_left;
+  return rows_left <= 4 * REGISTER_ROWS / 3 ? 2 * REGISTER_ROWS / 3 : REGISTER_ROWS;
 }
 
 INLINE void multiply(Pipeline* pipeline, Accumulator* sums, Operand a, Operand b, int depth) {
@@ -191,6 +198,7 @@ INLINE void multiply(Pipeline* pipeline, Accumulator* sums, Operand a, Operand b
     block.panels[vector] = b.tensor.data + B_BYTES(element_index(b, TRAITS_B, (Line){0, 1}, 0) + column * depth);
   }
   const int k_bytes = VECTOR_SIZE * SIZE_OF(B_TYPE), first_vector = b.unused_lines / VECTOR_SIZE;
+  const int width = first_vector > 0 ? 1 : REGISTER_VECTORS;
   block.ahead_step = CEIL_DIV(k_bytes, CEIL_DIV(max(rows, 1), REGISTER_ROWS));
   for (; block.first_k < depth; block.first_k += BLOCK_DEPTH) {
     block.depth = min(depth - block.first_k, BLOCK_DEPTH);
@@ -202,15 +210,12 @@ INLINE void multiply(Pipeline* pipeline, Accumulator* sums, Operand a, Operand b
     } else if (!B_IN_PLACE) {
       pack_b_rows(memory, &block);
     }
-    for (int row = 0, height; row < rows; row += height, block.ahead += block.ahead_step * block.depth) {
-      // A last sweep of a third of the height would have too few sums to hide their latency.
-      const int left = rows - row;
-      height = left > REGISTER_ROWS && left <= 4 * REGISTER_ROWS / 3 ? 2 * REGISTER_ROWS / 3 : min(left, REGISTER_ROWS);
+    for (int row = 0; row < rows; row += block.height, block.ahead += block.ahead_step * block.depth) {
+      block.height = sweep_height(rows - row);
       if (!A_IN_PLACE) pack_a(memory, &block, row);
-      if (A_K_MAJOR && !A_GATHERED && height < left) prefetch_a(&block, row + height);
-      for (int vector = first_vector;
-           vector < ITEM_VECTORS && vector<vectors; vector += first_vector> 0 ? 1 : REGISTER_VECTORS) {
-        sweep_within(sums, memory, &block, row, vector, height, vectors - vector);
+      if (A_K_MAJOR && !A_GATHERED && row + block.height < rows) prefetch_a(&block, row + block.height);
+      for (int vector = first_vector; vector < ITEM_VECTORS && vector < vectors; vector += width) {
+        sweep_within(sums, memory, &block, row, vector, vectors - vector);
       }
     }
   }

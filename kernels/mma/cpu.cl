@@ -1,7 +1,7 @@
 // The multiplier for CPUs. A work-group is one work-item, whose sums lie in memory. A part of them at a time is summed
 // over a block in vector registers, from zero, which keeps long sums accurate.
 //
-// Needs TILE_K, and REGISTER_ROWS and REGISTER_VECTORS: the size of that part, which divides the tile's.
+// Needs TILE_K, and REGISTER_ROWS and REGISTER_VECTORS: the size of that part, whose width divides the tile's.
 
 #include "common/sub_groups.cl"
 

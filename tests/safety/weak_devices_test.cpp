@@ -1,5 +1,7 @@
 // Devices that can do less than they report, or need special care.
+#include <algorithm>
 #include <new>
+#include <vector>
 
 #include "safety/driver.hpp"
 #include "safety/sandbox.hpp"
@@ -55,6 +57,21 @@ TEST_CASE("a gpu whose kernels allow smaller work-groups than it reports runs ev
     check(gru, {.backend = Backend::portable, .strategy = strategy});
   }
   CHECK(largest_work_group == allowed);
+}
+
+TEST_CASE("a cpu with vectors of the other width sweeps its last rows in two parts", "[weak]") {
+  const Disguise width(CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT,
+                       cl_uint{shared_context().device().float_vector_width >= 16 ? 8U : 16U});
+  const Disguise type(CL_DEVICE_TYPE, cl_device_type{CL_DEVICE_TYPE_CPU});
+  Stream stream(new_context());
+  const auto check_tall_tile = [](Tester&& tester) {
+    const std::vector<Config> configs = tester.explain({.backend = Backend::cpu}).candidates;
+    const auto tall = std::ranges::find(configs, 96, &Config::tile_m);
+    REQUIRE(tall != configs.end());
+    check(tester, {.backend = Backend::cpu, .config = *tall});
+  };
+  check_tall_tile(ListedTester(stream, {{14, 20, 30}}));
+  check_tall_tile(RecurrentTester(stream, {.cell = Cell::lstm, .batch = 14, .projection = 24}));
 }
 
 TEST_CASE("a program that does not build gives way to the next and is not built again", "[weak]") {

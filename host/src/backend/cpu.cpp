@@ -21,7 +21,7 @@ std::vector<TileConfig> tiles(const Operands& operands, const DeviceInfo& device
   // Some runtimes allow only 32 KB of local memory.
   const int depth = device.local_memory_bytes >= 128 * kibibyte ? 256 : 96;
   if (operands.gates == 0) return {shape(384, 4, depth), shape(96, 4, depth), shape(12, 4, depth)};
-  // A tile is whole strips of every gate, and whole register tiles: 6 rows by 4 vectors, or 8 rows by fewer.
+  // A tile is whole strips of every gate, and whole register tiles of AVX-512: 6 rows by 4 vectors, or 8 by fewer.
   if (4 % operands.gates == 0) return {shape(96, 4, 96), shape(24, 4, 96), shape(6, 4, 96), shape(1, 4, 96)};
   const int vectors = operands.gates;
   return {shape(128, vectors, 128), shape(32, vectors, 128), shape(8, vectors, 128), shape(1, vectors, 128)};
