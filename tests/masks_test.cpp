@@ -92,7 +92,7 @@ STRATEGY_TEST_CASE("tiles of rows that end at different steps, or never begin", 
                                     .resets = true});
     std::vector<double> lengths(400);
     for (int row = 0; row < std::ssize(lengths); ++row) {
-      lengths[row] = std::min(tester.inputs.lengths.get(row), row < 130 ? 1.0 : row < 390 ? 0.0 : 7.0);
+      lengths[row] = std::min(tester.inputs.lengths.get(row), row < 130 ? 1.0 : row < 390 ? -3.0 : 7.0);
     }
     tester.inputs.lengths.assign(lengths);
     check_gru(tester, prefer);
