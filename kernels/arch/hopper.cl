@@ -29,6 +29,13 @@ INLINE void arrive(local Barrier* barrier) {
   PTX("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(local_address(barrier)) : "memory");
 }
 
+// Without a branch, at which ptxas loses track of the products that read registers, and makes each wait for the last.
+INLINE void arrive_if(local Barrier* barrier, bool wanted) {
+  PTX("{.reg .pred p; setp.ne.u32 p, %1, 0; @p mbarrier.arrive.shared.b64 _, [%0];}" ::"r"(local_address(barrier)),
+      "r"((uint)wanted)
+      : "memory");
+}
+
 INLINE void arrive_expecting(local Barrier* barrier, int bytes) {
   PTX("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(local_address(barrier)), "r"(bytes) : "memory");
 }

@@ -1,7 +1,7 @@
 // What the quantised formats share: where their bits lie once packed.
 //
 // A panel holds 8 columns, whole in depth, in up to four planes. Within a plane the columns' entries lie side by side,
-// so that neighbouring work-items read whole cache lines.
+// so that neighbouring work-items read whole cache lines. Each plane starts at a multiple of 16 bytes.
 //
 //   low     16 bytes for each pack: the low LOW_BITS of each code
 //   high    one word for each pack and each of the HIGH_BITS
@@ -49,7 +49,7 @@ INLINE Column shift_column(Column column, long bytes) { return (Column){column.p
 INLINE Places places_of(Column column, uint depth, uint pack) {
   const uint entries = depth / PACK * PANEL_COLUMNS, entry = pack * PANEL_COLUMNS + column.place;
   const uint fine_plane = entries * (16 + 4 * HIGH_BITS);
-  const uint coarse_plane = fine_plane + depth / BLOCK_WEIGHTS * PANEL_COLUMNS * FINE_BYTES;
+  const uint coarse_plane = fine_plane + ROUND_UP(depth / BLOCK_WEIGHTS * FINE_BYTES, 2) * PANEL_COLUMNS;
   const uint block = pack / (BLOCK_WEIGHTS / PACK), coarse_block = pack / LARGER(COARSE_DEPTH / PACK, 1);
   return (Places){16 * entry, 16 * entries + 4 * HIGH_BITS * entry,
                   fine_plane + FINE_BYTES * (block * PANEL_COLUMNS + column.place),

@@ -183,13 +183,38 @@ INLINE void fetch_early_c(EarlyC* early, const Job* job, GemmGroup group, Tile t
   }
 }
 
-INLINE void fetch_rows(OutputRow* rows, const Job* job, Tile tile, int first_iteration) {
+#ifdef WARP_HAS_ALL_ROWS
+
+// Then its lanes fetch them all at once, and pass them round.
+#undef FETCHED_ROWS
+#define FETCHED_ROWS (TILE_M / WARP)
+
+INLINE OutputRow next_row(OutputRow* rows, const Job* job, Tile tile, int iteration) {
+  const int row = iteration / ROW_PARTS;
+  if (!HAS_SCATTER && !HAS_ROW_SCALE) return find_output_row(job->groups.launch, job->outputs, tile, item_row(row));
   UNROLL
   for (int i = 0; i < FETCHED_ROWS; ++i) {
-    const int part = owned_part(first_iteration + i * ROW_ITERATIONS);
-    rows[i] = find_output_row(job->groups.launch, job->outputs, tile, item_row(part / ROW_PARTS));
+    if (iteration == 0) rows[i] = find_output_row(job->groups.launch, job->outputs, tile, i * WARP + warp_lane());
   }
+  const OutputRow held = rows[row * FETCHED_ROWS / ITEM_ROWS];
+  return (OutputRow){from_lane(held.destination, item_row(row)),
+                     as_float(from_lane(as_int(held.scale), item_row(row)))};
 }
+
+#else
+
+INLINE OutputRow next_row(OutputRow* rows, const Job* job, Tile tile, int iteration) {
+  if (iteration % (FETCHED_ROWS * ROW_ITERATIONS) == 0) {
+    UNROLL
+    for (int i = 0; i < FETCHED_ROWS; ++i) {
+      const int part = owned_part(iteration + i * ROW_ITERATIONS);
+      rows[i] = find_output_row(job->groups.launch, job->outputs, tile, item_row(part / ROW_PARTS));
+    }
+  }
+  return rows[iteration / ROW_ITERATIONS % FETCHED_ROWS];
+}
+
+#endif
 
 INLINE void fetch_addends(Part* addends, const Job* job, const EarlyC* early, GemmGroup group, Tile tile,
                           int first_iteration) {
@@ -233,8 +258,7 @@ INLINE void finish_tile(const Job* job, Accumulator* sums, const EarlyC* early, 
   for (int iteration = 0; iteration < OWNED_PARTS(PARTS); ++iteration) {
     const int part = owned_part(iteration);
     if (PARTS % K_SLICES != 0 && part >= PARTS) continue;
-    if (iteration % (FETCHED_ROWS * ROW_ITERATIONS) == 0) fetch_rows(rows, job, tile, iteration);
-    const OutputRow row = rows[iteration / ROW_ITERATIONS % FETCHED_ROWS];
+    const OutputRow row = next_row(rows, job, tile, iteration);
     if (!IN_LOCK_STEP && (row.destination < 0 || column_of(tile, part) >= group.n)) continue;
     if (iteration % FETCHED_ITERATIONS == 0) fetch_addends(addends, job, early, group, tile, iteration);
     Part products;

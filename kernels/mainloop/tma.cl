@@ -1,20 +1,26 @@
 // The main loop for Hopper, whose operands must be aligned and of 16 bits. Producer warps fill a ring of local memory
-// by tensor copies, and consumer warps multiply. A quantised B is the consumers' to decode, while their products run.
+// by tensor copies, and consumer warps multiply. tma_decoding.cl has what differs for a quantised B.
 //
 // Needs B_BOX_LINES: the columns of B in one tensor copy.
 
 #include MULTIPLIER
 #include "arch/hopper.cl"
 #include "format/operand.cl"
-#include "mainloop/decoder.cl"
 #include "mainloop/tma_gather.cl"
 #include "mainloop/warp_specialised.cl"
+#if B_IS_QUANTISED
+#include "mainloop/tma_decoding.cl"
+#endif
 
-INLINE int box_lines(OperandTraits traits) { return traits.is_b ? B_BOX_LINES : BOX_WIDTH; }
+INLINE int box_lines(OperandTraits traits) { return traits.is_b ? B_BOX_LINES : ROW_GRAIN; }
 
 // Writing a map takes a microsecond, so the three spare warps take turns.
 INLINE void make_tensor_map(Pipeline* pipeline, Tensor tensor, OperandTraits traits) {
-  if (traits.is_b && B_IS_QUANTISED) return;
+  if (traits.is_b && B_IS_QUANTISED) {
+    tensor.depth = tensor.stride /= OPERAND_SIZE;
+    tensor.matrix_stride /= OPERAND_SIZE;
+    tensor.lines = CEIL_DIV(tensor.lines, 8);  // Panels.
+  }
   const int which = pipeline->maps_made++;
   pipeline->maps[which] = tensor.map;
   if (!pipeline->is_consumer && item_id() / WARP == COMPUTING_ITEMS / WARP + 1 + which % 3) {
@@ -71,19 +77,10 @@ INLINE void await_nearly_loaded(const Pipeline* pipeline, int product) {
   await_phase(&pipeline->memory->nearly_loaded, product % 2);
 }
 
-// The leading warp is some blocks ahead of the consumers, who then find their packs in the cache. A lane asks for a
-// line of 8 columns at a time.
-INLINE void prefetch_panels(Operand b, int k, int depth) {
-  const Column column = nearest_column(b, min(8 * warp_lane(), TILE_N - 8));
-  UNROLL
-  for (int i = 0; i < TILE_K; i += PACK) {
-    if (k + i < depth) prefetch_pack(column, b.tensor.depth, (uint)(b.first_k + k + i) / PACK);
-  }
-}
-
 INLINE void load_blocks(Pipeline* pipeline, Operand a, Operand b, int depth) {
   local TileMemory* memory = pipeline->memory;
-  const uint a_boxes = wanted_boxes(a, TRAITS_A), b_boxes = B_IS_QUANTISED ? 0 : wanted_boxes(b, TRAITS_B);
+  const uint a_boxes = wanted_boxes(a, TRAITS_A),
+             b_boxes = B_IS_QUANTISED ? (1 << B_BOXES) - 1 : wanted_boxes(b, TRAITS_B);
   const int block_bytes =
       (popcount(a_boxes) * box_lines(TRAITS_A) + popcount(b_boxes) * box_lines(TRAITS_B)) * LINE_BYTES;
   const int last_blocks_k = max(CEIL_DIV(depth, TILE_K) - LAST_BLOCKS, 0) * TILE_K;
@@ -93,12 +90,15 @@ INLINE void load_blocks(Pipeline* pipeline, Operand a, Operand b, int depth) {
   for (int k = 0; k < depth; k += TILE_K) {
     const int stage = pipeline->stage.place;
     local Barrier* full = &memory->stage_full[stage];
-    if (B_IS_QUANTISED) prefetch_panels(b, k, depth);
     await_phase(&memory->stage_empty[stage], pipeline->stage.phase ^ 1);
     if (leads(pipeline)) {
       if (pipeline->is_followed && k == last_blocks_k) arrive(&memory->nearly_loaded);
       arrive_expecting(full, block_bytes);
-      if (!B_IS_QUANTISED) copy_boxes(memory->b[stage], b, TRAITS_B, b_boxes, k, full);
+#if B_IS_QUANTISED
+      copy_panels(memory->b[stage], b, k, depth, full);
+#else
+      copy_boxes(memory->b[stage], b, TRAITS_B, b_boxes, k, full);
+#endif
       if (!A_GATHERED) copy_boxes(memory->a[stage], a, TRAITS_A, a_boxes, k, full);
     }
     advance(&pipeline->stage, STAGES);
@@ -118,24 +118,9 @@ INLINE void gather_blocks(Pipeline* pipeline, Operand a, int depth) {
   }
 }
 
-// A block is whole only when all consumers have decoded their shares, so they decode two blocks ahead of the product,
-// and announce one ahead.
-INLINE void decode_stage(Pipeline* pipeline, const Decoder* decoder, Operand b, int k, int depth) {
-  if (!B_IS_QUANTISED || k >= depth) return;
-  await_phase(&pipeline->memory->stage_empty[pipeline->decoded.place], pipeline->decoded.phase ^ 1);
-  store_shares(decoder, pipeline->memory->b[pipeline->decoded.place], b, k);
-}
+#if !B_IS_QUANTISED
 
-// Lets the tensor cores see what ordinary stores brought. The fence waits for all loads, so the next packs follow it.
-INLINE void announce_stage(Pipeline* pipeline, Decoder* decoder, Operand b, int k, int depth) {
-  if (A_GATHERED || B_IS_QUANTISED) fence_async_local();
-  if (!B_IS_QUANTISED || k >= depth) return;
-  leave(&pipeline->memory->stage_full[pipeline->decoded.place]);
-  advance(&pipeline->decoded, STAGES);
-  fetch_shares(decoder, b, k + TILE_K, depth);
-}
-
-INLINE void multiply_blocks(Pipeline* pipeline, Accumulator* sums, int bands, Decoder* decoder, Operand b, int depth) {
+INLINE void multiply_blocks(Pipeline* pipeline, Accumulator* sums, int bands, int depth) {
   local TileMemory* memory = pipeline->memory;
   int previous = -1;
   hold_sums(sums, bands);
@@ -143,11 +128,10 @@ INLINE void multiply_blocks(Pipeline* pipeline, Accumulator* sums, int bands, De
   for (int k = 0; k < depth; k += TILE_K) {
     const int stage = pipeline->stage.place;
     await_phase(&memory->stage_full[stage], pipeline->stage.phase);
-    announce_stage(pipeline, decoder, b, k + TILE_K, depth);
+    if (A_GATHERED) fence_async_local();  // Lets the tensor cores see what cp.async brought.
     multiply_block(sums, memory->a[stage], memory->b[stage], bands);
     await_all_but_last_product_group();
     if (previous >= 0) leave(&memory->stage_empty[previous]);
-    decode_stage(pipeline, decoder, b, k + 2 * TILE_K, depth);
     previous = stage;
     advance(&pipeline->stage, STAGES);
   }
@@ -157,36 +141,33 @@ INLINE void multiply_blocks(Pipeline* pipeline, Accumulator* sums, int bands, De
 }
 
 // A sub-group without rows leaves the tensor cores to the others.
-INLINE void skip_blocks(Pipeline* pipeline, Decoder* decoder, Operand b, int depth) {
+INLINE void skip_blocks(Pipeline* pipeline, int depth) {
   NO_UNROLL
   for (int k = 0; k < depth; k += TILE_K) {
     await_phase(&pipeline->memory->stage_full[pipeline->stage.place], pipeline->stage.phase);
-    if (B_IS_QUANTISED) announce_stage(pipeline, decoder, b, k + TILE_K, depth);
     leave(&pipeline->memory->stage_empty[pipeline->stage.place]);
-    decode_stage(pipeline, decoder, b, k + 2 * TILE_K, depth);
     advance(&pipeline->stage, STAGES);
   }
 }
 
-INLINE void multiply(Pipeline* pipeline, Accumulator* sums, Operand a, Operand b, int depth) {
-  Decoder decoder;
-  if (B_IS_QUANTISED && pipeline->is_consumer) {
-    start_decoder(&decoder, b, depth);
-    NO_UNROLL
-    for (int k = 0; k <= TILE_K; k += TILE_K) {
-      decode_stage(pipeline, &decoder, b, k, depth);
-      if (k == 0) announce_stage(pipeline, &decoder, b, k, depth);
-    }
-  }
-  if (in_leading_warp(pipeline)) {
-    load_blocks(pipeline, a, b, depth);
-  } else if (!pipeline->is_consumer) {
-    if (A_GATHERED && !in_last_warp(pipeline)) gather_blocks(pipeline, a, depth);
-  } else if (band_row(SG_BANDS - 1) < a.end - a.first) {
-    multiply_blocks(pipeline, sums, SG_BANDS, &decoder, b, depth);
-  } else if (SG_BANDS > 1 && band_row(0) < a.end - a.first) {
-    multiply_blocks(pipeline, sums, 1, &decoder, b, depth);
+INLINE void consume_blocks(Pipeline* pipeline, Accumulator* sums, int rows, Operand b, int depth) {
+  if (band_row(SG_BANDS - 1) < rows) {
+    multiply_blocks(pipeline, sums, SG_BANDS, depth);
+  } else if (SG_BANDS > 1 && band_row(0) < rows) {
+    multiply_blocks(pipeline, sums, 1, depth);
   } else {
-    skip_blocks(pipeline, &decoder, b, depth);
+    skip_blocks(pipeline, depth);
+  }
+}
+
+#endif
+
+INLINE void multiply(Pipeline* pipeline, Accumulator* sums, Operand a, Operand b, int depth) {
+  if (pipeline->is_consumer) {
+    consume_blocks(pipeline, sums, a.end - a.first, b, depth);
+  } else if (in_leading_warp(pipeline)) {
+    load_blocks(pipeline, a, b, depth);
+  } else if (A_GATHERED && !in_last_warp(pipeline)) {
+    gather_blocks(pipeline, a, depth);
   }
 }

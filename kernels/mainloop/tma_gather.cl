@@ -6,7 +6,7 @@
 #include "format/operand.cl"
 
 #define GATHERING_ITEMS (2 * WARP)
-#define GATHERED_BANDS (TILE_M / WGMMA_M)
+#define GATHERED_BANDS CEIL_DIV(TILE_M, WGMMA_M)
 #define ROW_OF_ZEROS UINT_MAX
 
 typedef struct {
@@ -38,6 +38,7 @@ INLINE void gather_chunks(local uchar* block, const GatheredRows* rows, bool who
     for (int i = 0; i < 8; ++i) starts[i] = from_lane_of_eight(rows->starts[band], i);
     UNROLL
     for (int i = 0; i < 8; ++i) {
+      if (band * WGMMA_M + i * 8 >= TILE_M) break;
       local uchar* place = to + (band * WGMMA_M + i * 8) * LINE_BYTES;
       ConstBytes from = rows->next + 16ul * starts[i];
       if (whole) {

@@ -30,11 +30,16 @@
 #define MESSAGES 2
 #define MEETINGS (MESSAGES + 1)
 #define MOST_MAPS 4
+#if B_IS_QUANTISED
+#define B_BOXES (2 * B_SLABS)
+#else
+#define B_BOXES CEIL_DIV(TILE_N, B_BOX_LINES)
+#endif
 
 // A place in a ring is `full` once written, and `empty` once every reading warp has left it.
 typedef struct __attribute__((aligned(1024))) {
   uchar a[STAGES][TILE_M * LINE_BYTES];
-  uchar b[STAGES][ROUND_UP(TILE_N, B_BOX_LINES) * LINE_BYTES];
+  uchar b[STAGES][B_BOXES * B_BOX_LINES * LINE_BYTES];
   uint map_drafts[MOST_MAPS][MAP_BYTES / 4];
   int8 messages[MESSAGES];
   Barrier stage_full[STAGES], stage_empty[STAGES], message_full[MESSAGES], message_empty[MESSAGES];
@@ -52,7 +57,7 @@ INLINE void advance(RingPosition* position, int places) {
 typedef struct {
   local TileMemory* memory;
   int is_consumer;
-  RingPosition stage, decoded, message, stored;
+  RingPosition stage, message, stored;
   Bytes maps[MOST_MAPS];
   int maps_made;
   int maps_acquired, maps_phase;
@@ -62,8 +67,7 @@ typedef struct {
 INLINE void init_rings(local TileMemory* memory) {
   if (item_id() == 0) {
     for (int i = 0; i < STAGES; ++i) {
-      init_barrier(&memory->stage_full[i],
-                   1 + (A_GATHERED ? GATHERING_ITEMS : 0) + (B_IS_QUANTISED ? COMPUTING_ITEMS / WARP : 0));
+      init_barrier(&memory->stage_full[i], 1 + (A_GATHERED ? GATHERING_ITEMS : 0));
       init_barrier(&memory->stage_empty[i], COMPUTING_ITEMS / WARP);
     }
     for (int i = 0; i < MESSAGES; ++i) {

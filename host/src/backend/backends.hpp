@@ -47,6 +47,7 @@ struct Operands {
   bool ragged_depth = false;  ///< Offsets on the device cut the depth into groups.
   bool adds_c = false;        ///< The epilogue reads as much as it writes.
   bool chained = false;       ///< The depth runs through several matrices of B.
+  bool splits_panel = false;  ///< The second half of paired columns starts within a panel of a quantised B.
 };
 
 /// Whether memory holds B as the multiplier takes it.
@@ -153,6 +154,8 @@ struct BackendTraits {
 
 /// Throws `InvalidArgument` for a value that is no back end.
 const BackendTraits& traits_of(Backend backend);
+/// The same for the tiles of these operands.
+const BackendTraits& traits_of(Backend backend, const Operands& operands);
 
 // The rows of the table.
 const BackendTraits& portable_traits();

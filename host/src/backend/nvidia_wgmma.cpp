@@ -27,7 +27,7 @@ Index block_bytes(const TileConfig& tile, const Operands& operands) {
 
 std::vector<TileConfig> tiles(const Operands& operands, const DeviceInfo& /*device*/) {
   if (operands.type == DataType::f32 || !operands.a_aligned || !operands.b_aligned || operands.a_type ||
-      !(is_b_verbatim(operands) || is_quantised(operands)))
+      !is_b_verbatim(operands))
     return {};
   if (operands.gates > 0) {
     std::vector<TileConfig> table = tile_table(
@@ -52,14 +52,10 @@ std::vector<TileConfig> tiles(const Operands& operands, const DeviceInfo& /*devi
                                               {64, 128, 64, 1, 1, 1, 4},
                                               {64, 64, 64, 1, 1, 1, 12},
                                               {64, 64, 64, 1, 1, 1, 4}});
-  if (is_quantised(operands)) table.push_back({256, 128, 64, 2, 1, 1, 4, warp_group});
-  // Each half of a pair is whole boxes, two warps cannot gather more rows in the time of a product unless it decodes,
-  // and decoding takes registers.
+  // Each half of a pair is whole boxes, and two warps cannot gather more rows in the time of a product.
   std::erase_if(table, [&](const TileConfig& tile) {
     const int columns = tile.n / tile.sub_groups_n;
-    return (operands.paired && columns / 2 % b_box_lines(tile, operands) != 0) ||
-           (operands.gathered && tile.m > 128 && !is_quantised(operands)) ||
-           (is_quantised(operands) && tile.m * tile.n > 128 * 256);
+    return (operands.paired && columns / 2 % b_box_lines(tile, operands) != 0) || (operands.gathered && tile.m > 128);
   });
   return table;
 }
@@ -91,7 +87,7 @@ void define_registers(Program& program, const TileConfig& tile, const Operands& 
   constexpr int at_start = 168;
   const bool alone = block_bytes(tile, operands) > hopper_local_memory_bytes / 2;
   // A fence in the loop would wait for C.
-  const bool holds_c = operands.adds_c && alone && !operands.gathered && !is_quantised(operands);
+  const bool holds_c = operands.adds_c && alone && !operands.gathered;
   const int computing = alone ? std::clamp(sums(tile, operands) + (holds_c ? 104 : 80), 192, 232) : 0;
   program.register_limit = alone ? at_start : 0;
   program.define({{"CONSUMER_REGISTERS", computing},

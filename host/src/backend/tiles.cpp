@@ -13,17 +13,17 @@ int work_group_size(const TileConfig& tile) {
 Index local_bytes(const TileConfig& tile, const Operands& operands) {
   // The partial sums of K slices reuse the blocks' memory.
   const Index partials = tile.k_slices > 1 ? Index{4} * tile.k_slices * tile.m * row_sums(tile, operands) : 0;
-  return std::max(traits_of(tile.backend).block_bytes(tile, operands), partials);
+  return std::max(traits_of(tile.backend, operands).block_bytes(tile, operands), partials);
 }
 
 int occupancy(const TileConfig& tile, const Operands& operands, const DeviceInfo& device) {
   const Index by_memory = figures_of(device).core_local_bytes / (local_bytes(tile, operands) + kibibyte);
-  const Index by_registers = traits_of(tile.backend).speed(tile, operands, device).work_groups;
+  const Index by_registers = traits_of(tile.backend, operands).speed(tile, operands, device).work_groups;
   return static_cast<int>(std::clamp<Index>(by_memory, 1, by_registers));
 }
 
 std::vector<TileConfig> fitting_tiles(Backend backend, const Operands& operands, const DeviceInfo& device) {
-  const BackendTraits& traits = traits_of(backend);
+  const BackendTraits& traits = traits_of(backend, operands);
   if (!traits.lacks(device).empty() || (operands.b_in_panels && !traits.packs_panels)) return {};
   std::vector<TileConfig> table = traits.tiles(operands, device);
   for (TileConfig& tile : table) tile.backend = backend;
@@ -35,15 +35,16 @@ std::vector<TileConfig> fitting_tiles(Backend backend, const Operands& operands,
   return table;
 }
 
-double decoding_ns(const TileConfig& tile, const Operands& operands, const DeviceInfo& device) {
+// What a core spends on decoding a block of B.
+static double decoding_ns(const TileConfig& tile, const Operands& operands, const DeviceInfo& device) {
   if (!is_quantised(operands)) return 0;
   return (operands.b_packing.operations + std::pow(32.0 / pack_depth(operands.b_packing), 2)) * tile.n * tile.k /
          (0.4 * figures_of(device).vector_flops_per_ns);
 }
 
 double product_ns(const TileConfig& tile, const Operands& operands, const DeviceInfo& device, TileWork work) {
-  if (const auto own = traits_of(tile.backend).product_ns) return own(tile, operands, device, work);
-  const Speed speed = traits_of(tile.backend).speed(tile, operands, device);
+  if (const auto own = traits_of(tile.backend, operands).product_ns) return own(tile, operands, device, work);
+  const Speed speed = traits_of(tile.backend, operands).speed(tile, operands, device);
   const Figures figures = figures_of(device);
   const double unit_tiles = std::ceil(work.tiles / figures.cores);
   const double together = std::min<double>(occupancy(tile, operands, device), unit_tiles);
@@ -79,7 +80,7 @@ void define_division(Program& program, const TileConfig& tile, DataType type) {
 
 Program tile_program(std::string_view file, const TileConfig& tile, const Operands& operands,
                      const DeviceInfo& device) {
-  const BackendTraits& traits = traits_of(tile.backend);
+  const BackendTraits& traits = traits_of(tile.backend, operands);
   Program program{
       file, {{"ARCH", traits.arch_file}, {"MULTIPLIER", traits.multiplier_file}, {"MAINLOOP", traits.mainloop_file}}};
   define_division(program, tile, operands.type);

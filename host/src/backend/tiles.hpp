@@ -14,9 +14,6 @@ int occupancy(const TileConfig& tile, const Operands& operands, const DeviceInfo
 /// A back end's tiles that suit the operands and fit the device. None if the device lacks the back end.
 std::vector<TileConfig> fitting_tiles(Backend backend, const Operands& operands, const DeviceInfo& device);
 
-/// What a core spends on decoding a block of B.
-double decoding_ns(const TileConfig& tile, const Operands& operands, const DeviceInfo& device);
-
 /// The time of one launch on the device, without the launch itself.
 double product_ns(const TileConfig& tile, const Operands& operands, const DeviceInfo& device, TileWork work);
 

@@ -49,10 +49,12 @@ double joining_ns(const TileConfig& tile, int k_splits) {
 // Work-groups that take tile after tile multiply only the bands of rows that exist: kernels/gemm/queue.cl.
 double queued_ns(const TileConfig& tile, int k_splits, const GemmProblem& problem, const DeviceInfo& device,
                  TileWork work) {
-  const int band = traits_of(tile.backend).row_grain;
+  const BackendTraits& traits = traits_of(tile.backend, problem.operands);
+  const bool decodes = is_quantised(problem.operands);
+  const int band = traits.row_grain;
   const Figures figures = figures_of(device);
   const double row_tiles = std::max(row_pieces(problem, tile.m), 1.0);
-  const double bands = std::max(row_pieces(problem, band) / row_tiles, 1.0);
+  const double bands = std::max(row_pieces(problem, band) / row_tiles, decodes ? 1.0 * tile.m / band - 2 : 1.0);
   const double rows = std::min<double>(bands * band, tile.m);
   const double multiplying = 2 * rows * tile.n * tile.k / (0.7875 * figures.matrix_flops_per_ns);
   const bool queues = work.tiles > device.compute_units;  // Otherwise the cache has no stores to take meanwhile.
@@ -62,23 +64,20 @@ double queued_ns(const TileConfig& tile, int k_splits, const GemmProblem& proble
   // Work-groups that share a unit hide each other's waits, epilogues and searches, which grow past 1024 groups.
   const int together = occupancy(tile, problem.operands, device);
   const int sharing = queues ? together : 1;
-  const double waiting = traits_of(tile.backend).speed(tile, problem.operands, device).block_ns / sharing;
-  const double decoding = decoding_ns(tile, problem.operands, device);
+  const double waiting = traits.speed(tile, problem.operands, device).block_ns / sharing;
   // Other widths take more copies, and narrow tiles more reads of local memory.
   const double copying = tile.n % 64 == 0 && (tile.n > 64 || tile.m == 64) ? 1 : 1.04;
   double block = copying * (std::max({multiplying, loading, waiting}) + 0.03 * std::min(multiplying, loading) +
                             (queues ? 0 : 0.1 * waiting));
-  // Decoding hides only in part, and the consumers take their time over it however idle the unit.
-  const bool decodes = is_quantised(problem.operands);
-  if (decodes) block = std::max(1.33 * block + 0.33 * decoding, (2.4 * decoding / sub_groups(tile) + 400) / sharing);
+  // Decoding hides only a part of the product, whatever the format.
+  if (decodes) block = std::max(0.62 * multiplying + 20.0 * tile.n * tile.k / figures.vector_flops_per_ns, waiting);
   const double many_groups = std::max(static_cast<double>(problem.groups) - 1024, 0.0);
   const double joining = joining_ns(tile, k_splits);
   // The larger a tile, the less of its C waits in registers.
   const double adding = problem.operands.adds_c ? 4.5e-6 * std::pow(rows * tile.n, 2) : 0;
   // Groups over depth are mostly epilogue, which the largest tiles have too few registers for.
   const double crowding = problem.operands.ragged_depth && tile.m * tile.n > 128 * 256 ? 1.3 : 1;
-  const double finishing =
-      crowding * (300 + 0.04 * rows * tile.n) / together + joining + adding + (decodes ? 220.0 / sharing : 0);
+  const double finishing = crowding * (300 + 0.04 * rows * tile.n) / together + joining + adding;
   const double finding = (1800 + 0.15 * many_groups) / together;
   const double tile_ns = std::max(std::ceil(work.depth / tile.k) * block + finishing, finding);
 
@@ -188,7 +187,7 @@ Index storage_kind(const Operands& operands) {
   Hash hash;
   for (const auto& type : {operands.a_type, operands.b_type}) hash.add(type ? static_cast<int>(*type) + 1 : 0);
   for (const int size : {packing.low_bits, packing.high_bits, packing.fine_bytes, packing.coarse_depth}) hash.add(size);
-  return static_cast<Index>(hash.add(packing.file).value());
+  return static_cast<Index>(hash.add(packing.file).add(operands.splits_panel ? 1 : 0).value());
 }
 
 std::string storage_class(const Operands& operands) {

@@ -186,6 +186,7 @@ void PackedState::fill(Submission& submission, const StoredMatrix& stored, Index
 void PackedState::describe(Operands& operands) const {
   operands.b_k_major = operands.b_aligned = true;
   operands.b_packing = packing;
+  operands.splits_panel = is_quantised(operands) && operands.paired && form.rows / 2 % panel_columns != 0;
   operands.b_type = is_quantised(operands) ? form.type.value_or(DataType::f32) : form.type;
   if (operands.b_type == operands.type && !is_quantised(operands)) operands.b_type.reset();
 }
