@@ -59,3 +59,12 @@ ARGUMENT_STRUCT(TokenLaunch, {
   int weights_type;
   int unused;
 })
+
+ARGUMENT_STRUCT(CombineLaunch, {
+  Layout y;
+  Index parts_start;
+  int tokens;
+  int top_k;
+  int hidden;
+  int aligned;  // 1 if y's rows are whole octets, each at a multiple of its size.
+})

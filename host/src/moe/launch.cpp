@@ -4,17 +4,20 @@
 
 #include <utility>
 
+#include "backend/few_rows.hpp"
 #include "backend/streamed.hpp"
 #include "dispatch/choose.hpp"
 #include "moe/candidates.hpp"
 #include "moe/layer.hpp"
 #include "moe/routing.hpp"
-#include "sum/launch.hpp"
 
 namespace gatefold::detail {
 namespace {
 
 constexpr Scratch layer_scratch{"experts"};
+
+// The columns that a work-item of kernels/moe/combine.cl takes.
+constexpr Index octet = 8;
 
 // More tokens than this holds are taken in passes.
 constexpr Index most_scratch_bytes = 1024 * mebibyte;
@@ -47,8 +50,9 @@ Intermediates lay_out(const ExpertProblem& problem, bool sorted, bool routes, cl
   if (!sorted) return places;
   places.values = places.values.sliced(1, 0, problem.intermediate);
   // In f16 an expert's contribution could overflow where the sum would not.
-  places.contributions =
-      place(problem.down.type == DataType::f16 ? DataType::f32 : problem.down.type, {choices, problem.hidden});
+  places.contributions = place(problem.down.type == DataType::f16 ? DataType::f32 : problem.down.type,
+                               {choices, round_up(problem.hidden, octet)})
+                             .sliced(1, 0, problem.hidden);
   places.tables = {.offsets = place(DataType::i32, {problem.experts}),
                    .gather = place(DataType::i32, {choices}),
                    .scatter = place(DataType::i32, {choices}),
@@ -137,12 +141,24 @@ class Pass {
               .bias = layer_.down_bias,
               .scatter = tables.scatter,
               .row_scale = tables.row_scale});
-    const View by_rank = View(scratch_, places_.contributions.type, {problem_.tokens, problem_.top_k, problem_.hidden},
-                              places_.contributions.offset)
-                             .transposed(0, 1);
-    std::vector<View> terms;
-    for (Index rank = 0; rank < problem_.top_k; ++rank) terms.push_back(by_rank.at(rank));
-    dispatch_sum(submission_, {}, {.inputs = terms, .y = tokens_.y}, aligned_);
+    combine();
+  }
+
+  void combine() {
+    const View& y = tokens_.y;
+    Program program{.file = "moe/combine.cl", .barrier_free = true};
+    program.define({{"OUTPUT_TYPE", y.type}, {"PART_TYPE", places_.contributions.type}});
+    define_architecture(program, traits_of(*prefer_.backend).helper.value_or(*prefer_.backend), 0,
+                        submission_.device());
+    const CombineLaunch launch{.y = {y.offset, 0, y.strides[0]},
+                               .parts_start = places_.contributions.offset,
+                               .tokens = static_cast<int>(problem_.tokens),
+                               .top_k = static_cast<int>(problem_.top_k),
+                               .hidden = static_cast<int>(problem_.hidden),
+                               .aligned = aligned_ && (y.offset | y.strides[0] | problem_.hidden) % octet == 0};
+    submission_.launch(submission_.stream().kernel(program, "combine"),
+                       submission_.grid_for(problem_.tokens * ceil_div(problem_.hidden, octet)),
+                       {launch, scratch_, y.buffer});
   }
 
   [[nodiscard]] TokenLaunch token_launch(const View& rows, const PackedState& matrices, const View& bias) const {
@@ -229,7 +245,7 @@ void dispatch_experts(Submission& submission, const Call& call, const ExpertStat
   const bool routes = !tokens.expert_ids.present();
 
   const auto enqueue = [&](const Config& config, const ExpertProblem& whole) {
-    const Index token_bytes = 4 * (whole.experts + whole.top_k * (whole.hidden + whole.intermediate + 40));
+    const Index token_bytes = 4 * (whole.experts + whole.top_k * (whole.hidden + whole.intermediate + 48));
     const Index room = std::min(most_scratch_bytes, submission.device().max_allocation_bytes / 2);
     const Index most = std::max<Index>(room / std::max<Index>(token_bytes, 1), 1);
     ExpertProblem part = whole;
