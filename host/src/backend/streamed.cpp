@@ -124,7 +124,7 @@ double streamed_ns(const Config& config, const Operands& operands, const DeviceI
   const double rows = std::min<double>(config.tile_m, work.rows + 0.5);
   if (config.sub_group_size == 1) {
     // Quantised weights are decoded again for each row.
-    const double steps = is_quantised(operands) ? 0.45 * decoding * std::ceil(work.rows) : decoding + rows;
+    const double steps = is_quantised(operands) ? 0.33 * decoding * std::ceil(work.rows) : decoding + rows;
     return core_tiles * (200 + weights * steps * 3.3 / figures.vector_flops_per_ns);
   }
   const int teams = sub_groups(tile_of(config));
