@@ -154,6 +154,8 @@ BACKEND_TEST_CASE("a packed gemm with every fusion", "[packed]") {
       if (!full_run()) continue;
       format = {.type = f16, .placement = placement, .packed = usual_packed.packed};
       check(RaggedTester(stream, size, format, {.activation = Activation::swiglu}), prefer);
+      // Only halves that are whole panels can come by tensor copies.
+      check(RaggedTester(stream, {{70, 0, 3, 150}, 144, 96, 2}, format, routed), prefer);
       format = {.transpose_a = true, .placement = placement, .c = Addend::in_place, .packed = usual_packed.packed};
       check(RaggedTester(stream, size, format, {.bias = f32, .activation = Activation::gelu, .zero_tail = false}),
             prefer);

@@ -1,7 +1,7 @@
 // The main loop for a few rows, on a GPU. B is read once, in whole cache lines, straight to registers, where STAGES
 // steps are in flight for each team. Both operands are k-major, and B is aligned.
 //
-// Needs STAGES.
+// Needs STAGES, and DOUBLE_BUFFERED: 1 to ask for all of the next block before this one is multiplied.
 
 #include "mainloop/stream_memory.cl"
 
@@ -40,10 +40,12 @@ INLINE void fetch_packs(Pack* fetched, local const TileMemory* memory, const Col
                         uint packs) {
   const uint matrix_packs = b.tensor.depth / PACK, link = B_CHAINED && pack < packs ? pack / matrix_packs : 0;
   const long start = B_CHAINED ? memory->chain[link] : 0;
-  const bool wanted = pack < packs && start >= 0;
+  UNROLL
+  for (int i = 0; i < ITEM_COLUMNS; ++i) fetched[i] = (Pack){0};
+  if (pack >= packs || start < 0) return;
   UNROLL
   for (int i = 0; i < ITEM_COLUMNS; ++i) {
-    fetched[i] = fetch_pack_if(wanted, shift_column(columns[i], start), b, pack - link * matrix_packs);
+    fetched[i] = fetch_pack_if(true, shift_column(columns[i], start), b, pack - link * matrix_packs);
   }
 }
 
@@ -72,16 +74,23 @@ INLINE void stream_product(local TileMemory* memory, Operand a, Operand b, int d
     for (int i = 0; i < ITEM_OCTETS; ++i) {
       if (has_octet(i)) block[i * COMPUTING_ITEMS + item_id()] = staged_form(octets[i]);
     }
+    const uint next = first + BLOCK_PACKS + own_pack;
+    Pack held[STAGES][ITEM_COLUMNS];
+    UNROLL
+    for (int stage = 0; stage < STAGES; ++stage) {
+      UNROLL
+      for (int i = 0; i < ITEM_COLUMNS; ++i) held[stage][i] = ring[stage][i];
+      if (DOUBLE_BUFFERED) fetch_packs(ring[stage], memory, columns, b, next + stage * PACK_LANES, packs);
+    }
     barrier(CLK_LOCAL_MEM_FENCE);  // The rows are there, and everyone has left the block before.
-    // Loads return in order, so the next block's rows are asked for before its weights.
     fetch_row_octets(octets, row, first + BLOCK_PACKS, packs);
     UNROLL
     for (int stage = 0; stage < STAGES; ++stage) {
       const int step = depth_team() * STAGES + stage;
       if (first + step * PACK_LANES < packs) {
-        multiply_packs(sums, ring[stage], block + staged_place(step * PACK_OCTETS, 0, 0), rows);
+        multiply_packs(sums, held[stage], block + staged_place(step * PACK_OCTETS, 0, 0), rows);
       }
-      fetch_packs(ring[stage], memory, columns, b, first + BLOCK_PACKS + own_pack + stage * PACK_LANES, packs);
+      if (!DOUBLE_BUFFERED) fetch_packs(ring[stage], memory, columns, b, next + stage * PACK_LANES, packs);
     }
   }
   barrier(CLK_LOCAL_MEM_FENCE);  // Everyone has left the rows.

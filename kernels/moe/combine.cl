@@ -11,7 +11,7 @@ kernel void combine(CombineLaunch launch, ConstBytes scratch, Bytes y) {
   const int column = ((uint)get_global_id(0) - token * octets) * OCTET;
   if (token >= launch.tokens) return;
   float8 total = -0.0f;
-  UNROLL_BY(4)
+  UNROLL_BY(8)
   for (int rank = 0; rank < launch.top_k; ++rank) {
     const long index = launch.parts_start + ((long)token * launch.top_k + rank) * octets * OCTET + column;
     global const uint4* from = (global const uint4*)(scratch + index * SIZE_OF(PART_TYPE));

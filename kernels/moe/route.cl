@@ -43,11 +43,8 @@ kernel void route_by_bin(ROUTE_PARAMETERS) {
   if (item == 0) earlier = 0;
   barrier(CLK_LOCAL_MEM_FENCE);  // All is cleared.
 
-  // Work-groups start at different batches, so that only the first waits for memory.
-  const uint batches = CEIL_DIV(launch.choices, LOADS_IN_FLIGHT * items);
   int below = 0;
-  for (uint batch = bin; batch < bin + batches; ++batch) {
-    const int first = batch % batches * LOADS_IN_FLIGHT * items + item;
+  for (int first = item; first < launch.choices; first += LOADS_IN_FLIGHT * items) {
     int bins[LOADS_IN_FLIGHT];
     UNROLL
     for (int i = 0; i < LOADS_IN_FLIGHT; ++i) bins[i] = bin_of(launch, ids, min(first + i * items, launch.choices - 1));

@@ -35,7 +35,7 @@ std::vector<TileConfig> tiles(const Operands& operands, const DeviceInfo& device
                                                                    {16, 64, 16, 1, 1, 1, 1}});
   // A block that is a part of a pack fetches the whole of it, so a quantised B wants deeper ones.
   if (is_quantised(operands)) {
-    std::erase_if(table, [](const TileConfig& tile) { return tile.k < 16; });
+    std::erase_if(table, [](const TileConfig& tile) { return tile.k < 16 || tile.n > 64; });
     table.push_back({64, 128, 32, 2, 2, 1, 1, sub_group_size});
   }
   // Sums may take half of a work-item's registers. Intel's compiler gives these kernels only the small register file.

@@ -34,10 +34,24 @@ std::vector<Shape> gpu_shapes(const Operands& operands, const DeviceInfo& device
         {plain, 1, 2, 1, 8, stages}, {plain, 1, 2, 1, 4, stages}, {plain, 4, 2, 2, 2, stages}, {plain, 8, 2, 4, 1, 1}};
   }
   if (is_quantised(operands)) {
-    return {{units, 1, 2, 1, 8, 2},  {units, 1, 2, 1, 4, 2}, {units, 1, 4, 1, 4, 1},  {units, 8, 2, 1, 4, 1},
-            {units, 8, 4, 2, 2, 2},  {units, 8, 4, 4, 1, 2}, {units, 16, 4, 1, 4, 1}, {units, 16, 4, 4, 1, 2},
-            {units, 32, 4, 4, 1, 1}, {plain, 1, 2, 1, 8, 2}, {plain, 1, 2, 1, 4, 2},  {plain, 1, 4, 1, 4, 1},
-            {plain, 4, 2, 1, 4, 1},  {plain, 4, 4, 4, 1, 1}, {plain, 8, 4, 4, 1, 1}};
+    // Scales for each block take longer to decode, which a single stage overlaps best.
+    const int wide = operands.b_packing.fine_bytes > 0 ? 1 : 2;
+    return {{units, 1, 2, 1, 16, 32 / pack_depth(operands.b_packing)},
+            {units, 1, 2, 1, 8, 1},
+            {units, 1, 2, 1, 4, 2},
+            {units, 1, 4, 1, 4, 1},
+            {units, 8, 2, 1, 4, 1},
+            {units, 8, 4, 2, 2, wide},
+            {units, 8, 4, 4, 1, wide},
+            {units, 16, 4, 1, 4, 1},
+            {units, 16, 4, 4, 1, wide},
+            {units, 32, 4, 4, 1, 1},
+            {plain, 1, 2, 1, 8, 2},
+            {plain, 1, 2, 1, 4, 2},
+            {plain, 1, 4, 1, 4, 1},
+            {plain, 4, 2, 1, 4, 1},
+            {plain, 4, 4, 4, 1, 1},
+            {plain, 8, 4, 4, 1, 1}};
   }
   const int teams = device.max_work_group_size >= 16 * team_lanes ? 16 : 8;
   std::vector<Shape> shapes{{units, 1, 2, 1, teams, 32 / teams},
@@ -72,6 +86,12 @@ Index stream_local_bytes(const Config& config, const Operands& operands) {
   const Index rest = kibibyte;
   return rest + config.tile_m * std::max(Index{2} * config.tile_k * staged_size(config.on_chip, operands),
                                          4 * parts * config.tile_n);
+}
+
+// Whether a block's packs are asked for before those of the last are multiplied, and so need twice the registers. That
+// pays where little else hides the wait: with one stage, and with the few work-groups of a chain.
+bool is_double_buffered(const Config& config, const Operands& operands) {
+  return config.on_chip == on_matrix_units && (config.stages == 1 || operands.chained);
 }
 
 // On a CPU each sum is a register, of which AVX2 has 16.
@@ -133,9 +153,15 @@ double streamed_ns(const Config& config, const Operands& operands, const DeviceI
       weights * (decoding + multiplying) + 2.2 * config.tile_m * work.depth + 300.0 * teams * team_lanes;
   const double slowness = device.is_gpu ? 1 : 40;  // A CPU's runtime makes loops of work-items.
   const double computing = core_tiles * operations * slowness / (0.34 * figures.vector_flops_per_ns);
-  // About 13 teams share a core, and each waits for memory once a block.
-  const double alone = 130 + 340 * std::ceil(work.depth / config.tile_k) + 0.027 * operations / teams;
-  const double waiting = std::max(1.0, core_tiles / std::max(1.0, 13.2 / teams)) * alone;
+  // About 13 teams share a core, or twice as many narrow ones that decode. Each waits for memory once a block.
+  const double sharing = is_quantised(operands) && on_units && item_columns(config) == 2 ? 26.4 : 13.2;
+  // Scales lengthen that wait for a single row. With more rows, a second buffer hides half of it.
+  const double wait = !is_quantised(operands) || !on_units ? 340
+                      : config.tile_m == 1                 ? 600
+                      : config.stages == 1                 ? 170
+                                                           : 340;
+  const double alone = 130 + wait * std::ceil(work.depth / config.tile_k) + 0.027 * operations / teams;
+  const double waiting = std::max(1.0, core_tiles / std::max(1.0, sharing / teams)) * alone;
   // The deepest rings leave registers for one work-group, which overlaps with no other.
   const double crowding = teams * config.stages >= 64 && core_tiles > 1 ? 1.5 : 1;
   const double loading =
@@ -164,6 +190,7 @@ Program streamed_program(std::string_view file, const Config& config, const Oper
                   {"COLUMN_TEAMS", config.sub_groups_n},
                   {"DEPTH_TEAMS", config.k_slices},
                   {"ITEM_COLUMNS", item_columns(config)},
+                  {"DOUBLE_BUFFERED", is_double_buffered(config, operands)},
                   {"B_CHAINED", operands.chained}});
   define_architecture(program, config.backend, 0, device);
   return program;

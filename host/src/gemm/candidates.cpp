@@ -69,8 +69,9 @@ double queued_ns(const TileConfig& tile, int k_splits, const GemmProblem& proble
   const double copying = tile.n % 64 == 0 && (tile.n > 64 || tile.m == 64) ? 1 : 1.04;
   double block = copying * (std::max({multiplying, loading, waiting}) + 0.03 * std::min(multiplying, loading) +
                             (queues ? 0 : 0.1 * waiting));
-  // Decoding hides only a part of the product, whatever the format.
-  if (decodes) block = std::max(0.62 * multiplying + 20.0 * tile.n * tile.k / figures.vector_flops_per_ns, waiting);
+  // Decoding is mostly waiting, and hides only a part of the product. A narrow tile has twice the rows to bring.
+  const double decoding = (17 + problem.operands.b_packing.operations) * tile.n * tile.k / figures.vector_flops_per_ns;
+  if (decodes) block = std::max((0.62 * multiplying + decoding) * (tile.n > 128 ? 1 : 1.1), waiting);
   const double many_groups = std::max(static_cast<double>(problem.groups) - 1024, 0.0);
   const double joining = joining_ns(tile, k_splits);
   // The larger a tile, the less of its C waits in registers.

@@ -35,11 +35,13 @@ constexpr std::array<Format, all_weight_formats.size()> formats{{
 
 const Format& format_of(WeightFormat format) { return formats.at(static_cast<std::size_t>(format)); }
 
-// kernels/format/panels.cl has the layout. A panel starts with a sector of the cache.
+// kernels/format/panels.cl has the layout. A panel starts with a sector of the cache, and if that adds little,
+// with one of the runs in which memory is read. A run that two steps share may be read twice.
 Index panel_bytes(const Packing& packing, Index depth) {
   const Index coarse = packing.coarse_depth > 0 ? 4 * ceil_div(depth, packing.coarse_depth) : 0;
   const Index codes = depth * (packing.low_bits + packing.high_bits) / 8;
-  return round_up(panel_columns * (codes + depth / block_depth * packing.fine_bytes + coarse), 32);
+  const Index bytes = panel_columns * (codes + depth / block_depth * packing.fine_bytes + coarse);
+  return round_up(bytes, round_up(bytes, 256) <= bytes + bytes / 32 ? 256 : 32);
 }
 
 void check_part(Checker& checker, const Name& name, const View& view, std::initializer_list<Index> shape,

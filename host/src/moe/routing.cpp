@@ -51,7 +51,10 @@ void enqueue_routing(Submission& submission, const Routing& routing) {
   const Index cores = figures_of(submission.device()).cores;
   const Index core_reads = ceil_div(bins, cores) * std::max(launch.choices, 1);
   const bool few = launch.choices <= ROUTE_MAX_MARKS && core_reads <= Index{1} << (lanes ? 16 : 14);
-  if (few) return enqueue("route_by_bin", bins, ROUTE_MAX_WORK_GROUP_SIZE, nullptr);
+  const Index useful_items = std::clamp<Index>(round_up(launch.choices / 8, 64), 64, ROUTE_MAX_WORK_GROUP_SIZE);
+  if (few)
+    return enqueue("route_by_bin", bins, submission.device().is_gpu ? useful_items : ROUTE_MAX_WORK_GROUP_SIZE,
+                   nullptr);
   if (submission.prepares()) {
     const int choices = std::exchange(launch.choices, 0);
     enqueue("route_by_bin", bins, ROUTE_MAX_WORK_GROUP_SIZE, nullptr);
