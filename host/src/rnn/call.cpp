@@ -25,6 +25,24 @@ std::uint64_t variant_of(const RnnFeatures& features) {
   return hash.add(features.has_lengths ? 1 : 0).add(features.has_mask ? 1 : 0).add(features.has_resets ? 1 : 0).value();
 }
 
+// A run that launches nothing may be smaller than its sequence. To prepare, it comes in each alignment.
+template <class EnqueueRun>
+void rehearse(const RnnRun& run, const EnqueueRun& enqueue_run) {
+  RecurrentSequence part = run.sequence;
+  for (View* view : {&part.x, &part.y}) {
+    if (view->present()) std::tie(view->sizes[0], view->sizes[1]) = std::pair(run.problem.steps, run.problem.batch);
+  }
+  RnnFeatures features = run.features;
+  const RnnRun smaller{run.submission, run.forced_backend, run.model, run.problem,
+                       features,       run.config,         part,      run.buffers_aligned};
+  if (run.submission.prepares() && features.aligned_width >= chunk_width) {
+    features.aligned_width = features_of(run.model, {}, true).aligned_width;
+    enqueue_run(smaller);
+    features.aligned_width = chunk_width;
+  }
+  enqueue_run(smaller);
+}
+
 // Chooses for `problem`, and calls `enqueue_run` with what was chosen, or to prepare, with all that smaller calls may
 // be.
 template <class EnqueueRun>
@@ -46,23 +64,8 @@ void dispatch_run(Stream& stream, const RnnModel& model, RnnProblem problem, con
   const RnnFeatures features = features_of(model, sequence, buffers_aligned);
   const auto enqueue = [&](const Config& config, RnnProblem sized) {
     sized.steps = std::min(sized.steps, sequence.x.sizes[0]);
-    if (submission.runs()) {
-      return enqueue_run(
-          RnnRun{submission, call.prefer.backend, model, sized, features, config, sequence, buffers_aligned});
-    }
-    RecurrentSequence part = sequence;
-    for (View* view : {&part.x, &part.y}) {
-      if (view->present()) std::tie(view->sizes[0], view->sizes[1]) = std::pair(sized.steps, sized.batch);
-    }
-    const auto enqueue_aligned_to = [&](int width) {
-      RnnFeatures own = features;
-      own.aligned_width = width;
-      enqueue_run(RnnRun{submission, call.prefer.backend, model, sized, own, config, part, buffers_aligned});
-    };
-    if (!submission.prepares() || features.aligned_width < chunk_width)
-      return enqueue_aligned_to(features.aligned_width);
-    enqueue_aligned_to(features_of(model, {}, true).aligned_width);
-    enqueue_aligned_to(chunk_width);
+    const RnnRun run{submission, call.prefer.backend, model, sized, features, config, sequence, buffers_aligned};
+    submission.runs() ? enqueue_run(run) : rehearse(run, enqueue_run);
   };
   dispatch(submission, call, problem, {&RnnProblem::steps, &RnnProblem::batch}, enqueue, variant_of(features));
   submission.finish();

@@ -15,9 +15,6 @@ constexpr Index worthwhile_frames = 257;
 constexpr Scratch exchange_scratch{"exchange", ~cl_uint{0}};
 constexpr Scratch history_scratch{"history"};
 
-// One frame of every team and layer.
-Index frames_bytes(const PersistentPass& pass) { return pass.teams() * pass.layers * pass.plan.frame_bytes; }
-
 // A larger local memory than the driver reports may be relied on only once it is proven.
 const DeviceInfo& device_of(const RnnRun& run) {
   return traits_of(run.config.backend).needs_probe ? proven_device(run.model.context) : run.submission.device();
@@ -29,27 +26,35 @@ struct ChipLaunch {
   RnnFeatures features;
   Kernel* kernel = nullptr;
   Grid grid{};
+  Index most_steps = 0;
   Index teams = 0;       // Zero if a work-group has a whole cell.
   Index step_bytes = 0;  // Of all histories.
 };
 
 ChipLaunch plan_launch(const RnnRun& run, int layer) {
-  const RnnProblem& problem = run.problem;
+  RnnProblem problem = run.problem;
+  problem.steps = 4096;  // The plan serves any number of them, and a long sequence has the slowest.
+  const DeviceInfo& device = device_of(run);
   StreamState& stream = run.submission.stream();
   if (driver_of(run.config) == Driver::small) {
-    const Index rows = small_config(run.config).rows;
+    const SmallConfig small = small_config(run.config);
     return {run.config,
             run.features,
-            &stream.kernel(small_program(run.config, problem, run.features, device_of(run), layer), "small"),
-            {ceil_div(problem.batch, rows) * problem.directions, rows * problem.hidden}};
+            &stream.kernel(small_program(run.config, problem, run.features, device, layer), "small"),
+            {ceil_div(problem.batch, small.rows) * problem.directions, Index{small.rows} * problem.hidden},
+            static_cast<Index>(longest_launch_ns / small_step_ns(small, problem, device))};
   }
-  const PersistentPass pass(run.config, problem, device_of(run), layer);
+  const PersistentPass pass(run.config, problem, device, layer);
+  const Index frames_bytes = pass.teams() * pass.layers * pass.plan.frame_bytes;  // One of every team and layer.
+  const Index step_bytes = pass.step_frames(run.features) * frames_bytes;
+  const Index history = std::clamp(worthwhile_frames * frames_bytes, short_history, history_budget);
   return {run.config,
           run.features,
           &stream.kernel(pass.program(run.features), "persistent"),
           {pass.teams() * pass.members, pass.plan.items},
+          std::min(pass.most_steps(), pass.waits ? history / step_bytes - 1 : INT32_MAX),
           pass.work.team ? pass.teams() : 0,
-          pass.step_frames(run.features) * frames_bytes(pass)};
+          step_bytes};
 }
 
 // Planning takes as long as a single step's launch, so the stream remembers it.
@@ -69,19 +74,10 @@ const ChipLaunch& launch_of(const RnnRun& run, int layer) {
 
 ChipRecurrence::ChipRecurrence(const RnnRun& run) : run_(run) {
   if (run.problem.steps <= 1) return;
-  const DeviceInfo& device = device_of(run);
-  if (driver_of(run.config) == Driver::small) {
-    most_steps_ = static_cast<Index>(longest_launch_ns / small_step_ns(small_config(run.config), run.problem, device));
-    return;
+  most_steps_ = launch_of(run, 0).most_steps;
+  if (layers_per_pass(run.config, run.problem) < run.problem.layers) {
+    most_steps_ = std::min(most_steps_, launch_of(run, 1).most_steps);
   }
-  const PersistentPass pass(run.config, run.problem, device, 0);
-  most_steps_ = pass.most_steps();
-  if (pass.layers < run.problem.layers) {
-    most_steps_ = std::min(most_steps_, PersistentPass(run.config, run.problem, device, 1).most_steps());
-  }
-  if (!pass.waits) return;
-  const Index history = std::clamp(worthwhile_frames * frames_bytes(pass), short_history, history_budget);
-  most_steps_ = std::min(most_steps_, history / frames_bytes(pass) / pass.step_frames(run.features) - 1);
 }
 
 // Between passes over the same layers, the states are carried in f32.
