@@ -38,13 +38,17 @@ void check_resident(Stream& stream, const GruCase& problem, Conditions condition
   check_team(stream, problem, {.backend = Backend::portable, .strategy = Strategy::resident}, conditions);
 }
 
-// The best candidate of a strategy over the product by fma.
-Preference by_fma(Stream& stream, const GruCase& problem, Backend backend, Strategy strategy) {
-  constexpr int fma_product = 3;
+template <class Suits>
+Preference best_that(Stream& stream, const GruCase& problem, Backend backend, Strategy strategy, Suits suits) {
   const Choice choice = GruTester(stream, realistic(problem)).explain({.backend = backend, .strategy = strategy});
-  const auto found = std::ranges::find(choice.candidates, fma_product, &Config::on_chip);
+  const auto found = std::ranges::find_if(choice.candidates, suits);
   REQUIRE(found != choice.candidates.end());
   return {.backend = backend, .config = *found};
+}
+
+Preference by_fma(Stream& stream, const GruCase& problem, Backend backend, Strategy strategy) {
+  constexpr int fma_product = 3;
+  return best_that(stream, problem, backend, strategy, [](const Config& c) { return c.on_chip == fma_product; });
 }
 
 const GruCase small_stack{
@@ -77,6 +81,26 @@ DEVICE_TEST_CASE("weights on the chip by fma - nvidia-mma", "[core][gru][nvidia-
 }
 DEVICE_TEST_CASE("weights on the chip by fma - intel-subgroup", "[core][gru][intel-subgroup]") {
   check_by_fma(stream, Backend::intel_subgroup);
+}
+
+DEVICE_TEST_CASE("weights on the chip by tensor cores, for few rows, in bands and with the input last",
+                 "[gru][resident][nvidia-mma]") {
+  skip_if_unavailable(Backend::nvidia_mma);
+  constexpr int mma_product = 1;
+  const auto check_with = [&](const GruCase& problem, int Config::*field, int value) {
+    const auto suits = [&](const Config& config) { return config.on_chip == mma_product && config.*field == value; };
+    check_team(stream, problem, best_that(stream, problem, Backend::nvidia_mma, Strategy::resident, suits));
+  };
+  GruCase lstm = small_lstm;
+  lstm.batch = 27;
+  lstm.hidden = 150;
+  lstm.projection = 70;
+  check_with(lstm, &Config::sub_groups_m, 4);
+  for (const int rows : {1, 2, 4}) check_with(lstm, &Config::tile_m, rows);
+  lstm.options.direction = Direction::forward;
+  lstm.layers = 3;
+  check_with(lstm, &Config::stages, 1);
+  check_with(small_stack, &Config::stages, 1);
 }
 
 DEVICE_TEST_CASE("no work-group waits when the limit is off", "[gru]") {

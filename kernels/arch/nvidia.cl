@@ -14,6 +14,10 @@
 #define KERNEL_PROLOGUE()
 #endif
 
+// The compiler would rather compute a value again at each use than keep it in a register. These make it keep one.
+#define KEEP(value) PTX("" : "+r"(value))
+#define KEEP_ADDRESS(pointer) PTX("" : "+l"(pointer))
+
 #define WARP 32
 
 INLINE int warp_lane(void) { return item_id() % WARP; }
@@ -192,12 +196,6 @@ INLINE uint4 load_local(local const uint4* from) {
       : "=r"(x), "=r"(y), "=r"(z), "=r"(w)
       : "r"(local_address(from))
       : "memory");
-  return (uint4)(x, y, z, w);
-}
-
-INLINE uint4 load_read_only(global const void* from) {
-  uint x, y, z, w;
-  PTX("ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(x), "=r"(y), "=r"(z), "=r"(w) : "l"(from));
   return (uint4)(x, y, z, w);
 }
 

@@ -12,6 +12,11 @@
 
 #include "common/exchange.cl"
 
+#ifndef KEEP
+#define KEEP(value)
+#define KEEP_ADDRESS(pointer)
+#endif
+
 #define BLOCKS(depth) CEIL_DIV(depth, BLOCK)
 #define ITERATIONS(depth) CEIL_DIV(BLOCKS(depth), K_SLICES)
 #define SLOTS(depth, gates) (ITERATIONS(depth) * UNIT_TILES * (gates))
@@ -35,6 +40,12 @@ typedef struct {
 
 INLINE int sum_of(Source source, int gate) { return gate == GATES - 1 ? source.last_sum : gate; }
 INLINE bool has_gate(Source source, int gate) { return gate >= source.first_gate && gate < source.end_gate; }
+
+// A bit for each sum that a source adds to.
+INLINE uint sums_of(Source source) {
+  const uint gates = (1 << source.end_gate) - (1 << source.first_gate), last = 1 << (GATES - 1);
+  return (gates & ~last) | (gates & last ? 1 << source.last_sum : 0);
+}
 
 INLINE int block_of(int iteration) { return iteration * K_SLICES + k_slice(); }
 
@@ -132,6 +143,7 @@ typedef struct {
 INLINE bool is_polled(Source source, int round, int chunk);
 // Whether this work-item's is ever posted, if `rows` exist.
 INLINE bool is_posted(Source source, int round, int chunk, int rows);
+// From `own_frame_byte()`, at which a work-item's `frame` starts.
 INLINE int polled_byte(Source source, int round, int chunk);
 
 // Asks for a round's chunks, and does not wait.

@@ -24,6 +24,7 @@ INLINE int item_pair(void) { return item_id() % PAIRS; }
 #include "mainloop/few_rows.cl"
 
 #define FRAME_TYPE F32
+#define STAGES_POLLS 1  // They pass through local memory, which frees their registers early.
 #define FRAME_BYTES(depth) (TILE_M * BLOCKS(depth) * 16)
 
 // A part is a row, and the slices take them in turn.
@@ -46,7 +47,7 @@ typedef struct {
   Vector of[BAND_ROWS][SUMS];
 } Sums;
 
-INLINE Sums no_sums(void) { return (Sums){{{(Vector)0.0f}}}; }
+INLINE Sums no_sums(local ProductMemory* memory) { return (Sums){{{(Vector)0.0f}}}; }
 
 INLINE int owned_part(int owned) { return owned * K_SLICES + k_slice(); }
 INLINE int unit_in_tile(int tile) { return 2 * item_pair(); }
@@ -188,8 +189,10 @@ INLINE bool is_posted(Source source, int round, int chunk, int rows) {
   return is_in_band(source, chunk) && round * BAND_ROWS + polled_row(chunk) < min(rows, TILE_M);
 }
 
+INLINE int own_frame_byte(void) { return item_id() * 16; }
+
 INLINE int polled_byte(Source source, int round, int chunk) {
-  return (round * BAND_ROWS * BLOCKS(HIDDEN) + chunk * COMPUTING_ITEMS + item_id()) * 16;
+  return (round * BAND_ROWS * BLOCKS(HIDDEN) + chunk * COMPUTING_ITEMS) * 16;
 }
 
 INLINE void multiply_posted_frame(Sums* sums, local ProductMemory* memory, const Weights* weights, Source source,

@@ -129,8 +129,7 @@ INLINE int reset_before(const Rnn* rnn, int direction, int step, int row, int le
 
 // What a step reads for a row beside x. The values are as loaded, since converting them would wait for the loads.
 typedef struct {
-  bool within_length;
-  int mask, next_reset;
+  int within_length, mask, next_reset;  // A bool would leave padding, which can keep a whole struct out of registers.
   uint attention;
 } RowStep;
 

@@ -11,7 +11,8 @@ FewRowsConfig few_rows_config(const Config& config, int gates) {
           .sub_groups_n = config.sub_groups_n,
           .k_slices = config.k_slices,
           .round = config.tile_k,
-          .stages = config.stages};
+          .stages = config.stages,
+          .bands = config.sub_groups_m};
 }
 
 Config to_config(const FewRowsConfig& division, int gates) {
@@ -20,6 +21,7 @@ Config to_config(const FewRowsConfig& division, int gates) {
           .tile_m = division.rows,
           .tile_n = gates * division.units,
           .tile_k = division.round,
+          .sub_groups_m = division.bands,
           .sub_groups_n = division.sub_groups_n,
           .k_slices = division.k_slices,
           .stages = division.stages,
@@ -62,6 +64,7 @@ void define_few_rows(Program& program, const FewRowsConfig& division, const FewR
                   {"INPUT", work.input},
                   {"TEAM", work.team},
                   {"STACKED", work.stacked},
+                  {"INPUT_LAST", plan.input_last},
                   {"REGISTER_SLOTS", plan.register_slots},
                   {"LOCAL_SLOTS", plan.local_slots}});
   division.product->define(program, division, work, plan);

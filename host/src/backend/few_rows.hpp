@@ -37,8 +37,9 @@ struct FewRowsConfig {
   Backend backend;
   int rows, units;
   int sub_group_size, sub_groups_n, k_slices;
-  int round;   ///< How much is polled for at once, in the product's own measure.
-  int stages;  ///< Steps of x that are fetched ahead.
+  int round;      ///< How much is polled for at once, in the product's own measure.
+  int stages;     ///< Steps of x that are fetched ahead.
+  int bands = 1;  ///< Of rows, where `round` does not say so.
 };
 
 FewRowsConfig few_rows_config(const Config& config, int gates);
@@ -50,6 +51,7 @@ struct FewRowsPlan {
   int registers;  ///< Of each work-item, estimated.
   int slots, register_slots, local_slots;
   int slice_groups;
+  bool input_last;  ///< The state's product comes first, and the input's weights are the first to stay on chip.
   Index local_bytes;
   Index frame_bytes;
 };
@@ -61,6 +63,7 @@ struct FewRowsLoad {
   int layer_members, layers;
   bool waits;  ///< Otherwise a team loads its weights at each step.
   bool projected_leaves_cache;
+  double full_share;  ///< Of a stack's diagonals. In the others it fills or drains.
 };
 
 struct FewRowsProduct {

@@ -11,7 +11,7 @@ namespace {
 
 constexpr int schedulers = 4;
 constexpr int fragment_units = 16;
-constexpr Index frame_block_bytes = 512;
+constexpr Index block_bytes = 64;
 // The kernel is unrolled over slots and rows, so this bounds the time to compile it.
 constexpr int most_unrolled_slots = 576;
 
@@ -25,23 +25,24 @@ struct WarpDivision {
   Index partial_bytes;
 
   WarpDivision(const FewRowsConfig& config, const FewRowsWork& work)
-      : by_fma(config.rows < 8),
+      : by_fma(config.rows < 8 && work.type == DataType::f32),
         row_tiles(count_of(config.rows, 8)),
-        row_chunks(by_fma ? config.rows : row_tiles),
+        row_chunks(by_fma ? config.rows : row_tiles / config.bands),
         unit_tiles(config.units / fragment_units / config.sub_groups_n),
         warps(config.sub_groups_n * config.k_slices),
-        parts(std::min(config.rows, 2) * row_tiles * unit_tiles),
+        parts((config.rows < 8 ? 1 : 2) * row_tiles * unit_tiles),
         owned(count_of(parts, config.k_slices)),
         block(64 / size_of(work.type)),
         state_iterations(count_of(work.hidden, block * config.k_slices)),
-        partial_bytes(config.k_slices > 1 ? Index{8} * parts * work.shared_sums() * warps * warp : 0) {}
+        partial_bytes(config.k_slices > 1 ? Index{64} * std::min(config.rows, 4) * parts * work.shared_sums() * warps
+                                          : 0) {}
 };
 
-// A poll takes all of a warp's iterations if that is at most 8 chunks. Otherwise it takes 4 or 8, at the cost of
-// registers.
+// A poll takes all of a warp's iterations if that is at most 8 chunks, or 16 if the input comes last. Otherwise it
+// takes 4 or 8, at the cost of registers.
 void add_polls(std::vector<FewRowsConfig>& configs, FewRowsConfig config, const FewRowsWork& work) {
   const WarpDivision division(config, work);
-  const bool at_once = !work.team || division.state_iterations * division.row_chunks <= 8;
+  const bool at_once = !work.team || division.state_iterations * division.row_chunks <= (config.stages == 1 ? 16 : 8);
   config.round = !work.team ? 1 : at_once ? division.state_iterations : 4 / division.row_chunks;
   configs.push_back(config);
   config.round = 8 / division.row_chunks;
@@ -56,8 +57,7 @@ std::vector<FewRowsConfig> warp_configs(Backend backend, const FewRowsWork& work
   const int stages = work.input == 0 ? 2 : (work.team ? 4 : 8);
   const bool cramped = device.local_memory_bytes <= nvidia_local_memory_bytes && work.input > 0 && work.team;
   std::vector<FewRowsConfig> configs;
-  for (const int rows : {1, 2, 4, 8, 16, 24, 32}) {
-    if (rows < 8 && work.type != DataType::f32) continue;
+  for (const int rows : {1, 2, 4, 8, 16, 24, 32, 48, 64}) {
     for (const int warp_tiles : {1, 2}) {
       for (int unit_warps = 1; unit_warps <= most_warps; ++unit_warps) {
         const bool suits = work.team ? unit_warps <= 4 && warp_tiles * unit_warps <= all_unit_tiles
@@ -65,9 +65,15 @@ std::vector<FewRowsConfig> warp_configs(Backend backend, const FewRowsWork& work
         for (int slices = 1; suits && slices <= blocks && slices * unit_warps <= most_warps;
              slices = slices < 4 ? slices + 1 : slices + 4) {
           const int units = fragment_units * warp_tiles * unit_warps;
-          add_polls(configs, {&few_rows_mma_sync, backend, rows, units, warp, unit_warps, slices, 1, stages}, work);
-          if (cramped)
-            add_polls(configs, {&few_rows_mma_sync, backend, rows, units, warp, unit_warps, slices, 1, 3}, work);
+          const auto add = [&](int ring, int bands) {
+            add_polls(configs, {&few_rows_mma_sync, backend, rows, units, warp, unit_warps, slices, 1, ring, bands},
+                      work);
+          };
+          if (work.team && work.input == 0 && rows >= 32 && slices > 1) add(stages, rows / 8);
+          if (rows > 32) continue;
+          add(stages, 1);
+          if (cramped) add(3, 1);
+          if (work.stacked) add(1, 1);  // With one stage, the input comes last.
         }
       }
     }
@@ -75,44 +81,45 @@ std::vector<FewRowsConfig> warp_configs(Backend backend, const FewRowsWork& work
   return configs;
 }
 
-// Slots are placed an iteration's gates at a time.
 FewRowsPlan warp_plan(const FewRowsConfig& config, const FewRowsWork& work, const DeviceInfo& device) {
   const WarpDivision division(config, work);
   const Figures figures = figures_of(device);
   FewRowsPlan plan{};
+  plan.input_last = config.stages == 1;
   plan.items = division.warps * warp;
   plan.slots = count_slots(work, division.block * config.k_slices, division.unit_tiles);
-  if (plan.slots * division.row_chunks > most_unrolled_slots) return plan;
+  if (plan.slots * division.row_chunks * config.bands > most_unrolled_slots) return plan;
   const auto frame_bytes = [&](int depth) {
-    return division.row_tiles * count_of(depth, division.block) * frame_block_bytes;
+    return Index{config.rows} * count_of(depth, division.block) * block_bytes;
   };
   plan.frame_bytes = frame_bytes(work.hidden);
 
-  const int polls = (config.round == division.state_iterations ? 1 : 2) + (work.stacked ? 1 : 0);
-  const auto fed = static_cast<int>(ceil_div(frame_bytes(work.input) / 16 * std::min(config.rows, 8) / 8, plan.items));
+  const int polls = (config.round == division.state_iterations && config.bands == 1 ? 1 : 2) +
+                    (work.stacked && !plan.input_last ? 1 : 0);
+  const auto fed = static_cast<int>(ceil_div(frame_bytes(work.input) / 16, plan.items));
   const int working = (work.team ? 44 : 28) +
                       work.shared_sums() * (division.by_fma ? 2 : 4) * division.row_chunks * division.unit_tiles +
                       work.pair_registers * division.owned +
                       4 * division.row_chunks * (work.team ? polls * config.round : 1) + 3 * fed +
-                      (work.type == DataType::f32 && !division.by_fma ? 24 + 4 * division.row_tiles : 0);
+                      (work.type == DataType::f32 && !division.by_fma ? 24 + 4 * division.row_chunks : 0);
   const auto share = static_cast<int>(figures.core_registers / warp / round_up(division.warps, schedulers) / 8 * 8);
   const int budget = std::min(share, figures.item_registers);
-  const bool all_in_registers = working + plan.slots * slot_registers <= budget;
-  // Weights from elsewhere need an iteration's registers to pass through.
-  const int spare_slots = std::max(budget - working, 0) / (slot_registers * work.gates) * work.gates;
-  plan.register_slots = all_in_registers ? plan.slots : spare_slots - work.gates;
-  plan.registers = all_in_registers ? working + plan.slots * slot_registers : budget;
-
+  const int spare_slots = std::max(budget - working, 0) / slot_registers;
   const Index fixed =
       division.partial_bytes + config.stages * frame_bytes(work.input) + (work.team ? 0 : 2 * plan.frame_bytes) + 512;
-  plan.fits =
-      plan.register_slots >= 0 && fixed <= device.local_memory_bytes && plan.items <= device.max_work_group_size;
+  const bool all_in_registers = plan.slots <= spare_slots;
+  plan.registers = all_in_registers ? working + plan.slots * slot_registers : budget;
+  // Weights from elsewhere need an iteration's registers to pass through.
+  plan.fits = (all_in_registers ? !plan.input_last : spare_slots >= work.gates) && fixed <= device.local_memory_bytes &&
+              plan.items <= device.max_work_group_size;
   if (!plan.fits) return plan;
-  const Index room = (device.local_memory_bytes - fixed) / (slot_bytes * work.gates * plan.items) * work.gates;
-  plan.local_slots = static_cast<int>(std::min<Index>(plan.slots - plan.register_slots, room));
-  // Those from the cache wait there for longer, a whole poll's at a time.
-  if (plan.register_slots + plan.local_slots < plan.slots) {
-    plan.register_slots = std::max(spare_slots - config.round * division.unit_tiles * work.gates, 0);
+  const auto room = static_cast<int>((device.local_memory_bytes - fixed) / (Index{slot_bytes} * plan.items));
+  plan.register_slots = all_in_registers ? plan.slots : spare_slots - 1;
+  plan.local_slots = plan.slots - plan.register_slots;
+  // Those from the cache wait there for longer, a whole poll's at a time, and come an iteration's gates at a time.
+  if (plan.local_slots > room) {
+    plan.register_slots = std::max(spare_slots / work.gates - config.round * division.unit_tiles, 0) * work.gates;
+    plan.local_slots = std::min(room / work.gates * work.gates, plan.slots - plan.register_slots);
   }
   plan.local_bytes = fixed + Index{plan.local_slots} * slot_bytes * plan.items;
   return plan;
@@ -149,7 +156,7 @@ double warp_step_ns(const FewRowsConfig& config, const FewRowsWork& work, const 
       config.k_slices > 1 ? 37 + config.k_slices + load.sharing * static_cast<double>(division.partial_bytes) / 160 : 0;
   const double gates = division.owned * (f32 ? 1.55 : 1) * std::max(100.0, 35 * scheduler_warps);
 
-  double step = multiplying + work.phases * (collecting + adding + gates);
+  double step = config.bands * multiplying + work.phases * (collecting + adding + gates);
   if (work.team) {
     const double polled_bytes = load.sharing * load.rows * work.hidden * size_of(work.type) * config.sub_groups_n;
     const double reading = (streamed > 0 ? 130.0 : 110.0) * (count_of(division.state_iterations, config.round) - 1) +
@@ -162,6 +169,8 @@ double warp_step_ns(const FewRowsConfig& config, const FewRowsWork& work, const 
     if (load.projected_leaves_cache) step += 430;
     if (work.stacked) step += 68 + reading;
     if (work.input > 0 && config.stages < 4) step += 20;  // x may come late.
+    // Then nothing hides the wait for the input, but all layers multiply their first state at once.
+    if (plan.input_last) step += 500 * load.full_share - (1 - load.full_share) * from_cache;
   } else {
     // Warps in step with each other all want the tensor cores, and then all the gate units, at the same time.
     step *= 0.19 + 0.34 * scheduler_warps;
@@ -175,6 +184,7 @@ void define_warps(Program& program, const FewRowsConfig& config, const FewRowsWo
   program.define({{"TILE_N", work.gates * config.units},
                   {"SUB_GROUP_SIZE", warp},
                   {"SUB_GROUPS_M", 1},
+                  {"BANDS", config.bands},
                   {"SUB_GROUPS_N", config.sub_groups_n},
                   {"POLL_ITERATIONS", config.round}});
 }

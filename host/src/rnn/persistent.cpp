@@ -94,15 +94,17 @@ double PersistentPass::recording_ns() const {
 }
 
 double PersistentPass::step_ns() const {
+  const auto steps = static_cast<double>(std::max<Index>(problem_.steps, 1));
   const double projected_bytes =
       4.0 * work.gates * static_cast<double>(problem_.steps * problem_.batch) * problem_.hidden * problem_.directions;
-  const FewRowsLoad load{.sharing = sharing(),
-                         .rows = static_cast<double>(std::clamp<Index>(problem_.batch, 1, division.rows)),
-                         .layer_members = members / layers,
-                         .layers = layers,
-                         .waits = waits,
-                         .projected_leaves_cache =
-                             work.input == 0 && !is_backward(problem_) && projected_bytes > figures_.cache_bytes / 2};
+  const FewRowsLoad load{
+      .sharing = sharing(),
+      .rows = static_cast<double>(std::clamp<Index>(problem_.batch, 1, division.rows)),
+      .layer_members = members / layers,
+      .layers = layers,
+      .waits = waits,
+      .projected_leaves_cache = work.input == 0 && !is_backward(problem_) && projected_bytes > figures_.cache_bytes / 2,
+      .full_share = steps / (steps + layers - 1)};
   return division.product->step_ns(division, work, plan, load, device_) * waves() + recording_ns();
 }
 

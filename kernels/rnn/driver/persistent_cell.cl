@@ -2,8 +2,8 @@
 //
 // Needs the macros of phase.cl and of the product; UNITS; HIDDEN, which is OPERANDS times that; STATE_SIZE: the depth
 // of the other phase if there are two, and else HIDDEN; FIRST_GATES: those that a first phase multiplies h for;
-// SECOND_START and INPUT_START, as in RnnPacking; and INPUT: the widest input of the pass, or 0 if x holds the finished
-// input products.
+// SECOND_START and INPUT_START, as in RnnPacking; INPUT: the widest input of the pass, or 0 if x holds the finished
+// input products; and INPUT_LAST: 1 to multiply it after the state, as suits a stack's single step.
 
 #define VECTOR_SIZE 2
 #define PROJECTED (INPUT == 0)
@@ -15,23 +15,24 @@
 
 #include "rnn/phase.cl"
 
-// The recurrent weights come first, and so are the first to stay on chip.
-#define SECOND_SLOT SLOTS(FIRST_DEPTH, FIRST_GATES)
-#define INPUT_SLOT (SECOND_SLOT + SLOTS(SECOND_DEPTH, PHASES - 1))
+// The weights of the operand that is waited for come first, and so are the first to stay on chip.
+#define FIRST_SLOT (INPUT_LAST ? SLOTS(INPUT, GATES) : 0)
+#define SECOND_SLOT (FIRST_SLOT + SLOTS(FIRST_DEPTH, FIRST_GATES))
+#define INPUT_SLOT (INPUT_LAST ? 0 : SECOND_SLOT + SLOTS(SECOND_DEPTH, PHASES - 1))
 
 #define INPUT_SOURCE ((Source){INPUT, INPUT, INPUT_START, 0, GATES, GATES - 1, INPUT_SLOT, false})
 #define BELOW_SOURCE ((Source){STATE_SIZE, HIDDEN, INPUT_START, 0, GATES, GATES - 1, INPUT_SLOT, false})
 
 INLINE Source recurrent_source(int phase, int step) {
   const bool mirrored = step % 2 != 0;
-  if (PHASES == 1 || phase == 0) return (Source){FIRST_DEPTH, HIDDEN, 0, 0, FIRST_GATES, SUMS - 1, 0, mirrored};
+  if (PHASES == 1 || phase == 0)
+    return (Source){FIRST_DEPTH, HIDDEN, 0, 0, FIRST_GATES, SUMS - 1, FIRST_SLOT, mirrored};
   return (Source){SECOND_DEPTH, HIDDEN, SECOND_START, GATES - 1, GATES, SUMS - 1, SECOND_SLOT, mirrored};
 }
 
 // A bit for each sum that a phase's products add to.
 INLINE uint multiplied_sums(int phase) {
-  const uint last = 1 << (SUMS - 1), input = PROJECTED ? 0 : (1 << GATES) - 1;
-  return phase == 1 ? last : input | ((1 << (GATES - 1)) - 1) | (FIRST_GATES == GATES ? last : 0);
+  return sums_of(recurrent_source(phase, 0)) | (phase == 0 && !PROJECTED ? sums_of(INPUT_SOURCE) : 0);
 }
 
 INLINE void hold_sources(Weights* weights, bool in_local) {

@@ -2,8 +2,8 @@
 
 #include "rnn/driver/persistent_cell.cl"
 
-// Training streams so much through the cache that nothing lasts there for many steps.
-#define TRAINING_LEAD 4
+// In steps. A long sequence streams so much through the cache that nothing lasts there for many.
+#define PREFETCH_LEAD 4
 
 #ifdef HAS_WARPS
 
@@ -14,7 +14,8 @@
 
 // A shorter x is likely to be in the cache, where whatever made it left it.
 INLINE bool is_long(const Rnn* rnn) {
-  return (long)rnn->pass.total_steps * rnn->pass.batch * INPUT * OPERAND_SIZE > 4 << 20;
+  return (long)rnn->pass.total_steps * rnn->pass.batch * (PROJECTED ? GATES * UNITS * 4 : INPUT * OPERAND_SIZE) >
+         4 << 20;
 }
 
 INLINE void prefetch_input(const Rnn* rnn, int direction, int first_row, uint member, int first_step, int steps) {
@@ -30,30 +31,40 @@ INLINE void prefetch_input(const Rnn* rnn, int direction, int first_row, uint me
   }
 }
 
-INLINE void prefetch_frames(ConstBytes first, int member, int frames) {
-  NO_UNROLL
-  for (int line = member * COMPUTING_ITEMS + item_id(); line < frames * (FRAME_BYTES(HIDDEN) / CACHE_LINE);
-       line += LAYER_MEMBERS * COMPUTING_ITEMS) {
-    prefetch_line(first + line * CACHE_LINE);
-  }
-}
-
-// Keeps the steps of a long sequence as short as those of a brief one.
-INLINE void prefetch_steps(const Rnn* rnn, int direction, int first_row, int member, ConstBytes history, int step) {
-  if (step % PREFETCHED_STEPS != 0 || !is_long(rnn)) return;
-  const int first = step + STAGES, steps = clamp(rnn->pass.steps - first, 0, PREFETCHED_STEPS);
-  prefetch_input(rnn, direction, first_row, member, first, steps);
-  if (!TRAINING) prefetch_frames(history + first * STEP_FRAMES * FRAME_BYTES(HIDDEN), member, steps * STEP_FRAMES);
-}
-
 // The last work-items do this, since the first have units to finish.
 INLINE void prefetch_history(const Rnn* rnn, int member, ConstBytes history, int step) {
   enum { lines = STEP_FRAMES * FRAME_BYTES(HIDDEN) / CACHE_LINE, own_lines = CEIL_DIV(lines, LAYER_MEMBERS) };
   UNROLL
   for (int first = 0; first < own_lines; first += COMPUTING_ITEMS) {
     const int own = first + COMPUTING_ITEMS - 1 - item_id(), line = member * own_lines + own;
-    if (own >= own_lines || line >= lines || step + TRAINING_LEAD > rnn->pass.steps) continue;
-    prefetch_line(history + (step + TRAINING_LEAD) * STEP_FRAMES * FRAME_BYTES(HIDDEN) + line * CACHE_LINE);
+    if (own >= own_lines || line >= lines || step + PREFETCH_LEAD > rnn->pass.steps) continue;
+    prefetch_line(history + (step + PREFETCH_LEAD) * STEP_FRAMES * FRAME_BYTES(HIDDEN) + line * CACHE_LINE);
+  }
+}
+
+// A work-group's own input products, by its last work-items. Those of a strip of units lie together.
+INLINE void prefetch_products(const Rnn* rnn, int direction, int first_row, int first_unit, int step) {
+  enum { row_lines = CEIL_DIV(TILE_UNITS, STRIP) * GATES * STRIP * 4 / CACHE_LINE };
+  UNROLL
+  for (int first = 0; first < TILE_M * row_lines; first += COMPUTING_ITEMS) {
+    const int line = first + COMPUTING_ITEMS - 1 - item_id(), row = first_row + line / row_lines;
+    const int column = first_unit / STRIP * GATES * STRIP + line % row_lines * CACHE_LINE / 4;
+    if (line >= TILE_M * row_lines || row >= rnn->pass.batch || column >= PACKED_COLUMNS || step >= rnn->pass.steps)
+      continue;
+    const int matrix = x_matrix(rnn, direction, time_of(rnn, direction, rnn->pass.first_step + step));
+    prefetch_line(rnn->x + (index_in(rnn->pass.x, matrix, row) + column) * 4);
+  }
+}
+
+// Keeps the steps of a long sequence as short as those of a brief one.
+INLINE void prefetch_steps(const Rnn* rnn, int direction, int first_row, int first_unit, bool reads_x,
+                           ConstBytes history, int step) {
+  const int member = first_unit / TILE_UNITS, first = step + STAGES + PREFETCH_LEAD;
+  if (TRAINING || BACKWARD || is_long(rnn)) prefetch_history(rnn, member, history, step);
+  if (BACKWARD || !is_long(rnn)) return;
+  if (PROJECTED) prefetch_products(rnn, direction, first_row, first_unit, step + PREFETCH_LEAD);
+  if (reads_x && step % PREFETCHED_STEPS == 0) {
+    prefetch_input(rnn, direction, first_row, member, first, clamp(rnn->pass.steps - first, 0, PREFETCHED_STEPS));
   }
 }
 
@@ -69,7 +80,7 @@ INLINE void prefetch_next_layer(const Rnn* rnn) {
 }
 
 #else
-INLINE void prefetch_history(const Rnn* rnn, int member, ConstBytes history, int step) {}
+INLINE void prefetch_steps(const Rnn* rnn, int direction, int first_row, int first_unit, bool reads_x,
+                           ConstBytes history, int step) {}
 INLINE void prefetch_next_layer(const Rnn* rnn) {}
-INLINE void prefetch_steps(const Rnn* rnn, int direction, int first_row, int member, ConstBytes history, int step) {}
 #endif
