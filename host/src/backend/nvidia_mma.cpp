@@ -74,9 +74,10 @@ std::vector<TileConfig> tiles(const Operands& operands, const DeviceInfo& device
                                                                    {32, 64, 64, 2, 1, 2, 3},
                                                                    {16, 64, 128, 1, 1, 4, 4}});
   for (TileConfig& tile : table) tile.k = tile.k * 2 / size_of(operands.type);
-  if (device.local_memory_bytes > nvidia_local_memory_bytes) return table;
   const std::span<const TileConfig> rows = compact_rows(operands);
   for (TileConfig tile : tile_table(operands, warp, {rows.begin(), rows.end()})) {
+    // With more local memory, only the lowest of a GEMM's gain, by having more work-groups in a unit.
+    if (device.local_memory_bytes > nvidia_local_memory_bytes && (operands.gates > 0 || tile.m > 16)) continue;
     tile.k /= size_of(operands.type);
     // Splitting f32 values takes registers too.
     if (operands.type != DataType::f32 || item_sums(tile, operands) <= 96) table.push_back(tile);
