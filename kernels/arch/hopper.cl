@@ -70,8 +70,8 @@ INLINE void barrier_among(int items) { PTX("barrier.sync %0, %1;" ::"r"(items / 
   PTX("tensormap.replace.tile." field ".shared::cta.b1024." bits " [%0], " value ";" ::"r"(at), operand : "memory")
 #define SET_MAP_CONSTANT(at, field, value) SET_MAP(at, field, "b32", value, "n"(0))
 
-// Writes the map of a three-axis tensor of 16-bit values. A whole warp calls it, and whoever uses the map then calls
-// `acquire_map`.
+// Writes the map of a three-axis tensor of 16-bit values. A whole warp calls it, and any warp of the work-group that
+// meets that one afterwards may use the map.
 INLINE void write_map(Bytes map, local uint* draft, ConstBytes data, int3 sizes, long2 byte_strides, int box_rows) {
   draft[warp_lane()] = 0;
   warp_barrier();
@@ -100,10 +100,8 @@ INLINE void write_map(Bytes map, local uint* draft, ConstBytes data, int3 sizes,
           map),
       "r"(at), "n"(MAP_BYTES)
       : "memory");
-}
-
-INLINE void acquire_map(ConstBytes map) {
   PTX("fence.proxy.tensormap::generic.acquire.gpu [%0], %1;" ::"l"(map), "n"(MAP_BYTES) : "memory");
+  PTX("prefetch.tensormap [%0];" ::"l"(map) : "memory");
 }
 
 #define COPY_BOX "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"

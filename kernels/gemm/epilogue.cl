@@ -75,24 +75,30 @@ typedef struct {
   Vector of[PART_VECTORS];
 } Part;
 
-// The products are as the multiplier holds them, and the addends, beta * C + bias, in column order.
-INLINE void finish_part(GemmGroup group, Clamp clamp, Bytes d, OutputRow row, int column, Part products, Part addends) {
-  const int count = group.n - column;
-  const bool stored = row.destination >= 0 && count > 0;
+// The products are as the multiplier holds them, and the addends, beta * C + bias, in column order. So is the result,
+// unless ORDER_LAST.
+INLINE Vector finish_part(float alpha, Clamp clamp, OutputRow row, Part products, Part addends) {
   UNROLL
   for (int member = 0; member < PART_VECTORS; ++member) {
-    products.of[member] = group.alpha * (ORDER_LAST ? products.of[member] : in_column_order(products.of[member]));
+    products.of[member] = alpha * (ORDER_LAST ? products.of[member] : in_column_order(products.of[member]));
     if (HAS_C || HAS_BIAS) products.of[member] += addends.of[member];
   }
-  if (!ORDER_LAST && !stored) return;
-  Vector value = B_PAIRED ? gated(ACTIVATION, products.of[0], products.of[PART_VECTORS - 1], clamp)
-                          : activate(ACTIVATION, products.of[0], 0, false);
-  if (HAS_ROW_SCALE || !KEEPS_ZERO(ACTIVATION)) value *= row.scale;
-  Bytes start = d + (group.d.offset + row.destination * group.d.row_stride) * SIZE_OF(OUTPUT_TYPE);
+  const Vector value = B_PAIRED ? gated(ACTIVATION, products.of[0], products.of[PART_VECTORS - 1], clamp)
+                                : activate(ACTIVATION, products.of[0], 0, false);
+  return HAS_ROW_SCALE || !KEEPS_ZERO(ACTIVATION) ? value * row.scale : value;
+}
+
+INLINE Bytes row_of_d(GemmGroup group, Bytes d, OutputRow row) {
+  return d + (group.d.offset + row.destination * group.d.row_stride) * SIZE_OF(OUTPUT_TYPE);
+}
+
+INLINE void store_part(GemmGroup group, Bytes d, OutputRow row, int column, Vector value) {
+  const int count = group.n - column;
+  const bool stored = row.destination >= 0 && count > 0;
   if (ORDER_LAST) {
     const VectorWords words = words_in_column_order(narrow(value, OUTPUT_TYPE));
-    if (stored) store_words(start, column, count, OUTPUT_ALIGNED, words);
-  } else {
-    store_vector(start, column, OUTPUT_TYPE, count, OUTPUT_ALIGNED, value);
+    if (stored) store_words(row_of_d(group, d, row), column, count, OUTPUT_ALIGNED, words);
+  } else if (stored) {
+    store_vector(row_of_d(group, d, row), column, OUTPUT_TYPE, count, OUTPUT_ALIGNED, value);
   }
 }

@@ -2,7 +2,7 @@
 // needs.
 
 #include "common/k_slices.cl"
-#include "gemm/epilogue.cl"
+#include "gemm/held.cl"
 
 #define ROW_PARTS (ITEM_VECTORS / PART_VECTORS)
 #define PARTS (ITEM_ROWS * ROW_PARTS)
@@ -73,7 +73,7 @@ INLINE void store_share(const Job* job, const Accumulator* sums, int share) {
   }
 }
 
-enum { SHARES_IN_FLIGHT = SPLIT_VECTORS <= 2 ? 4 : SPLIT_VECTORS <= 4 ? 2 : 1 };
+enum { SHARES_IN_FLIGHT = SPLIT_VECTORS <= 2 ? 4 : SPLIT_VECTORS <= (PERSISTENT_TILES ? 8 : 4) ? 2 : 1 };
 
 // Adds a tile's shares in turn, from its `leader`'s on. The sums may hold that one already.
 INLINE void add_shares(const Job* job, Accumulator* sums, int first_share, int leader, bool holds_leader) {
@@ -105,6 +105,7 @@ INLINE bool join_shares(const Job* job, Accumulator* sums, int share) {
   const int splits = job->groups.launch.k_splits, tile_number = share / splits, leader = item_id() / WARP % splits;
   global int* counter = job->counters + 1 + tile_number * GEMM_TILE_COUNTERS + item_id() / WARP;  // After the queue's.
   bool leads = false;
+  NO_UNROLL
   for (int poll = 0; poll < MOST_POLLS && share % splits == leader && !leads; ++poll) {
     leads = !any_in_warp(load_acquire(counter) != splits - 1);
   }
@@ -163,11 +164,7 @@ INLINE int column_of(Tile tile, int part) {
 #endif
 
 // The first vectors of a 16-bit C wait during the product, in registers that a main loop has to spare.
-#if defined(SPARE_REGISTERS) && HAS_C && OUTPUT_ALIGNED && OUTPUT_TYPE != F32
-#define EARLY_VECTORS SMALLER(SPARE_REGISTERS / (VECTOR_SIZE / 2), PARTS * PART_VECTORS)
-#else
-#define EARLY_VECTORS 0
-#endif
+#define EARLY_VECTORS (HAS_C ? SPARE_VECTORS : 0)
 
 typedef struct {
   VectorWords of[LARGER(EARLY_VECTORS, 1)];
@@ -242,7 +239,9 @@ INLINE void fetch_addends(Part* addends, const Job* job, const EarlyC* early, Ge
   }
 }
 
-INLINE void finish_tile(const Job* job, Accumulator* sums, const EarlyC* early, GemmGroup group, Tile tile, int share) {
+INLINE void finish_tile(const Job* job, Accumulator* sums, const EarlyC* early, Held* held, GemmGroup group, Tile tile,
+                        int share) {
+  held->columns = 0;
   if (K_SLICES > 1) {
     UNROLL_TILE
     for (int i = 0; i < ITEM_ROWS * ITEM_VECTORS; ++i) {
@@ -266,7 +265,12 @@ INLINE void finish_tile(const Job* job, Accumulator* sums, const EarlyC* early, 
     for (int member = 0; member < PART_VECTORS; ++member) {
       products.of[member] = finished_vector(job, sums, iteration, member);
     }
-    finish_part(group, job->groups.launch.clamp, job->outputs.d, row, column_of(tile, part), products,
-                addends[iteration % FETCHED_ITERATIONS]);
+    const Vector value =
+        finish_part(group.alpha, job->groups.launch.clamp, row, products, addends[iteration % FETCHED_ITERATIONS]);
+    if (iteration < HELD_VECTORS) {
+      hold_part(held, iteration, group, job->outputs.d, row, column_of(tile, 0), value);
+    } else {
+      store_part(group, job->outputs.d, row, column_of(tile, part), value);
+    }
   }
 }

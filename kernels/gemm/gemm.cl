@@ -2,6 +2,7 @@
 //
 // Needs LONG_SUMS: 1 to sum the depth in parts.
 
+#define HAS_CHORES
 #include MAINLOOP
 #include "gemm/finish.cl"
 
@@ -47,7 +48,7 @@ INLINE Operand ending_at_depth(Operand operand, Tile tile) {
   return operand;
 }
 
-INLINE void compute_tile(Pipeline* pipeline, const Job* job, Tile tile, int generation, int share) {
+INLINE void compute_tile(Pipeline* pipeline, const Job* job, Held* held, Tile tile, int generation, int share) {
   GemmGroup group = group_of(&job->groups, tile.group);
   if (is_tail(job->groups.launch, tile)) group.alpha = group.beta = 0;
   Operand a = {tensor_a(job, group, generation), 0, tile.first_row, tile.end_row, tile.first_k};
@@ -79,7 +80,7 @@ INLINE void compute_tile(Pipeline* pipeline, const Job* job, Tile tile, int gene
     multiply(pipeline, &part, a, b, min(tile.depth - k, SHORT_DEPTH));
     add_sums(&sums, &part);
   }
-  if (pipeline->is_consumer) finish_tile(job, &sums, &early, group, tile, share);
+  if (pipeline->is_consumer) finish_tile(job, &sums, &early, held, group, tile, share);
 }
 
 #if PERSISTENT_TILES
@@ -114,10 +115,14 @@ INLINE void announce_tiles(Pipeline* pipeline, const Job* job) {
   int announced = 0;
   for (uint ticket = get_group_id(0); ticket < tickets_of(queue);
        ticket = dealt ? ticket + get_num_groups(0) : draw_ticket(queue, job->counters)) {
-    const Tile tile = tile_of_ticket(&job->groups, queue, ticket / queue.splits);
+    Tile tile = tile_of_ticket(&job->groups, queue, ticket / queue.splits);
     if (is_empty(tile)) continue;
-    broadcast_tile(pipeline, tile, (int*)&ticket, elect_lane());
-    if (!dealt) await_nearly_loaded(pipeline, announced++);
+    const int end = min(tile.first_column + run_columns(&job->groups, tile.depth), job->groups.launch.ragged.n);
+    do {
+      broadcast_tile(pipeline, tile, (int*)&ticket, elect_lane());
+      if (!dealt) await_nearly_loaded(pipeline, announced++);
+      tile.first_column += TILE_COLUMNS;
+    } while (RAGGED_DEPTH && tile.first_column < end);
   }
   broadcast_tile(pipeline, (Tile){0, 0, 0, 0}, &announced, elect_lane());
 }
@@ -128,14 +133,18 @@ INLINE void compute_tiles(Pipeline* pipeline, const Job* job) {
     return;
   }
   pipeline->is_followed = !is_dealt(job);
+  Held held = {0};
+  pipeline->held = &held;
   if (!LISTED) make_group_maps(pipeline, job, 0, 0);
   for (int generation = 0;; generation = LISTED ? (generation + 1) % (GEMM_MAPS / 2) : 0) {
     int ticket = 0;
     const Tile tile = broadcast_tile(pipeline, (Tile){0, 0, 0, 0}, &ticket, false);
-    if (is_empty(tile)) return;
+    if (is_empty(tile)) break;
     if (LISTED) make_group_maps(pipeline, job, tile.group, generation);
-    compute_tile(pipeline, job, with_depth(&job->groups, tile, ticket % splits_of(&job->groups)), generation, ticket);
+    compute_tile(pipeline, job, &held, with_depth(&job->groups, tile, ticket % splits_of(&job->groups)), generation,
+                 ticket);
   }
+  finish_chores(pipeline, 0);
 }
 
 #else
@@ -145,7 +154,9 @@ INLINE void compute_tiles(Pipeline* pipeline, const Job* job) {
   const int splits = splits_of(&job->groups), number = (int)WORK_GROUP_NUMBER / splits;
   const Tile tile = find_tile(&job->groups, number);
   if (is_empty(tile)) return;
-  compute_tile(pipeline, job, with_depth(&job->groups, tile, (int)WORK_GROUP_NUMBER % splits), 0, WORK_GROUP_NUMBER);
+  Held nothing;
+  compute_tile(pipeline, job, &nothing, with_depth(&job->groups, tile, (int)WORK_GROUP_NUMBER % splits), 0,
+               WORK_GROUP_NUMBER);
   // PoCL 3.1 takes the first work-item's branches for all others between a conditional barrier and the kernel's end.
   if (WORK_GROUP_SIZE > 1 && !K_SPLIT) barrier(CLK_LOCAL_MEM_FENCE);
 }

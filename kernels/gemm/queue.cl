@@ -77,7 +77,7 @@ INLINE Tile tile_in_last(Region region, uint number, uint spare) {
   const bool is_lowered = number >= tiles_of(region);
   if (is_lowered) {
     number -= tiles_of(region);
-    region.first_column = region.column_tiles * TILE_COLUMNS;
+    region.first_column = region.column_tiles * region.tile_columns;
     region.column_tiles = lowered;
   }
   return tile_in(region, number, is_lowered ? LOWER_TILE_M : TILE_M, ROW_GRAIN);

@@ -24,7 +24,7 @@ typedef struct {
 typedef struct {
   int group;  // One past the last for the rows that follow all ragged groups.
   int first_row, end_row;
-  int first_column, column_tiles;
+  int first_column, column_tiles, tile_columns;
   int first_k, depth;  // With RAGGED_DEPTH.
 } Region;
 
@@ -55,13 +55,20 @@ INLINE int ragged_start(const Groups* groups, int group) {
   return clamp(start, 0, size);
 }
 
+// Finding a tile in a queue takes as long as a product some hundreds deep. So where there are many, shallow tiles are
+// numbered in runs of neighbours, which count as one wide tile until they are announced.
+INLINE int run_columns(const Groups* groups, int depth) {
+  const bool has_runs = RAGGED_DEPTH && PERSISTENT_TILES && groups->launch.tiles >= 32 * get_num_groups(0);
+  return TILE_COLUMNS * (!has_runs || depth > 512 ? 1 : depth > 128 ? 2 : 4);
+}
+
 INLINE Region region_of(const Groups* groups, int group) {
   const uint columns = LISTED ? groups->listed[group].n : groups->launch.ragged.n;
-  const int column_tiles = CEIL_DIV(columns, TILE_COLUMNS);
   const int start = LISTED ? 0 : ragged_start(groups, group);
   const int end = LISTED ? groups->listed[group].m : ragged_start(groups, group + 1);
-  if (RAGGED_DEPTH) return (Region){group, 0, groups->launch.ragged.m, 0, column_tiles, start, max(end - start, 0)};
-  return (Region){group, start, end, 0, column_tiles};
+  const int depth = max(end - start, 0), width = run_columns(groups, depth), column_tiles = CEIL_DIV(columns, width);
+  if (RAGGED_DEPTH) return (Region){group, 0, groups->launch.ragged.m, 0, column_tiles, width, start, depth};
+  return (Region){group, start, end, 0, column_tiles, width};
 }
 
 INLINE GemmGroup group_of(const Groups* groups, int group) {
@@ -78,7 +85,7 @@ INLINE uint splits_of(const Groups* groups) { return K_SPLIT ? groups->launch.k_
 // Gives a tile one work-group's share of its group's depth. The rows past the last group are a product of nothing.
 INLINE Tile with_depth(const Groups* groups, Tile tile, int split) {
   const int depth = RAGGED_DEPTH ? tile.depth : is_tail(groups->launch, tile) ? 0 : group_of(groups, tile.group).k;
-  const int share = K_SPLIT ? ROUND_UP(CEIL_DIV(depth, groups->launch.k_splits), TILE_K) : depth;
+  const int share = K_SPLIT ? ROUND_UP(CEIL_DIV((uint)depth, splits_of(groups)), TILE_K) : depth;
   tile.first_k = (RAGGED_DEPTH ? tile.first_k : 0) + min(split * share, depth);
   tile.depth = clamp(depth - split * share, 0, share);
   return tile;
@@ -113,6 +120,6 @@ INLINE Tile tile_in(Region region, uint number, uint height, uint grain) {
   const uint least = grain == height ? 1 : grains / row_tiles, taller = grains - least * row_tiles;
   tile.first_row = region.first_row + (row_tile * least + min(row_tile, taller)) * grain;
   tile.end_row = tile.first_row + min((least + (row_tile < taller)) * grain, (uint)(region.end_row - tile.first_row));
-  tile.first_column = region.first_column + in_band / band_tiles * TILE_COLUMNS;
+  tile.first_column = region.first_column + in_band / band_tiles * region.tile_columns;
   return tile;
 }

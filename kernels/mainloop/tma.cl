@@ -22,7 +22,6 @@ INLINE void make_tensor_map(Pipeline* pipeline, Tensor tensor, OperandTraits tra
     tensor.lines = CEIL_DIV(tensor.lines, 8);  // Panels.
   }
   const int which = pipeline->maps_made++;
-  pipeline->maps[which] = tensor.map;
   if (!pipeline->is_consumer && item_id() / WARP == COMPUTING_ITEMS / WARP + 1 + which % 3) {
     const int3 sizes = traits.k_major ? (int3)(tensor.depth, tensor.lines, tensor.matrices)
                                       : (int3)(tensor.lines, tensor.depth, tensor.matrices);
@@ -34,17 +33,12 @@ INLINE void make_tensor_map(Pipeline* pipeline, Tensor tensor, OperandTraits tra
 
 // Makes way for as many other tensors, once a product has used the maps. Theirs must lie elsewhere until that product
 // is over, which is certain MESSAGES + 1 broadcasts later.
-INLINE void renew_maps(Pipeline* pipeline) { pipeline->maps_made = pipeline->maps_acquired = 0; }
+INLINE void renew_maps(Pipeline* pipeline) { pipeline->maps_made = pipeline->maps_ready = 0; }
 
-INLINE void acquire_maps(Pipeline* pipeline) {
-  if (pipeline->maps_acquired) return;
-  UNROLL
-  for (int which = 0; which < MOST_MAPS; ++which) {
-    if (which >= pipeline->maps_made) continue;
-    await_phase(&pipeline->memory->map_written[which], pipeline->maps_phase);
-    acquire_map(pipeline->maps[which]);
-  }
-  pipeline->maps_acquired = true;
+INLINE void await_maps(Pipeline* pipeline) {
+  if (pipeline->maps_ready) return;
+  for (int i = 0; i < pipeline->maps_made; ++i) await_phase(&pipeline->memory->map_written[i], pipeline->maps_phase);
+  pipeline->maps_ready = true;
   pipeline->maps_phase ^= 1;
 }
 
@@ -84,7 +78,7 @@ INLINE void load_blocks(Pipeline* pipeline, Operand a, Operand b, int depth) {
   const int block_bytes =
       (popcount(a_boxes) * box_lines(TRAITS_A) + popcount(b_boxes) * box_lines(TRAITS_B)) * LINE_BYTES;
   const int last_blocks_k = max(CEIL_DIV(depth, TILE_K) - LAST_BLOCKS, 0) * TILE_K;
-  acquire_maps(pipeline);
+  await_maps(pipeline);
   if (pipeline->is_followed && depth == 0 && leads(pipeline)) arrive(&memory->nearly_loaded);
   NO_UNROLL
   for (int k = 0; k < depth; k += TILE_K) {
@@ -118,6 +112,25 @@ INLINE void gather_blocks(Pipeline* pipeline, Operand a, int depth) {
   }
 }
 
+// An operation may have chores for the consumers, one while each of a product's first blocks is multiplied.
+#ifdef HAS_CHORES
+INLINE int chores(void);
+INLINE void do_chore(struct Held* held, int chore);
+#else
+#define chores() 0
+#define do_chore(held, chore)
+#endif
+
+// Those of the blocks from depth `k` up to `end`.
+INLINE void do_chores(Pipeline* pipeline, int k, int end) {
+  UNROLL
+  for (int chore = 0; chore < chores(); ++chore) {
+    if (pipeline->is_consumer && k <= chore * TILE_K && chore * TILE_K < end) do_chore(pipeline->held, chore);
+  }
+}
+
+INLINE void finish_chores(Pipeline* pipeline, int k) { do_chores(pipeline, k, INT_MAX); }
+
 #if !B_IS_QUANTISED
 
 INLINE void multiply_blocks(Pipeline* pipeline, Accumulator* sums, int bands, int depth) {
@@ -132,6 +145,7 @@ INLINE void multiply_blocks(Pipeline* pipeline, Accumulator* sums, int bands, in
     multiply_block(sums, memory->a[stage], memory->b[stage], bands);
     await_all_but_last_product_group();
     if (previous >= 0) leave(&memory->stage_empty[previous]);
+    do_chores(pipeline, k, k + 1);
     previous = stage;
     advance(&pipeline->stage, STAGES);
   }
@@ -158,6 +172,7 @@ INLINE void consume_blocks(Pipeline* pipeline, Accumulator* sums, int rows, Oper
   } else {
     skip_blocks(pipeline, depth);
   }
+  finish_chores(pipeline, band_row(0) < rows ? depth : 0);
 }
 
 #endif

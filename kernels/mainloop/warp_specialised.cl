@@ -58,10 +58,9 @@ typedef struct {
   local TileMemory* memory;
   int is_consumer;
   RingPosition stage, message, stored;
-  Bytes maps[MOST_MAPS];
-  int maps_made;
-  int maps_acquired, maps_phase;
-  int is_followed;  // Some warp calls `await_nearly_loaded` for every product.
+  int maps_made, maps_ready, maps_phase;
+  int is_followed;    // Some warp calls `await_nearly_loaded` for every product.
+  struct Held* held;  // For the operation's chores.
 } Pipeline;
 
 INLINE void init_rings(local TileMemory* memory) {

@@ -86,12 +86,12 @@ Speed speed(const TileConfig& tile, const Operands& operands, const DeviceInfo& 
 void define_registers(Program& program, const TileConfig& tile, const Operands& operands) {
   constexpr int at_start = 168;
   const bool alone = block_bytes(tile, operands) > hopper_local_memory_bytes / 2;
-  // A fence in the loop would wait for C.
-  const bool holds_c = operands.adds_c && alone && !operands.gathered;
-  const int computing = alone ? std::clamp(sums(tile, operands) + (holds_c ? 104 : 80), 192, 232) : 0;
+  // Spare ones hold C, or else an unpaired D. The fence for gathered rows would wait for either.
+  const bool holds = alone && operands.gates == 0 && !operands.gathered && (operands.adds_c || !operands.paired);
+  const int computing = alone ? std::clamp(sums(tile, operands) + (holds ? 104 : 80), 192, 232) : 0;
   program.register_limit = alone ? at_start : 0;
   program.define({{"CONSUMER_REGISTERS", computing},
-                  {"SPARE_REGISTERS", holds_c ? computing - sums(tile, operands) - 40 : 0},
+                  {"SPARE_REGISTERS", holds ? computing - sums(tile, operands) - 40 : 0},
                   {"PRODUCER_REGISTERS", at_start - sub_groups(tile) * (computing - at_start)}});
 }
 
