@@ -210,12 +210,14 @@ INLINE Vector owned_total(const Sums* sums, local const ProductMemory* memory, i
 
 INLINE int band_rounds(Source source) { return CEIL_DIV(ITERATIONS(source.depth), POLL_ITERATIONS); }
 
+INLINE int band_of(Source source, int round) { return BANDS > 1 ? round / band_rounds(source) : 0; }
+
 INLINE int polled_iteration(Source source, int round, int chunk) {
-  return round % band_rounds(source) * POLL_ITERATIONS + chunk / ROW_CHUNKS;
+  return (round - band_of(source, round) * band_rounds(source)) * POLL_ITERATIONS + chunk / ROW_CHUNKS;
 }
 
 INLINE int polled_chunk(Source source, int round, int chunk) {
-  return round / band_rounds(source) * ROW_CHUNKS + chunk % ROW_CHUNKS;
+  return band_of(source, round) * ROW_CHUNKS + chunk % ROW_CHUNKS;
 }
 
 INLINE bool is_polled(Source source, int round, int chunk) {
@@ -237,8 +239,8 @@ INLINE void multiply_posted_frame(Sums* sums, local ProductMemory* memory, const
   UNROLL
   for (int round = 0; round < BANDS * CEIL_DIV(ITERATIONS(HIDDEN), POLL_ITERATIONS); ++round) {
     if (!is_polled(source, round, 0)) continue;
-    if (round > 0 && polled_iteration(source, round, 0) == 0) {
-      share_band(sums, round / band_rounds(source) - 1, sums_of(source));
+    if (band_of(source, round) > 0 && polled_iteration(source, round, 0) == 0) {
+      share_band(sums, band_of(source, round) - 1, sums_of(source));
       UNROLL
       for (int i = 0; i < UNIT_TILES * SUMS * 4; ++i) sums->of[i / 4 / SUMS][0][i / 4 % SUMS][i % 4] = 0;
     }

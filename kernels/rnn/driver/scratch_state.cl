@@ -54,10 +54,12 @@ INLINE global int* longest_rows(const Rnn* rnn) { return (global int*)(rnn->scra
 
 // `step` is the one that these states come before.
 INLINE void store_states(const Rnn* rnn, int cell, int step, int row, int unit, Values values, PhaseOperand operand) {
+  const bool may_be_last = step == rnn->pass.total_steps || (is_measured(rnn) && step == max(length_of(rnn, row), 0));
+  // The other order spills: forward on RDNA, and backward on Xe-LP.
+  if (!BACKWARD && may_be_last) store_final_states(rnn, cell, row, unit, VECTOR_SIZE, values);
   store_operand(rnn, copy_before(step), cell, row, unit, operand);
   store_values(rnn, STATES, cell, row, unit, values);
-  const bool may_be_last = step == rnn->pass.total_steps || (is_measured(rnn) && step == max(length_of(rnn, row), 0));
-  if (may_be_last) store_final_states(rnn, cell, row, unit, VECTOR_SIZE, values);
+  if (BACKWARD && may_be_last) store_final_states(rnn, cell, row, unit, VECTOR_SIZE, values);
 }
 
 INLINE Values load_values(const Rnn* rnn, Moment at, int row, int unit) {
