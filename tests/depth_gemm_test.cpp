@@ -73,6 +73,18 @@ BACKEND_TEST_CASE("gemm over depth clamps its offsets, and takes any number of g
   }
 }
 
+DEVICE_TEST_CASE("gemm over depth on work-groups that queue for runs of shallow tiles", "[gemm][depth]") {
+  skip_if_unavailable(Backend::nvidia_wgmma);
+  // Depths for runs of each length, of which the last in a row is cut short.
+  DepthSize many{{}, 8, 1304};
+  for (std::int64_t group = 0; group < 900; ++group) {
+    many.group_depths.push_back(group % 300 == 7 ? 513 : group % 100 == 9 ? 129 : group % 3);
+  }
+  DepthTester tester(stream, many, {.type = bf16, .transpose_a = true, .placement = Placement::aligned});
+  check(tester, {.backend = Backend::nvidia_wgmma});
+  require_same_bits(tester, {.backend = Backend::nvidia_wgmma}, 2);
+}
+
 DEVICE_TEST_CASE("gemm over depth refuses bad arguments by name", "[gemm][depth][refusal]") {
   DepthTester tester(stream, several_depths, {.c = Addend::separate});
   const auto refuses = [&](const std::string& name, const std::function<void(DepthGemm&)>& spoil) {
