@@ -107,13 +107,14 @@ FewRowsPlan warp_plan(const FewRowsConfig& config, const FewRowsWork& work, cons
   const int spare_slots = std::max(budget - working, 0) / slot_registers;
   const Index fixed =
       division.partial_bytes + config.stages * frame_bytes(work.input) + (work.team ? 0 : 2 * plan.frame_bytes) + 512;
+  const Index spare_bytes = device.local_memory_bytes - fixed - 1;  // The driver keeps some.
   const bool all_in_registers = plan.slots <= spare_slots;
   plan.registers = all_in_registers ? working + plan.slots * slot_registers : budget;
   // Weights from elsewhere need an iteration's registers to pass through.
-  plan.fits = (all_in_registers ? !plan.input_last : spare_slots >= work.gates) && fixed <= device.local_memory_bytes &&
+  plan.fits = (all_in_registers ? !plan.input_last : spare_slots >= work.gates) && spare_bytes >= 0 &&
               plan.items <= device.max_work_group_size;
   if (!plan.fits) return plan;
-  const auto room = static_cast<int>((device.local_memory_bytes - fixed) / (Index{slot_bytes} * plan.items));
+  const auto room = static_cast<int>(spare_bytes / (Index{slot_bytes} * plan.items));
   plan.register_slots = all_in_registers ? plan.slots : spare_slots - 1;
   plan.local_slots = plan.slots - plan.register_slots;
   // Those from the cache wait there for longer, a whole poll's at a time, and come an iteration's gates at a time.
