@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "dispatch/settings.hpp"
 #include "rnn/launch.hpp"
 #include "rnn/persistent.hpp"
@@ -119,9 +121,13 @@ void ChipRecurrence::enqueue(Pass pass) const {
     cl_mem history = submission.scratch(history_scratch, arguments.operands_start + history_bytes(1));
     const int diagonals =
         submission.runs() && arguments.steps > 0 ? (arguments.steps + arguments.layers - 1) * problem.cell.phases : 0;
+    // Each buffer adds to the time of a launch, so the states go only to those that may use them.
+    const int first_to_end = run_.features.has_lengths ? -1 : (arguments.steps - 1) * problem.cell.phases;
+    const auto final = std::exchange(pass.final, {});
     for (int diagonal = -1; diagonal < diagonals; ++diagonal) {
+      if (diagonal >= first_to_end) pass.final = final;
       launch_pass(run_, kernel, grid, pass, history, diagonal);
-      pass.initial = {};  // Each buffer adds to the time of a launch, and only the first reads these.
+      pass.initial = {};
     }
     return;
   }
