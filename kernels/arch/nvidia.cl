@@ -224,21 +224,27 @@ INLINE uint4 load_streamed(global const uint4* from, bool evict_first) {
   return (uint4)(x, y, z, w);
 }
 
+// A store that is the first to leave the cache.
+INLINE void store_streamed(global uint4* to, uint4 words) {
+  PTX("st.global.cs.v4.u32 [%0], {%1, %2, %3, %4};" ::"l"(to), "r"(words.x), "r"(words.y), "r"(words.z), "r"(words.w)
+      : "memory");
+}
+
 #define CACHE_LINE 128
 
 // Brings a line to the device's cache, and waits for nothing.
 INLINE void prefetch_line(global const void* line) { PTX("prefetch.global.L2 [%0];" ::"l"(line)); }
 
-// Starts to copy `bytes` of 16 aligned ones to local memory, and zeroes the rest. The whole line comes to the cache,
+// Starts to copy `bytes` of 16 aligned ones to local memory, and zeroes the rest. Their neighbours come to the cache,
 // since a block may be only half a line deep.
 INLINE void copy_async(local void* to, global const void* from, int bytes) {
-  PTX("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(local_address(to)), "l"(from), "r"(bytes)
+  PTX("cp.async.cg.shared.global.L2::256B [%0], [%1], 16, %2;" ::"r"(local_address(to)), "l"(from), "r"(bytes)
       : "memory");
 }
 
 // The same for all 16 bytes or none, which takes a fifth of the instructions.
 INLINE void copy_whole_async(local void* to, global const void* from, bool wanted) {
-  PTX("{.reg .pred p; setp.eq.u32 p, %2, 0; cp.async.cg.shared.global.L2::128B [%0], [%1], 16, p;}" ::"r"(
+  PTX("{.reg .pred p; setp.eq.u32 p, %2, 0; cp.async.cg.shared.global.L2::256B [%0], [%1], 16, p;}" ::"r"(
           local_address(to)),
       "l"(from), "r"((uint)wanted)
       : "memory");

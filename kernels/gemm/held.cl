@@ -24,7 +24,7 @@ INLINE void hold_part(Held* held, int part, GemmGroup group, Bytes d, OutputRow 
   held->columns = group.n - first_column;
 }
 
-#if PERSISTENT_TILES
+#if HELD_VECTORS > 0
 
 #define CHORE_VECTORS 4
 
@@ -38,9 +38,15 @@ INLINE void do_chore(Held* held, int chore) {
     // In place, or the compiler would start on it before the loop, and run out of registers.
     if (ORDER_LAST) held->of[i] = words_in_column_order(held->of[i]);
     if (held->starts[row] && column < held->columns) {
-      store_words(held->starts[row], column, VECTOR_SIZE, true, held->of[i]);
+      global uint4* to = (global uint4*)(held->starts[row] + column * SIZE_OF(OUTPUT_TYPE));
+      // A weight gradient is far larger than its operands, and would push them out of the cache.
+      if (RAGGED_DEPTH) store_streamed(to, held->of[i]);
+      if (!RAGGED_DEPTH) *to = held->of[i];
     }
   }
 }
 
+#else
+INLINE int chores(void) { return 0; }
+INLINE void do_chore(Held* held, int chore) {}
 #endif
