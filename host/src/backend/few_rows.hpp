@@ -48,7 +48,8 @@ Config to_config(const FewRowsConfig& division, int gates);
 struct FewRowsPlan {
   bool fits;
   int items;
-  int registers;  ///< Of each work-item, estimated.
+  int registers;       ///< Of each work-item, estimated.
+  int register_limit;  ///< For the compiler, or 0 to leave it free.
   int slots, register_slots, local_slots;
   int slice_groups;
   bool input_last;  ///< The state's product comes first, and the input's weights are the first to stay on chip.

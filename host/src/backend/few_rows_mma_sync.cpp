@@ -110,6 +110,8 @@ FewRowsPlan warp_plan(const FewRowsConfig& config, const FewRowsWork& work, cons
   const Index spare_bytes = device.local_memory_bytes - fixed - 1;  // The driver keeps some.
   const bool all_in_registers = plan.slots <= spare_slots;
   plan.registers = all_in_registers ? working + plan.slots * slot_registers : budget;
+  // Left free, ptxas may rather spill than keep a second work-group off the core.
+  plan.register_limit = 2 * plan.registers > share ? budget : 0;
   // Weights from elsewhere need an iteration's registers to pass through.
   plan.fits = (all_in_registers ? !plan.input_last : spare_slots >= work.gates) && spare_bytes >= 0 &&
               plan.items <= device.max_work_group_size;

@@ -139,7 +139,9 @@ Program PersistentPass::program(const RnnFeatures& features) const {
   Program program{"rnn/driver/persistent.cl"};
   define_few_rows(program, division, work, plan, device_);
   define_cell(program, problem_, features, 2);
+  program.register_limit = plan.register_limit;
   program.define({{"WAITS", waits},
+                  {"LIMITS_REGISTERS", plan.register_limit > 0},
                   {"UNITS", work.units},
                   {"KNOWN_HIDDEN", problem_.hidden},
                   {"KNOWN_STATE_SIZE", problem_.state_size},

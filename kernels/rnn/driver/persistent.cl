@@ -9,7 +9,7 @@
 // and so to the same bits. It starts from a copy of the initial states, since members that did finish have written the
 // final ones, which may be the same memory.
 //
-// Needs the macros of persistent_steps.cl.
+// Needs the macros of persistent_steps.cl, and LIMITS_REGISTERS: 1 if the build options do.
 
 #include "rnn/driver/persistent_steps.cl"
 
@@ -48,7 +48,12 @@ INLINE WorkRange one_phase(WorkRange range, int phase_index) {
 
 INLINE int live_phases(WorkRange range) { return (range.live.end - range.live.first) * PHASES; }
 
+// A required size would override the limit.
+#if LIMITS_REGISTERS
+#define PERSISTENT_KERNEL kernel
+#else
 #define PERSISTENT_KERNEL kernel __attribute__((reqd_work_group_size(COMPUTING_ITEMS, 1, 1)))
+#endif
 
 INLINE int team_members(const Rnn* rnn) { return STACKED ? rnn->pass.layers * LAYER_MEMBERS : LAYER_MEMBERS; }
 

@@ -211,12 +211,14 @@ INLINE void finish_pair(Pair* pair, local StepMemory* memory, const Rnn* rnn, Wo
   pair->y += y_step;
 }
 
-// What a work-item keeps from step to step.
+// What a work-item keeps from step to step. The large parts lie apart, since NVIDIA's compiler leaves a struct of 1 KB
+// in memory.
 typedef struct {
-  Weights weights;
-  Sums no_sums;
-  Pair pairs[OWNED];
-  Fetched fetched[OWNED], next;
+  Weights* weights;
+  Sums* no_sums;
+  Pair* pairs;
+  Fetched* fetched;
+  Fetched next;
   FlagFeed flags;
   Feed feed;
   Poll below;
@@ -248,10 +250,10 @@ INLINE void poll_below(Member* member, WorkRange range, int step) {
 INLINE void multiply_input(Sums* sums, Member* member, local ProductMemory* product, WorkRange range, int step,
                            local const uint4* x) {
   if (member->reads_x) {
-    multiply_local_frame(sums, product, &member->weights, INPUT_SOURCE, x, member->rows);
+    multiply_local_frame(sums, product, member->weights, INPUT_SOURCE, x, member->rows);
   } else if (STACKED) {
     if (INPUT_LAST) poll_below(member, range, step);
-    multiply_posted_frame(sums, product, &member->weights, BELOW_SOURCE, true, frame_below(member, step), member->below,
+    multiply_posted_frame(sums, product, member->weights, BELOW_SOURCE, true, frame_below(member, step), member->below,
                           member->rows, &member->spins);
     if (STAGES_POLLS) poll_below(member, range, step + 1);
   }
@@ -278,16 +280,16 @@ INLINE bool run_phase(Member* member, local StepMemory* memory, const Rnn* rnn, 
   uint flags[OWNED];
   UNROLL
   for (int i = 0; i < OWNED; ++i) flags[i] = read_flags(&memory->flags, member->pairs[i].row, step - range.steps.first);
-  Sums sums = member->no_sums;
+  Sums sums = *member->no_sums;
   if (phase == 0 && !INPUT_LAST) multiply_input(&sums, member, product, range, step, x);
   if (TEAM) {
     ConstBytes frame = member->history + frame_byte(step, phase);
     Poll poll;
     start_poll(&poll, source, frame, 0, member->rows);
     if (phase == 0 && BACKWARD) fetch_pairs(member, rnn, range, step);
-    multiply_posted_frame(&sums, product, &member->weights, source, false, frame, poll, member->rows, &member->spins);
+    multiply_posted_frame(&sums, product, member->weights, source, false, frame, poll, member->rows, &member->spins);
   } else {
-    multiply_local_frame(&sums, product, &member->weights, source, memory->operands[(step * PHASES + phase) & 1],
+    multiply_local_frame(&sums, product, member->weights, source, memory->operands[(step * PHASES + phase) & 1],
                          member->rows);
     if (phase == 0) fetch_pairs(member, rnn, range, step);
   }
@@ -309,7 +311,7 @@ INLINE bool run_phase(Member* member, local StepMemory* memory, const Rnn* rnn, 
 }
 
 INLINE void start_member(Member* member, local StepMemory* memory, const Rnn* rnn, WorkRange range) {
-  member->no_sums = no_sums(&memory->product);
+  *member->no_sums = no_sums(&memory->product);
   member->history = range.history + own_frame_byte();
   member->history_below = member->history - range.history_bytes;
   member->reads_x = !PROJECTED && (!STACKED || range.layer == 0);
@@ -334,10 +336,10 @@ INLINE void start_member(Member* member, local StepMemory* memory, const Rnn* rn
   if (INPUT_LAST) start_pairs(member->pairs, memory, rnn, range);  // The states travel while the weights do.
   if (WAITS || !TEAM || range.steps.first < range.steps.end) {
     const int cell = cell_index(rnn, range.layer, range.direction);
-    load_weights(&member->weights, &memory->product, rnn, cell, range.first_unit);
+    load_weights(member->weights, &memory->product, rnn, cell, range.first_unit);
   }
   if (!INPUT_LAST) start_pairs(member->pairs, memory, rnn, range);
-  settle_weights(&member->weights, (uint)rnn->pass.steps >> 31);
+  settle_weights(member->weights, (uint)rnn->pass.steps >> 31);
   if (TEAM && range.steps.first < range.steps.end) prefetch_next_layer(rnn);
 }
 
@@ -362,7 +364,11 @@ INLINE bool run_step(Member* member, local StepMemory* memory, const Rnn* rnn, W
 // Returns false if a wait ran out. Whatever was stored until then is right.
 INLINE bool run_range(local StepMemory* memory, const Rnn* rnn, WorkRange range) {
   const Steps steps = range.steps;
-  Member member;
+  Weights weights;
+  Sums sums;
+  Pair pairs[OWNED];
+  Fetched fetched[OWNED];
+  Member member = {&weights, &sums, pairs, fetched};
   start_member(&member, memory, rnn, range);
   if (STACKED && !INPUT_LAST && !member.reads_x) poll_below(&member, range, steps.first);
   if (FETCHES_AHEAD && steps.first < steps.end) member.next = fetch_step(member.pairs, rnn, range, steps.first);
