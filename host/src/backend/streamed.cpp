@@ -164,8 +164,9 @@ double streamed_ns(const Config& config, const Operands& operands, const DeviceI
   const double waiting = std::max(1.0, core_tiles / std::max(1.0, sharing / teams)) * alone;
   // The deepest rings leave registers for one work-group, which overlaps with no other.
   const double crowding = teams * config.stages >= 64 && core_tiles > 1 ? 1.5 : 1;
-  const double loading =
-      core_tiles * (weights * weight_bytes(operands) + 0.5 * rows * work.depth) / figures.cache_bytes_per_ns;
+  // The nearest cache serves a part of the rows, but less of many.
+  const double row_bytes = (rows > 8 && !is_quantised(operands) ? 1 : 0.5) * rows * work.depth;
+  const double loading = core_tiles * (weights * weight_bytes(operands) + row_bytes) / figures.cache_bytes_per_ns;
   // A vendor's architecture has better loads and searches.
   return smooth_max({computing, waiting, loading}, 3) * crowding * (config.backend == Backend::portable ? 1.05 : 1);
 }

@@ -134,9 +134,11 @@ double estimate_ns(const TileConfig& tile, int k_splits, const GemmProblem& prob
       k_splits > 1 && !persistent
           ? 1500 + 0.03 * k_splits * tile.m * tile.n + work.tiles * tile.m * tile.n * 8 / figures.memory_bytes_per_ns
           : 0;
-  // A low tile without asynchronous copies has too little to do while its packs are on their way.
-  const bool stalls = device.is_gpu && !traits_of(tile.backend).copies_async && tile.m <= 32 &&
-                      (is_quantised(problem.operands) || memory_ns(problem, figures) > 0);
+  // A low tile without asynchronous copies has too little to do while its packs are on their way. In f32 they are
+  // enough to keep memory busy.
+  const bool stalls =
+      device.is_gpu && !traits_of(tile.backend).copies_async && tile.m <= 32 &&
+      (is_quantised(problem.operands) || (problem.operands.type != DataType::f32 && memory_ns(problem, figures) > 0));
   const double stalling = stalls ? 1.5 : 1;
   const double multiplying = persistent ? queued_ns(tile, k_splits, problem, device, work)
                                         : product_ns(tile, problem.operands, device, work) * stalling;

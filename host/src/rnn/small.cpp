@@ -38,13 +38,14 @@ void add_small(std::vector<Candidate>& found, Backend backend, const RnnProblem&
     }
     const double steps_ns =
         static_cast<double>(std::max<Index>(problem.steps, 1)) * small_step_ns({rows, steps}, problem, device);
+    const double loading_ns = 12.0 * unit_weights(problem);
     found.push_back({{.backend = backend,
                       .strategy = Strategy::sequence,
                       .tile_m = rows,
                       .tile_n = problem.cell.gates * problem.hidden,
                       .stages = steps,
                       .on_chip = in_work_items},
-                     problem.layers * (1.85 * figures.launch_ns + steps_ns)});
+                     problem.layers * (1.85 * figures.launch_ns + loading_ns + steps_ns)});
   }
 }
 
@@ -55,7 +56,7 @@ double small_step_ns(SmallConfig config, const RnnProblem& problem, const Device
   const double sub_groups = std::ceil(1.0 * config.rows * problem.hidden / small_lanes);
   const double instructions = unit_weights(problem) * 7.0 / 6 + (problem.type == DataType::f32 ? 70 : 45);
   const double issue_ns = instructions * 2 * small_lanes / figures.vector_flops_per_ns;
-  const double latency = device.is_gpu ? (46 + 4.6 * sub_groups) * problem.cell.phases + 5.8 * issue_ns : issue_ns;
+  const double latency = device.is_gpu ? (46 + 4.6 * sub_groups) * problem.cell.phases + 5.2 * issue_ns : issue_ns;
   return std::max(latency, std::ceil(work_groups / figures.cores) * sub_groups * issue_ns * (device.is_gpu ? 2.7 : 8));
 }
 
