@@ -38,6 +38,8 @@ void check_resident(Stream& stream, const GruCase& problem, Conditions condition
   check_team(stream, problem, {.backend = Backend::portable, .strategy = Strategy::resident}, conditions);
 }
 
+constexpr int matrix_product = 1;
+
 template <class Suits>
 Preference best_that(Stream& stream, const GruCase& problem, Backend backend, Strategy strategy, Suits suits) {
   const Choice choice = GruTester(stream, realistic(problem)).explain({.backend = backend, .strategy = strategy});
@@ -83,12 +85,31 @@ DEVICE_TEST_CASE("weights on the chip by fma - intel-subgroup", "[core][gru][int
   check_by_fma(stream, Backend::intel_subgroup);
 }
 
+DEVICE_TEST_CASE("weights on the chip by XMX, for each height of a band", "[gru][xmx-on-chip][intel-xmx]") {
+  skip_if_unavailable(Backend::intel_xmx);
+  const auto in_bands_of = [&](const GruCase& problem, Strategy strategy, int rows) {
+    const auto suits = [&](const Config& config) { return config.on_chip == matrix_product && config.tile_k == rows; };
+    return best_that(stream, problem, Backend::intel_xmx, strategy, suits);
+  };
+  GruCase stack = small_stack;
+  stack.batch = 5;
+  stack.hidden = 39;
+  stack.options.type = f16;
+  check_team(stream, stack, in_bands_of(stack, Strategy::resident, 2), {.with_nans = true});
+  check(GruTester(stream, realistic(stack)), in_bands_of(stack, Strategy::cell, 1));
+  const GruCase rnn{.cell = Cell::rnn, .steps = 3, .batch = 11, .input = 20, .hidden = 24, .options = {.type = bf16}};
+  for (const int rows : {4, 8}) check(GruTester(stream, realistic(rnn)), in_bands_of(rnn, Strategy::sequence, rows));
+  GruCase two_phases = stack;
+  two_phases.layers = 1;
+  two_phases.options.linear_before_reset = false;
+  check(GruTester(stream, realistic(two_phases)), in_bands_of(two_phases, Strategy::cell, 1));
+}
+
 DEVICE_TEST_CASE("weights on the chip by tensor cores, for few rows, in bands and with the input last",
                  "[gru][resident][nvidia-mma]") {
   skip_if_unavailable(Backend::nvidia_mma);
-  constexpr int mma_product = 1;
   const auto check_with = [&](const GruCase& problem, int Config::*field, int value) {
-    const auto suits = [&](const Config& config) { return config.on_chip == mma_product && config.*field == value; };
+    const auto suits = [&](const Config& config) { return config.on_chip == matrix_product && config.*field == value; };
     check_team(stream, problem, best_that(stream, problem, Backend::nvidia_mma, Strategy::resident, suits));
   };
   GruCase lstm = small_lstm;

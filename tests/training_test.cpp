@@ -176,6 +176,14 @@ DEVICE_TEST_CASE("gradients with weights on the chip by fma", "[core][rnn][train
   }
 }
 
+DEVICE_TEST_CASE("gradients with weights on the chip by XMX", "[rnn][training][xmx-on-chip][intel-xmx]") {
+  skip_if_unavailable(Backend::intel_xmx);
+  TrainingTester tester(stream, {.steps = 3, .batch = 3, .input = 9, .hidden = 21, .options = {.type = bf16}});
+  const Choice choice = tester.explain({.backend = Backend::intel_xmx, .strategy = Strategy::resident});
+  REQUIRE(choice.config.backend == Backend::intel_xmx);
+  check(tester, {.backend = Backend::intel_xmx, .config = choice.config});
+}
+
 const std::array realistic_cases{
     RecurrentCase{.steps = 70, .batch = 130, .input = 200, .hidden = 384, .layers = 2, .options = {.type = bf16}},
     RecurrentCase{.cell = Cell::lstm, .steps = 9, .batch = 20, .input = 77, .hidden = 1150, .options = {.type = f16}},

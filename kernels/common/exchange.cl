@@ -17,12 +17,12 @@ INLINE void post(Bytes to, uint word) {
 
 // The first two values of a vector.
 INLINE void post_pair(Bytes to, int type, Vector values) {
-  // Rounding to 16 bits never gives all ones. In f32 the next NaN down stands in for them.
+  // Rounding to bf16 never gives all ones. Otherwise the next NaN down stands in for them.
   if (type == F32) {
     post(to, min(as_uint(values.x), UNWRITTEN - 1));
     post(to + 4, min(as_uint(values.y), UNWRITTEN - 1));
   } else {
-    post(to, narrow(values, type));
+    post(to, min(narrow(values, type), type == F16 ? UNWRITTEN - 1 : UNWRITTEN));
   }
 }
 

@@ -2,7 +2,7 @@
 // of GATES sets of columns, and keeps their weights on chip for as long as it runs.
 //
 // The depth goes in blocks, which K_SLICES slices take in turn, one in each iteration. A slot is what a work-item
-// multiplies of one gate in one iteration: two units of each of UNIT_TILES tiles, in eight registers. The first
+// multiplies of one gate in one iteration, for one of UNIT_TILES tiles of units, in eight registers. The first
 // REGISTER_SLOTS stay in registers and the next LOCAL_SLOTS in local memory. Any others are read at each use.
 //
 // The rows come as frames: from local memory, or as other work-groups post them.

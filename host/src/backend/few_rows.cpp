@@ -30,9 +30,10 @@ Config to_config(const FewRowsConfig& division, int gates) {
 
 std::vector<const FewRowsProduct*> few_rows_products(Backend backend) {
   const BackendTraits& traits = traits_of(backend);
-  if (traits.packs_panels) return {};
-  if (traits.few_rows != nullptr) return {traits.few_rows, &few_rows_fma};
-  return {&few_rows_fma};
+  std::vector<const FewRowsProduct*> products;
+  if (traits.few_rows != nullptr) products.push_back(traits.few_rows);
+  if (!traits.packs_panels && !traits.helper) products.push_back(&few_rows_fma);
+  return products;
 }
 
 Index most_local_bytes(Backend backend, const DeviceInfo& device) {

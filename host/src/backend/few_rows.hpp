@@ -80,9 +80,9 @@ struct FewRowsProduct {
   void (*define)(Program&, const FewRowsConfig&, const FewRowsWork&, const FewRowsPlan&);
 };
 
-extern const FewRowsProduct few_rows_fma, few_rows_mma_sync;
+extern const FewRowsProduct few_rows_fma, few_rows_mma_sync, few_rows_xmx;
 
-/// Those that read a back end's packed weights.
+/// Those that read a back end's packed weights. One that has a helper leaves the product by fma to that.
 std::vector<const FewRowsProduct*> few_rows_products(Backend backend);
 
 /// That a work-group may declare under a back end's architecture.

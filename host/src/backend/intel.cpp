@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backend/backends.hpp"
+#include "backend/few_rows.hpp"
 
 namespace gatefold::detail {
 namespace {
@@ -135,6 +135,7 @@ const BackendTraits& intel_xmx_traits() {
     BackendTraits row = intel_subgroup_traits();
     row.name = "intel-xmx";
     row.multiplier_file = "mma/xmx.cl";
+    row.few_rows = &few_rows_xmx;
     row.helper = Backend::intel_subgroup;
     row.lacks = xmx_lacks;
     row.tiles = xmx_tiles;

@@ -56,8 +56,7 @@ std::vector<Candidate> candidates(const RnnProblem& problem, const DeviceInfo& d
   for (const Backend backend : all_backends) {
     if (!shares_packing(backend, problem.packed_for) || !traits_of(backend).lacks(device).empty()) continue;
     add_tiled(found, backend, problem, device);
-    if (traits_of(backend).helper) continue;
-    if (!is_backward(problem)) add_small(found, backend, problem, device);
+    if (!is_backward(problem) && !traits_of(backend).helper) add_small(found, backend, problem, device);
     add_persistent(found, backend, problem, device);
   }
   const bool aligned = problem.input * size_of(problem.type) % 16 == 0;

@@ -46,7 +46,8 @@ INLINE void load_weights(Weights* weights, local ProductMemory* memory, const Rn
   UNROLL
   for (int tile = 0; tile < UNIT_TILES; ++tile) {
     // Units past the padding are never used, so the last stand in for them.
-    const long column = packed_column(0, min(first_unit + unit_in_tile(tile), ROUND_UP(UNITS, STRIP) - 2));
+    const int unit = unit_in_tile(tile), last = ROUND_UP(UNITS, STRIP) - 2 + (unit & 1);
+    const long column = packed_column(0, min(first_unit + unit, last));
     const long in_cell =
         B_K_MAJOR ? column * PACKED_DEPTH + first_k_of_item() : (long)first_k_of_item() * PACKED_COLUMNS + column;
     weights->packed[tile] = rnn->weights + ((long)cell * PACKED_COLUMNS * PACKED_DEPTH + in_cell) * OPERAND_SIZE;

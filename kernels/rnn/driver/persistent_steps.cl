@@ -27,7 +27,7 @@ typedef struct {
   Steps steps;         // Counted from the start of the launch.
   Steps live;          // All that the team runs.
   int phases;          // If fewer than PHASES, it only posts their operands, and leaves the states as they were.
-  bool resumes;        // From `saved`, and not from the initial states.
+  int resumes;         // From `saved`, and not from the initial states.
   Bytes history;       // This cell's.
   long history_bytes;  // The layer below lies this far back.
   Bytes saved;         // [STATES, TILE_M, hidden_pitch] in f32. At first the initial states.
@@ -145,7 +145,7 @@ INLINE void start_pairs(Pair* pairs, local StepMemory* memory, const Rnn* rnn, W
   }
 }
 
-INLINE void end_pairs(const Pair* pairs, const Rnn* rnn, WorkRange range) {
+INLINE void end_pairs(const Pair* pairs, const Rnn* rnn, WorkRange range, long y_step) {
   UNROLL
   for (int i = 0; i < OWNED; ++i) {
     const Pair* pair = &pairs[i];
@@ -153,11 +153,13 @@ INLINE void end_pairs(const Pair* pairs, const Rnn* rnn, WorkRange range) {
     if (TEAM && range.resumes) save_states(pair, rnn, range);
     if (!pair->real || range.steps.end != range.live.end) continue;
     store_final_states(rnn, cell_index(rnn, range.layer, range.direction), row, pair->unit, VECTOR_SIZE, pair->values);
-    NO_UNROLL
-    for (int ended = 0; ended < ended_count(rnn, range.live) && pair->writes_y; ++ended) {
-      const int time = time_of(rnn, range.direction, rnn->pass.first_step + ended_step(range.live, ended));
-      store_vector(rnn->y, y_index(rnn, range.direction, time, row, pair->unit), OPERAND_TYPE, STATE_SIZE - pair->unit,
-                   OUTPUT_ALIGNED, 0.0f);
+    if (ended_count(rnn, range.live) == 0 || !pair->writes_y) continue;
+    // Their times follow each other.
+    const int time = time_of(rnn, range.direction, rnn->pass.first_step + ended_step(range.live, 0));
+    Bytes y = rnn->y + y_index(rnn, range.direction, time, row, pair->unit) * OPERAND_SIZE;
+    UNROLL_BY(4)
+    for (int ended = 0; ended < ended_count(rnn, range.live); ++ended, y += y_step) {
+      store_vector(y, 0, OPERAND_TYPE, STATE_SIZE - pair->unit, OUTPUT_ALIGNED, 0.0f);
     }
   }
 }
@@ -382,6 +384,6 @@ INLINE bool run_range(local StepMemory* memory, const Rnn* rnn, WorkRange range)
       if (!run_step(&member, memory, rnn, range, step)) return false;
     }
   } while (STAGES_FLAGS && step < steps.end);
-  if (!TEAM || range.phases == PHASES) end_pairs(member.pairs, rnn, range);
+  if (!TEAM || range.phases == PHASES) end_pairs(member.pairs, rnn, range, member.y_step);
   return true;
 }

@@ -1,4 +1,5 @@
-// kernels/mma/few_rows_fma.cl. A round of polls is a band of rows. Its fixed times were measured on an H100.
+// kernels/mma/few_rows_staged.cl, by fma or on XMX. A round of polls is a band of rows. Its fixed times were measured
+// on an H100.
 
 #include <algorithm>
 #include <bit>
@@ -9,12 +10,22 @@
 namespace gatefold::detail {
 namespace {
 
-constexpr int block_depth = 4;
 // The kernel is unrolled over slots and a band's rows, so this bounds the time to compile it.
 constexpr int most_unrolled_products = 256;
 constexpr int most_fetched_values = 16;
 
-int blocks_of(int depth) { return static_cast<int>(ceil_div(depth, block_depth)); }
+// What the multipliers differ in.
+struct Block {
+  int depth, unit_tiles, value_bytes;
+  double row_instructions;  ///< For each slot.
+
+  [[nodiscard]] int count(int values) const { return static_cast<int>(ceil_div(values, depth)); }
+  [[nodiscard]] int chunks(int values) const { return count(values) * depth * value_bytes / 16; }
+};
+
+bool on_xmx(const FewRowsProduct* product) { return product == &few_rows_xmx; }
+Block block_of(const FewRowsProduct* product) { return on_xmx(product) ? Block{16, 2, 2, 2} : Block{4, 1, 4, 12}; }
+
 int items_of(const FewRowsConfig& config) { return config.units / 2 * config.k_slices; }
 int bands_of(const FewRowsConfig& config) { return config.rows / config.round; }
 
@@ -31,8 +42,8 @@ int shared_slices(const FewRowsConfig& config) { return config.k_slices / shuffl
 
 // The values of x that each work-item holds.
 int fetched_values(const FewRowsConfig& config, const FewRowsWork& work) {
-  return static_cast<int>(
-      ceil_div(config.stages * config.rows * blocks_of(work.input) * block_depth, items_of(config)));
+  const Index row_values = round_up(work.input, block_of(config.product).depth);
+  return static_cast<int>(ceil_div(row_values * config.stages * config.rows, items_of(config)));
 }
 
 void add_rows(std::vector<FewRowsConfig>& configs, FewRowsConfig config, const FewRowsWork& work) {
@@ -48,16 +59,20 @@ void add_rows(std::vector<FewRowsConfig>& configs, FewRowsConfig config, const F
   }
 }
 
+template <const FewRowsProduct* product>
 std::vector<FewRowsConfig> item_configs(Backend backend, const FewRowsWork& work, const DeviceInfo& device) {
-  const int state_slices = std::max<int>(std::bit_ceil<unsigned>(blocks_of(work.hidden)), 2);
-  const int most_slices = std::max<int>(state_slices, std::bit_floor<unsigned>(blocks_of(work.input)));
+  if (on_xmx(product) && work.type == DataType::f32) return {};
+  const Block block = block_of(product);
+  const int grain = on_xmx(product) ? 2 * intel_sub_group_size(device) : 2;  // Of units.
+  const int state_slices = std::max<int>(std::bit_ceil<unsigned>(block.count(work.hidden)), 2);
+  const int most_slices = std::max<int>(state_slices, std::bit_floor<unsigned>(block.count(work.input)));
   const std::vector<int> unit_counts =
-      work.team ? std::vector{8, 16, 32, 64} : std::vector{static_cast<int>(round_up(work.units, 2))};
+      work.team ? std::vector{8, 16, 32, 64} : std::vector{static_cast<int>(round_up(work.units, grain))};
   std::vector<FewRowsConfig> configs;
   for (const int units : unit_counts) {
-    if (work.team && units > 8 && units >= work.units) continue;
+    if (units % grain != 0 || (work.team && units > std::max(8, grain) && units >= work.units)) continue;
     for (int slices = 2; slices <= most_slices; slices *= 2) {
-      const FewRowsConfig config{&few_rows_fma, backend, 1, units, 1, 1, slices, 1, 1};
+      const FewRowsConfig config{product, backend, 1, units, 1, 1, slices, 1, 1};
       const int items = items_of(config);
       const int fewest_items =
           std::min({work.team ? 128 : 32, device.max_work_group_size / 2, units / 2 * state_slices});
@@ -69,23 +84,29 @@ std::vector<FewRowsConfig> item_configs(Backend backend, const FewRowsWork& work
 
 FewRowsPlan item_plan(const FewRowsConfig& config, const FewRowsWork& work, const DeviceInfo& device) {
   const Figures figures = figures_of(device);
+  const Block block = block_of(config.product);
   FewRowsPlan plan{};
   plan.items = items_of(config);
-  plan.slots = count_slots(work, block_depth * config.k_slices, 1);
-  plan.frame_bytes = Index{16} * config.rows * blocks_of(work.hidden);
+  plan.slots = count_slots(work, block.depth * config.k_slices, block.unit_tiles);
+  plan.frame_bytes = Index{16} * config.rows * block.chunks(work.hidden);
   const int fetched = fetched_values(config, work);
   if (plan.slots * config.round > most_unrolled_products || fetched > most_fetched_values) return plan;
   // Such a compiler leaves longer loops rolled, and moves the weights that they index to memory.
   const bool wary = traits_of(config.backend).spills_readily && device.is_gpu;
-  if (wary && (plan.slots * config.round > 48 || plan.slots > 20)) return plan;
+  if (wary && (plan.slots / block.unit_tiles * config.round > 48 || plan.slots > 20)) return plan;
   // One that needs spare registers also loads a row's values for all iterations at once.
-  if (figures.spare_registers > 0 && plan.slots > 12 * work.gates) return plan;
+  const int iterations = plan.slots / work.gates / block.unit_tiles;
+  if (figures.spare_registers > 0 && iterations > (config.round < 4 ? 12 : 4)) return plan;
 
-  const auto polled = static_cast<int>(ceil_div(config.round * blocks_of(work.hidden), plan.items));
+  const auto polled = static_cast<int>(ceil_div(config.round * block.chunks(work.hidden), plan.items));
   const auto owned = static_cast<int>(ceil_div(config.rows, config.k_slices));
+  // It keeps the addresses of the layer below too. Intel's adds those of x and of the next band, and XMX's operands.
+  const int operands = on_xmx(config.product) ? 16 + config.round * iterations : 0;
+  const int kept = (figures.spare_registers > 0 && work.stacked ? 20 : 0) +
+                   (wary ? 4 * fetched + (bands_of(config) > 1 ? 12 : 0) + operands : 0);
   const int working = (work.team ? 36 : 24) + figures.spare_registers + 2 * work.shared_sums() * config.round +
                       work.pair_registers * owned + (work.team ? 4 * polled * (work.stacked ? 2 : 1) : 0) +
-                      (work.input > 0 ? fetched + 8 : 0);
+                      (work.input > 0 ? fetched + 8 : 0) + kept;
   const auto share = static_cast<int>(figures.core_registers / round_up(plan.items, 4 * figures.simd_width) / 8 * 8);
   const int budget = std::min(device.is_gpu ? share : INT32_MAX, figures.item_registers);
   plan.registers = std::min(working + plan.slots * slot_registers, budget);
@@ -96,7 +117,7 @@ FewRowsPlan item_plan(const FewRowsConfig& config, const FewRowsWork& work, cons
 
   // The most groups that the work-items can add at once, and that there is room for.
   const int band_vectors = config.round * work.shared_sums() * config.units / 2;
-  const Index input_bytes = Index{16} * config.stages * config.rows * blocks_of(work.input);
+  const Index input_bytes = Index{16} * config.stages * config.rows * block.chunks(work.input);
   const Index fixed = std::max(input_bytes, work.stacked ? plan.frame_bytes : 0) +
                       (work.team ? plan.frame_bytes / bands_of(config) : 2 * plan.frame_bytes) +
                       Index{8} * plan.items / shuffled_slices(config) * (config.round * work.shared_sums() | 1) + 256;
@@ -127,7 +148,7 @@ double item_step_ns(const FewRowsConfig& config, const FewRowsWork& work, const 
   const double items = load.sharing * static_cast<double>(round_up(plan.items, 4 * figures.simd_width));
   // One instruction of every work-item. Too few of them leave the lanes idle between dependent ones.
   const double instruction_ns = 2 * std::max(items, 170.0) / figures.vector_flops_per_ns;
-  const double row_instructions = 12.0 * plan.slots + 9 * work.shared_sums();
+  const double row_instructions = block_of(config.product).row_instructions * plan.slots + 9 * work.shared_sums();
   const double band_ns = instruction_ns * (config.round * row_instructions + 5 * plan.slots + 17 * plan.local_slots);
   const double adding_ns =
       plan.slice_groups < shared_slices(config) ? 100 + 6.4 * shared_slices(config) / plan.slice_groups : 0;
@@ -138,14 +159,15 @@ double item_step_ns(const FewRowsConfig& config, const FewRowsWork& work, const 
 
   // Weights that are not on chip come from the cache, or from memory if it cannot hold them.
   const int streamed = plan.slots - (work.team && !load.waits ? 0 : plan.register_slots + plan.local_slots);
-  const double bytes = 1.0 * streamed * plan.items * slot_registers * size_of(work.type);
+  const int value_bytes = block_of(config.product).value_bytes;
+  const double bytes = 1.0 * streamed * plan.items * slot_bytes / value_bytes * size_of(work.type);
   const double all_bytes = bytes * load.layer_members * load.layers;
   const double from_memory = all_bytes > figures.cache_bytes ? all_bytes / figures.memory_bytes_per_ns : 0;
   step += std::max(0.7 * load.sharing * bytes / figures.cache_bytes_per_ns, from_memory);
   if (streamed > 0) step += 100 + 35 * streamed;
 
   if (work.team) {
-    const double reading = load.sharing * config.round * work.hidden * 4 / figures.cache_bytes_per_ns;
+    const double reading = load.sharing * config.round * work.hidden * value_bytes / figures.cache_bytes_per_ns;
     step += work.phases * (0.42 * figures.exchange_ns + 0.56 * load.layer_members + reading) + (work.stacked ? 150 : 0);
     // Some of the input's products run while the state is on its way.
     step -= std::min(band_ns * work.input / (work.input + work.hidden), 110.0);
@@ -153,7 +175,7 @@ double item_step_ns(const FewRowsConfig& config, const FewRowsWork& work, const 
     step = std::max(step, 480.0);  // Projected inputs are fetched only a step ahead.
   }
   // Where matrix units could have them, 16-bit weights are loaded as fast, and take half the registers.
-  if (traits_of(config.backend).few_rows != nullptr && work.type != DataType::f32) step *= 1.08;
+  if (traits_of(config.backend).few_rows == &few_rows_mma_sync && work.type != DataType::f32) step *= 1.08;
   // A CPU's runtime turns work-items into loops, and keeps their weights in memory.
   return (step + (load.projected_leaves_cache ? 360 : 0)) * (device.is_gpu ? 1 : 20);
 }
@@ -171,7 +193,16 @@ const FewRowsProduct few_rows_fma{.number = 3,
                                   .file = "mma/few_rows_fma.cl",
                                   .reads_any_input = true,
                                   .suits_single_steps = true,
-                                  .configs = item_configs,
+                                  .configs = item_configs<&few_rows_fma>,
+                                  .plan = item_plan,
+                                  .step_ns = item_step_ns,
+                                  .define = define_items};
+
+const FewRowsProduct few_rows_xmx{.number = 1,
+                                  .file = "mma/few_rows_xmx.cl",
+                                  .reads_any_input = true,
+                                  .suits_single_steps = true,
+                                  .configs = item_configs<&few_rows_xmx>,
                                   .plan = item_plan,
                                   .step_ns = item_step_ns,
                                   .define = define_items};
