@@ -23,7 +23,8 @@ void add_small(std::vector<Candidate>& found, Backend backend, const RnnProblem&
   // The weights may take three quarters of the registers. The kernel does not read panels.
   const int most_weights = (device.is_gpu ? figures.item_registers + 1 : 128) / 4 * 3;
   // A compiler that needs spare registers also loads a whole row at once.
-  const int held = unit_weights(problem) + (figures.spare_registers > 0 ? widest_input(problem) + problem.hidden : 0);
+  const int row = figures.spare_registers > 0 ? widest_input(problem) + problem.hidden : 0;
+  const int held = unit_weights(problem) + figures.spare_registers + row;
   if (traits_of(backend).packs_panels || traits_of(backend).spills_readily || held > most_weights) return;
   // The registers that hold fetched input bound the steps.
   constexpr int most_fetched = 16;
