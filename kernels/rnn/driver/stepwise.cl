@@ -32,8 +32,11 @@ INLINE void run_tiles(Pipeline* pipeline, local Vector* partials, const Rnn* rnn
   const Steps steps = band_steps(rnn, direction, first_row);
   for (int number = 0; number < (steps.end - steps.first) * step_tiles; ++number) {
     const int phase_index = (steps.first + number / step_tiles) * PHASES + number % layer_tiles / phase_tiles;
+    // A low tile waits for its weights. Every other step starts with those that the cache still has.
+    const bool mirrored = TILE_M <= 8 && number / step_tiles % 2 != 0;
+    const int unit_tile = mirrored ? phase_tiles - 1 - number % phase_tiles : number % phase_tiles;
     const CellTile tile = {
-        {number % step_tiles / layer_tiles, direction, phase_index}, first_row, number % phase_tiles * TILE_UNITS};
+        {number % step_tiles / layer_tiles, direction, phase_index}, first_row, unit_tile * TILE_UNITS};
     run_tile(pipeline, partials, rnn, maps, tile);
     barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);  // The new state is visible, and the partial sums are free.
   }
