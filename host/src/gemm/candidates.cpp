@@ -123,8 +123,9 @@ double estimate_ns(const TileConfig& tile, int k_splits, const GemmProblem& prob
   const double row_tiles = std::max(row_pieces(problem, tile.m), 1.0);
   const Index spread = problem.operands.listed ? problem.groups : 1;
   const double column_tiles = pieces(problem.columns * spread, spread, tile.n) / static_cast<double>(spread);
-  // A sub-group that has no rows does not multiply.
-  const double fill = row_pieces(problem, tile.m / tile.sub_groups_m) / tile.sub_groups_m / row_tiles;
+  // A sub-group that has no rows does not multiply. But where each has a scheduler to itself, the others gain nothing.
+  const int parts = tile.backend == Backend::portable && tile.sub_groups_m == 4 ? 1 : tile.sub_groups_m;
+  const double fill = row_pieces(problem, tile.m / parts) / parts / row_tiles;
   const double stacked = problem.operands.ragged_depth ? static_cast<double>(problem.groups) : 1;
   const TileWork work{std::max(row_tiles * column_tiles, 1.0) * k_splits,
                       static_cast<double>(problem.depth) / stacked / k_splits, std::min((1 + 3 * fill) / 4, 1.0),
