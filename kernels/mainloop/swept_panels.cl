@@ -74,7 +74,9 @@ INLINE float8 decode_packs(DecodedPack* to, const StagedRow* row, Operand b, Con
   const uint coarse_packs = COARSE_DEPTH > 0 ? COARSE_DEPTH / PACK : INT_MAX;
   float8 offsets = 0, other_offsets = 0;  // In turn, so that no addition waits for the last.
   while (pack < end) {
-    const Side coarse = COARSE_DEPTH > 0 ? *(global const uint8*)(panel + panel_places(b, pack).coarse) : (Side)0;
+    // This plane may start half-way through a vector.
+    const Side coarse =
+        COARSE_DEPTH > 0 ? vload8(0, (global const uint*)(panel + panel_places(b, pack).coarse)) : (Side)0;
     const long coarse_end = min(pack + coarse_packs - (uint)(b.first_k / PACK + pack) % coarse_packs, end);
     for (; pack < coarse_end; ++pack, ++to) {
       UNROLL
