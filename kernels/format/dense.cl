@@ -24,10 +24,6 @@ INLINE Pack fetch_pack(Column column, int depth, int pack, bool evict_first) {
   return (Pack){(uint8)(load_streamed(from, evict_first), B_TYPE == F32 ? load_streamed(from + 1, evict_first) : 0)};
 }
 
-#ifdef CACHE_LINE
-INLINE void prefetch_pack(Column column, int depth, int pack) { prefetch_line(pack_address(column, pack)); }
-#endif
-
 INLINE float8 decode_values(Pack pack, int octet) { return values_of_octet(pack.bits, B_TYPE); }
 
 #define DECODES_WORDS B_IS_VERBATIM

@@ -56,9 +56,10 @@ INLINE int ragged_start(const Groups* groups, int group) {
 }
 
 // Finding a tile in a queue takes as long as a product some hundreds deep. So where there are many, shallow tiles are
-// numbered in runs of neighbours, which count as one wide tile until they are announced.
+// numbered in runs of neighbours, which count as one wide tile until they are announced. They have one ticket, and so
+// could not tell their shares of a split depth apart.
 INLINE int run_columns(const Groups* groups, int depth) {
-  const bool has_runs = RAGGED_DEPTH && PERSISTENT_TILES && groups->launch.tiles >= 32 * get_num_groups(0);
+  const bool has_runs = RAGGED_DEPTH && PERSISTENT_TILES && !K_SPLIT && groups->launch.tiles >= 32 * get_num_groups(0);
   return TILE_COLUMNS * (!has_runs || depth > 512 ? 1 : depth > 128 ? 2 : 4);
 }
 

@@ -1,7 +1,7 @@
 // The main loop for Hopper, whose operands must be aligned and of 16 bits. Producer warps fill a ring of local memory
 // by tensor copies, and consumer warps multiply. tma_decoding.cl has what differs for a quantised B.
 //
-// Needs B_BOX_LINES: the columns of B in one tensor copy.
+// Needs ROW_GRAIN and B_BOX_LINES: the rows of A, and the columns of B, in one tensor copy.
 
 #include MULTIPLIER
 #include "arch/hopper.cl"

@@ -72,10 +72,12 @@ void multiply(const RnnRun& run, const View& a, const View& b, const View& d, In
   problem.rows = typical_rows;
   problem.may_split = false;
   problem.operands.b_in_panels = traits_of(run.problem.packed_for).packs_panels;
-  dispatch(run.submission, {.prefer = {.backend = run.forced_backend}}, problem, {&GemmProblem::rows},
-           [&](const Config& config, const GemmProblem&) {
-             enqueue_gemm(run.submission, product, problem.operands, config, true);
-           });
+  dispatch(
+      run.submission, {.prefer = {.backend = run.forced_backend}}, problem, {&GemmProblem::rows},
+      [&](const Config& config, const GemmProblem&) {
+        enqueue_gemm(run.submission, product, problem.operands, config, true);
+      },
+      variant_of(product));
 }
 
 }  // namespace gatefold::detail

@@ -49,7 +49,8 @@ void TiledRecurrence::begin(const Pass& pass) const {
   const int cells = arguments.packing.cells;
   const int starting_cell = is_backward(run_.problem) ? cells - arguments.packing.directions : 0;
   const bool is_first = arguments.first_step == 0 && arguments.first_cell == starting_cell;
-  // A wavefront moves the initial states itself. With no steps, the copy is all there is to do.
+  // A wavefront moves the initial states itself, unless its tiles are measured. With no steps, the copy is all there is
+  // to do.
   const bool needless = (run_.config.strategy == Strategy::resident || arguments.h0_is_operand != 0) &&
                         run_.problem.steps > 0 && !run_.submission.prepares();
   if (!measures_tiles(run_) && (needless || !is_first)) return;

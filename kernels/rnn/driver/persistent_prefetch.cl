@@ -44,7 +44,7 @@ INLINE void prefetch_history(const Rnn* rnn, int member, ConstBytes history, int
 
 // A work-group's own input products, by its last work-items. Those of a strip of units lie together.
 INLINE void prefetch_products(const Rnn* rnn, int direction, int first_row, int first_unit, int step) {
-  enum { row_lines = CEIL_DIV(TILE_UNITS, STRIP) * GATES * STRIP * 4 / CACHE_LINE };
+  enum { row_lines = CEIL_DIV(ROUND_UP(TILE_UNITS, STRIP) * GATES * 4, CACHE_LINE) };
   UNROLL
   for (int first = 0; first < TILE_M * row_lines; first += COMPUTING_ITEMS) {
     const int line = first + COMPUTING_ITEMS - 1 - item_id(), row = first_row + line / row_lines;

@@ -1,5 +1,6 @@
 // Moves the initial states into scratch memory at the start of a wavefront, which saves a launch. There is a share for
-// each work-group, but whichever are running take them all, so that nobody waits for one that has not begun.
+// each work-group, but whichever are running take them all, so that nobody waits for one that has not begun. Where
+// tiles are measured, `begin` has done it.
 
 #include MAINLOOP
 
