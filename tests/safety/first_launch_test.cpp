@@ -61,8 +61,8 @@ TEST_CASE("child: calls after prepare", "[.child]") {
   run(smaller, unfused);
 }
 
-TEST_CASE("after prepare the driver compiles nothing either", "[prepare]") {
-  if (shared_context().device().platform != "Portable Computing Language") skip("the driver is not PoCL");
+DEVICE_TEST_CASE("after prepare the driver compiles nothing either", "[prepare]") {
+  if (stream.context().device().platform != "Portable Computing Language") skip("the driver is not PoCL");
   Sandbox sandbox;
   sandbox.set("GATEFOLD_CACHE_DIR", "off");
   const Folder empty;
