@@ -143,8 +143,10 @@ double streamed_ns(const Config& config, const Operands& operands, const DeviceI
   const double decoding = is_quantised(operands) ? operands.b_packing.operations : on_units ? 0.3 : 1.3;
   const double rows = std::min<double>(config.tile_m, work.rows + 0.5);
   if (config.sub_group_size == 1) {
-    // Quantised weights are decoded again for each row.
-    const double steps = is_quantised(operands) ? 0.33 * decoding * std::ceil(work.rows) : decoding + rows;
+    // Quantised weights are decoded again for each row. Dense ones go eight at a time, and leave wider vectors idle.
+    const double narrowness = device.float_vector_width > 8 ? 1.35 : 1;
+    const double steps =
+        is_quantised(operands) ? 0.33 * decoding * std::ceil(work.rows) : (decoding + rows) * narrowness;
     return core_tiles * (200 + weights * steps * 3.3 / figures.vector_flops_per_ns);
   }
   const int teams = sub_groups(tile_of(config));
