@@ -61,6 +61,7 @@ struct FewRowsPlan {
 struct FewRowsLoad {
   double sharing;  ///< Work-groups on a core.
   double rows;     ///< That exist.
+  Index all_rows;  ///< Of every team.
   int layer_members, layers;
   bool waits;  ///< Otherwise a team loads its weights at each step.
   bool projected_leaves_cache;

@@ -138,10 +138,10 @@ double warp_step_ns(const FewRowsConfig& config, const FewRowsWork& work, const 
   // A warp takes `latency` for a slot, of which it keeps its scheduler for `issue`.
   const double rows = division.row_chunks;
   const double issue = (division.by_fma ? 6 + 16 * rows : (f32 ? 99 + 78 * rows : 22 * rows)) / 3;
-  const double latency = (division.by_fma ? 11 + 34 * rows : (f32 ? 160 + 154 * rows : 23 + 33 * rows)) / 3;
+  const double latency = (division.by_fma ? 11 + 38 * rows : (f32 ? 110 + 120 * rows : 38 + 33 * rows)) / 3;
   const int streamed = plan.slots - plan.register_slots - plan.local_slots;
   const double cache_rate = 1.05 * figures.cache_bytes_per_ns;
-  const double from_local = load.sharing * plan.items * plan.local_slots * slot_bytes / 160;
+  const double from_local = load.sharing * plan.items * plan.local_slots * slot_bytes / 170;
   const double from_cache =
       streamed * std::max(plan.items * slot_bytes / cache_rate, 450.0 / work.gates / config.round);
   // A slot is 8192 operations for each tile of rows. In f32 it is half as deep, in three products at half the rate.
@@ -156,33 +156,32 @@ double warp_step_ns(const FewRowsConfig& config, const FewRowsWork& work, const 
 
   const double collecting = division.by_fma ? 150 * rows * division.unit_tiles : 0;
   const double adding =
-      config.k_slices > 1 ? 33 + config.k_slices + load.sharing * static_cast<double>(division.partial_bytes) / 115 : 0;
-  const double gates = division.owned * (f32 ? 1.55 : 1) * std::max(120.0, 35 * scheduler_warps);
+      config.k_slices > 1 ? 37 + config.k_slices + load.sharing * static_cast<double>(division.partial_bytes) / 160 : 0;
+  const double gates = division.owned * (f32 ? 1.55 : 1) * std::max(100.0, 35 * scheduler_warps);
 
   double step = config.bands * multiplying + work.phases * (collecting + adding + gates);
   if (work.team) {
     const double polled_bytes = load.sharing * load.rows * work.hidden * size_of(work.type) * config.sub_groups_n;
-    const double reading = (streamed > 0 ? 130.0 : 200.0) * (count_of(division.state_iterations, config.round) - 1) +
+    const double reading = (streamed > 0 ? 130.0 : 110.0) * (count_of(division.state_iterations, config.round) - 1) +
                            0.32 * polled_bytes / cache_rate;
     const double exchanging = 0.34 * figures.exchange_ns + 2.7 * load.layer_members + 12 * config.sub_groups_n;
     // Some of the input's products run while the state is on its way.
     const int input_slots = count_of(work.input, division.block * config.k_slices) * division.unit_tiles * work.gates;
     step += work.phases * (reading + exchanging) - std::min(multiplying * input_slots / plan.slots / 2, 55.0);
-    if (load.projected_leaves_cache) step += 30;  // Then they are prefetched.
-    if (config.rows < 4 && !f32) step += 18;      // Such frames fill only parts of lines.
+    // Projected inputs that the cache cannot hold are prefetched, which hides the wait only for a few rows.
+    if (load.projected_leaves_cache) step += load.all_rows <= 16 ? 80 : 430;
+    if (work.input > 0 && work.phases > 1) step += 150;  // Feeding x delays a second exchange.
     if (work.stacked) step += 68 + reading;
-    if (work.input > 0 && work.phases > 1) step += 150;   // Feeding x delays a second exchange.
     if (work.input > 0 && config.stages < 4) step += 20;  // x may come late.
     // Then nothing hides the wait for the input, but all layers multiply their first state at once.
-    if (plan.input_last) step += 300 * load.full_share - (1 - load.full_share) * from_cache * (f32 ? 0.5 : 1);
-    if (division.warps <= schedulers) step *= 0.91;  // No warp waits for another of its own work-group to issue.
+    if (plan.input_last) step += 500 * load.full_share - (1 - load.full_share) * from_cache * (f32 ? 0.5 : 1);
   } else {
     // Warps in step with each other all want the tensor cores, and then all the gate units, at the same time.
-    step *= 0.27 + 0.33 * scheduler_warps;
+    step *= 0.19 + 0.34 * scheduler_warps;
     if (work.input == 0) step = std::max(step, 1300.0);  // Projected inputs are fetched only a step ahead.
   }
   // With more than two warps on a scheduler, too few registers are left to hide any latency.
-  return division.warps > 2 * schedulers ? step * 1.08 : step;
+  return division.warps > 2 * schedulers ? step * 1.1 : step;
 }
 
 void define_warps(Program& program, const FewRowsConfig& config, const FewRowsWork& work, const FewRowsPlan& /*plan*/) {

@@ -100,6 +100,7 @@ double PersistentPass::step_ns() const {
   const FewRowsLoad load{
       .sharing = sharing(),
       .rows = static_cast<double>(std::clamp<Index>(problem_.batch, 1, division.rows)),
+      .all_rows = problem_.batch * problem_.directions,
       .layer_members = members / layers,
       .layers = layers,
       .waits = waits,
