@@ -382,8 +382,10 @@ INLINE bool run_range(local StepMemory* memory, const Rnn* rnn, WorkRange range)
     NO_UNROLL
     for (; step < end; ++step) {
       if (!run_step(&member, memory, rnn, range, step)) return false;
+      // PoCL 3.1 writes out of bounds if `end_pairs` is under this condition instead.
+      if (PHASES == 2 && TEAM && range.phases == 1) return true;
     }
   } while (STAGES_FLAGS && step < steps.end);
-  if (!TEAM || range.phases == PHASES) end_pairs(member.pairs, rnn, range, member.y_step);
+  end_pairs(member.pairs, rnn, range, member.y_step);
   return true;
 }
